@@ -1,0 +1,1 @@
+"""Benchmarks, the demo and the speed checks. Run each as ``python -m bench.NAME``."""

@@ -1,0 +1,153 @@
+"""How kernels are compiled, cached and launched.
+
+A ``kernel`` is a parallel driver that Python calls. A ``routine`` is a serial piece that
+only compiled code calls. Nothing is compiled before its first use.
+"""
+
+import contextlib
+import functools
+import hashlib
+import os
+import re
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import FunctionType
+from typing import Any, Generic, ParamSpec, TypeVar, cast
+
+import joblib
+import numba
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+# Full fastmath would make isnan and isinf return False.
+_REORDER = {"reassoc", "contract"}
+_SETTINGS = ("FASTCLUST_LANES", "NUMBA_BOUNDSCHECK")
+
+
+class _Process:
+    """What a fork must reset. Numba's workqueue layer aborts on concurrent launches."""
+
+    launch = threading.Lock()
+    forked_from_openmp = False
+
+
+class _Thread(threading.local):
+    serial = False
+
+
+_thread = _Thread()
+
+
+def _after_fork() -> None:
+    _Process.launch = threading.Lock()
+    with contextlib.suppress(ValueError):  # raised when no thread has started yet
+        _Process.forked_from_openmp = numba.threading_layer() == "omp"  # type: ignore[attr-defined]
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+@contextlib.contextmanager
+def serial() -> Iterator[None]:
+    """Run this thread's kernels on this thread alone, for callers with their own pool."""
+    before, _thread.serial = _thread.serial, True
+    try:
+        yield
+    finally:
+        _thread.serial = before
+
+
+@functools.cache
+def _allowed_cpus() -> int:
+    return int(joblib.cpu_count())  # unlike Numba, this knows a container's quota
+
+
+def threads() -> int:
+    """Return the number of threads that a kernel launched from here would use."""
+    if _thread.serial or _Process.forked_from_openmp:
+        return 1
+    return min(int(numba.get_num_threads()), _allowed_cpus())
+
+
+@functools.cache
+def _digest(source: Path) -> str:
+    """Hash a module with every sibling that it imports, directly or not.
+
+    Numba watches only the file of the kernel itself, so a changed callee would leave stale
+    machine code running. It also leaves compiler settings out of its key.
+    """
+    text = source.read_bytes()
+    siblings = re.findall(rb"^from fastclust_kernels\.(\w+) import", text, re.MULTILINE)
+    parts = [_digest(source.with_name(f"{name.decode()}.py")) for name in siblings]
+    parts += [os.environ.get(name, "") for name in _SETTINGS]
+    return hashlib.sha256(text + ",".join(parts).encode()).hexdigest()[:12]
+
+
+class Kernel(Generic[P, R]):
+    """A function compiled with ``njit(parallel=True)``, and its serial twin."""
+
+    def __init__(self, function: Callable[P, R]) -> None:
+        self._function = function
+        # Read now: after an upgrade, the files no longer describe the code in this process.
+        self._digest = _digest(Path(function.__code__.co_filename))
+        functools.update_wrapper(self, function)
+
+    def _compile(self, parallel: bool) -> Callable[P, R]:
+        source = self._function
+        twin = FunctionType(source.__code__, source.__globals__, None, source.__defaults__)
+        # The qualified name names the cache file.
+        twin.__qualname__ = f"{source.__name__}_{'par' if parallel else 'ser'}_{self._digest}"
+        options = {"parallel": parallel, "nogil": True, **_OPTIONS}
+        try:
+            return cast(Callable[P, R], numba.njit(cache=True, **options)(twin))
+        except RuntimeError:  # no writable cache directory
+            return cast(Callable[P, R], numba.njit(**options)(twin))
+
+    @functools.cached_property
+    def parallel(self) -> Callable[P, R]:
+        return self._compile(parallel=True)
+
+    @functools.cached_property
+    def serial(self) -> Callable[P, R]:
+        return self._compile(parallel=False)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        if _thread.serial or _Process.forked_from_openmp:
+            return self.serial(*args, **kwargs)
+        with _Process.launch:
+            return self.parallel(*args, **kwargs)
+
+
+class SerialKernel(Kernel[P, R]):
+    """A cached entry point for work that is sequential by nature, or too small to share."""
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.serial(*args, **kwargs)
+
+
+kernel = Kernel
+serial_kernel = SerialKernel
+
+
+def _callee(function: Callable[P, R], **options: Any) -> Callable[P, R]:
+    compiled = numba.njit(no_cpython_wrapper=True, **_OPTIONS, **options)(function)
+    return cast(Callable[P, R], compiled)
+
+
+def routine(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile a callee that neither allocates nor returns arrays, so counts no references."""
+    return _callee(function, _nrt=False)
+
+
+def reordering_routine(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile a ``routine`` whose sums may be reordered, so that they vectorise."""
+    return _callee(function, _nrt=False, fastmath=_REORDER)
+
+
+def allocating_routine(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile a callee that makes arrays of its own."""
+    return _callee(function, _nrt=True)
