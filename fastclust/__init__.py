@@ -1,1 +1,30 @@
-"""Clustering with outliers."""
+"""Clustering with outliers: choose k centres and leave out the m rows that fit worst."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fastclust.cost import trimmed_cost as trimmed_cost
+    from fastclust.estimators.kmeans import KMeans as KMeans
+    from fastclust.estimators.kmedian import KMedian as KMedian
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that the command can answer without importing Numba.
+_HOMES = {
+    "KMeans": "estimators.kmeans",
+    "KMedian": "estimators.kmedian",
+    "trimmed_cost": "cost",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fastclust' has no attribute {name!r}")
+    value = globals()[name] = getattr(importlib.import_module(f"fastclust.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

@@ -1,5 +1,6 @@
 """Names for the array types that kernels exchange."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +13,9 @@ F64: TypeAlias = NDArray[np.float64]
 I32: TypeAlias = NDArray[np.int32]
 I64: TypeAlias = NDArray[np.int64]
 Bools: TypeAlias = NDArray[np.bool_]
+
+signed: Callable[[Any], int] = np.int64
+"""Make an index an int64. Numba would compile a routine again for each literal or other width."""
 
 
 def frozen(array: NDArray[Any]) -> NDArray[Any]:

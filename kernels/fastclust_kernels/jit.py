@@ -151,3 +151,8 @@ def reordering_routine(function: Callable[P, R]) -> Callable[P, R]:
 def allocating_routine(function: Callable[P, R]) -> Callable[P, R]:
     """Compile a callee that makes arrays of its own."""
     return _callee(function, _nrt=True)
+
+
+def inline_routine(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile a ``routine`` that runs once for each row, where a call would cost too much."""
+    return _callee(function, _nrt=False, forceinline=True)

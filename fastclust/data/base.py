@@ -1,0 +1,84 @@
+"""The seam between solvers and storage."""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fastclust_kernels.arrays import F64, I64, frozen
+
+R = TypeVar("R")
+
+UNIT_WEIGHTS: F64 = frozen(np.empty(0))
+"""An empty array stands for unit weights, in Python as in the kernels."""
+
+
+class Block:
+    """Consecutive rows, ready for the kernels: finite, C-contiguous and read-only.
+
+    ``memo`` is a cache that a form may keep between passes or lose at any time. So a function
+    of a block must give the same answer when it finds ``memo`` empty.
+    """
+
+    def __init__(self, X: Any, weights: F64, start: int, memo: dict[str, Any]) -> None:
+        self.X, self.weights, self.start, self.memo = X, weights, start, memo
+        self.n: int = X.shape[0]
+
+    def weights_at(self, rows: Any) -> F64:
+        """The weights of some of this block's rows, spelt out even if they are all 1."""
+        return self.weights[rows] if len(self.weights) else np.ones(len(rows))
+
+
+class Data(ABC):
+    """Weighted rows, wherever they are stored."""
+
+    shape: tuple[int, int]
+    dtype: np.dtype[Any]
+    weights: F64 = UNIT_WEIGHTS
+    resident = False
+    """Whether ``whole`` works, so that passes are cheap."""
+    report_rows = 2**20
+    """The most values that one block may hand back during a selection."""
+
+    @abstractmethod
+    def map(self, function: Callable[..., R], *args: Any) -> Iterable[R]:
+        """Give ``function(block, *args)`` for every block that has rows, in row order.
+
+        The function, its arguments and its result may be pickled, and should be small.
+        """
+
+    @abstractmethod
+    def take(self, rows: I64) -> Any:
+        """Return a copy of the given rows, in the given order."""
+
+    @abstractmethod
+    def per_row(
+        self, function: Callable[..., Any], *args: Any, dtype: Any, width: int | None = None
+    ) -> Any:
+        """Join the arrays that ``function`` gives for the blocks, ``width`` values to a row."""
+
+    def whole(self) -> Block:
+        """Return all rows as one block."""
+        raise ValueError("This method needs all rows at once. Load X into a NumPy array first.")
+
+    @functools.cached_property
+    def total_weight(self) -> float:
+        return float(self.weights.sum()) if len(self.weights) else float(self.shape[0])
+
+    @functools.cached_property
+    def counts_rows(self) -> bool:
+        """Whether every weight is a whole number of repeats."""
+        return not len(self.weights) or bool((self.weights == np.rint(self.weights)).all())
+
+    @functools.cached_property
+    def _running_weight(self) -> F64:
+        return np.cumsum(self.weights)
+
+    def draw_rows(self, count: int, rng: np.random.Generator) -> I64:
+        """Draw rows in proportion to their weights, with replacement."""
+        if not len(self.weights):
+            return rng.integers(self.shape[0], size=count)
+        ends = self._running_weight
+        return np.searchsorted(ends, (1.0 - rng.random(count)) * ends[-1])

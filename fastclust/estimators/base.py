@@ -1,0 +1,81 @@
+"""What every estimator shares: turning arguments into a problem, and the frame of a fit."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from fastclust import parameters
+from fastclust.data import Data, as_data
+from fastclust.limits import MAX_CLUSTERS, check_work
+from fastclust.metrics import EUCLIDEAN, Metric
+from fastclust.problem import Problem
+from fastclust.progress import reporting
+
+
+class Clusterer(ClusterMixin, BaseEstimator):  # type: ignore[misc]
+    """Base of all estimators. A subclass's ``fit`` works inside ``_fitting``."""
+
+    _count_parameter: ClassVar[str] = "n_clusters"
+    _stored: ClassVar[tuple[str, ...]] = ("n_outliers_", "threshold_", "_outlier_share")
+    """The fitted attributes that prediction needs, besides the features' count and names."""
+
+    n_outliers: Any
+    random_state: Any
+    verbose: Any
+
+    def _power(self) -> int:
+        return 2
+
+    def _metric(self, data: Data) -> Metric:
+        return EUCLIDEAN
+
+    def _problem(self, X: Any, sample_weight: Any) -> Problem:
+        """Check the data and the parameters that all estimators have."""
+        name = self._count_parameter
+        k = parameters.whole(name, getattr(self, name), 1, MAX_CLUSTERS)
+        data = as_data(X, sample_weight)
+        (n, d), total = data.shape, data.total_weight
+        if k > n:
+            raise ValueError(f"{name}={k} is more than the number of rows, n_samples={n}.")
+        m = parameters.outlier_weight(self.n_outliers, total, data.counts_rows)
+        if m and data.counts_rows and k + m > total:
+            raise ValueError(
+                f"n_outliers={self.n_outliers} leaves {total - m:g} of {total:g} rows, "
+                f"fewer than {name}={k}."
+            )
+        check_work(30.0 * n * k * (d + 8), f"{name}={k:,} on {n:,} rows", f"Lower {name}.")
+        return Problem(data, k, m, self._power(), self._metric(data))
+
+    @contextlib.contextmanager
+    def _fitting(self, X: Any, sample_weight: Any) -> Iterator[tuple[Problem, np.random.Generator]]:
+        """Give the problem and a generator. A fit that fails leaves the estimator as it was."""
+        before = dict(vars(self))
+        try:
+            rng = parameters.generator(self.random_state)
+            verbose = self.verbose
+            if not isinstance(verbose, bool | np.bool_):
+                verbose = parameters.whole("verbose", verbose, 0)
+            problem = self._problem(X, sample_weight)
+            validate_data(self, X, skip_check_array=True)
+            self.n_features_in_ = problem.data.shape[1]
+            self.n_outliers_ = int(problem.m) if problem.m.is_integer() else problem.m
+            self._outlier_share = problem.m / problem.data.total_weight
+            with reporting(bool(verbose)) as problem.report:
+                yield problem, rng
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    def _new_data(self, X: Any, sample_weight: Any = None) -> Data:
+        """Check rows given after the fit."""
+        check_is_fitted(self)
+        if hasattr(X, "columns"):  # a wrong name explains more than the faults that it causes
+            validate_data(self, X, skip_check_array=True, reset=False)
+            return as_data(X, sample_weight)
+        data = as_data(X, sample_weight)
+        validate_data(self, X, skip_check_array=True, reset=False)
+        return data

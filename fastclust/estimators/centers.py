@@ -1,0 +1,131 @@
+"""Estimators whose model is a set of centres: publishing a solution, and predicting from it."""
+
+import warnings
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+
+from fastclust.data import Block, Data
+from fastclust.descent import occupy
+from fastclust.estimators.base import Clusterer
+from fastclust.limits import check_memory
+from fastclust.metrics import Cut, Metric
+from fastclust.metrics.base import slices
+from fastclust.problem import Problem, Solution
+from fastclust.trimming import Track
+from fastclust_kernels.accumulate import HEAD
+from fastclust_kernels.arrays import F64, Floats
+
+
+def _closeness(block: Block, track: Track) -> F64:
+    tracker = track(block)
+    tracker.refresh(block)
+    return -tracker.distances
+
+
+def _distances(block: Block, metric: Metric, centers: Any) -> Floats:
+    table = np.empty((block.n, len(centers)), block.X.dtype)
+    for rows in slices(block.n, 2**20 // len(centers)):
+        table[rows] = metric.distances(block.X[rows], centers)
+    return table
+
+
+class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):  # type: ignore[misc]
+    """A subclass provides its parameters and ``_solve``."""
+
+    _stored: ClassVar[tuple[str, ...]] = (*Clusterer._stored, "cluster_centers_")
+
+    def _solve(self, problem: Problem, rng: np.random.Generator) -> Solution:
+        """Check the subclass's own parameters and call its solver."""
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the centres and the outliers.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows. They are never written to.
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), optional
+            Weights act like repeated rows, so outliers are counted in weight.
+        """
+        with self._fitting(X, sample_weight) as (problem, rng):
+            size = 48.0 * problem.k * (HEAD + problem.data.shape[1])
+            check_memory(size, f"n_clusters={problem.k:,}", "Lower n_clusters.")
+            solution = self._solve(problem, rng)
+            self._publish(problem, self._publish_centers(problem, solution))
+            self.n_iter_ = solution.n_iter
+        return self
+
+    def _publish_centers(self, problem: Problem, solution: Solution) -> Solution:
+        """Set ``cluster_centers_`` in the data's dtype, and return what exactly those give."""
+        rounded = solution.centers.astype(problem.data.dtype)
+        if len(solution.empty) or not np.array_equal(rounded, solution.centers):
+            solution = occupy(problem, rounded.astype(np.float64))
+        self.cluster_centers_ = solution.centers.astype(problem.data.dtype)
+        return solution
+
+    def _publish(self, problem: Problem, solution: Solution) -> None:
+        self.labels_ = problem.labels(solution)
+        self.inertia_, self.threshold_ = solution.cost, solution.cut.threshold
+        if len(solution.empty):
+            warnings.warn(
+                f"Only {problem.k - len(solution.empty)} of the n_clusters={problem.k} clusters "
+                "have rows, because there are no more distinct rows to keep: the rest are "
+                "duplicates, outliers or have no weight.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+
+    def _centers(self) -> Any:
+        """The fitted centres, as the metric takes them."""
+        return np.array(self.cluster_centers_, dtype=np.float64, order="C")
+
+    def _against(self, data: Data) -> tuple[Problem, Any]:
+        """The problem that new rows pose to the fitted centres, and those centres."""
+        centers = self._centers()
+        shape = np.shape(getattr(self, "cluster_centers_", np.empty((1, data.shape[1]))))
+        if len(shape) != 2 or not shape[0] or shape[1] != data.shape[1]:
+            raise ValueError(f"cluster_centers_ has shape {shape}, but X has {data.shape}.")
+        return Problem(data, len(centers), 0.0, self._power(), self._metric(data)), centers
+
+    def predict(self, X: Any) -> Any:
+        """Return each row's nearest centre, or -1 if that is farther than ``threshold_``."""
+        problem, centers = self._against(self._new_data(X))
+        cut = Cut(float(self.threshold_), problem.data.shape[0])
+        return problem.labels(Solution(centers, np.nan, cut, np.empty((0, HEAD))))
+
+    def score_samples(self, X: Any) -> Any:
+        """Return minus each row's distance to its nearest centre: lower is more outlying."""
+        problem, centers = self._against(self._new_data(X))
+        return problem.data.per_row(_closeness, problem.tracking(centers), dtype=np.float64)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return minus the cost of ``X``, without the same share of outliers as in the fit."""
+        problem, centers = self._against(self._new_data(X, sample_weight))
+        problem.m = self._outlier_share * problem.data.total_weight
+        return -problem.evaluate(centers).cost
+
+    def transform(self, X: Any) -> Any:
+        """Return the distance from each row to each centre."""
+        problem, centers = self._against(self._new_data(X))
+        data = problem.data
+        size = data.shape[0] * problem.k * data.dtype.itemsize
+        check_memory(size, "The table of distances", "Transform fewer rows at a time.")
+        return data.per_row(_distances, problem.metric, centers, dtype=data.dtype, width=problem.k)
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Fit, then return the distance from each row to each centre."""
+        return self.fit(X, sample_weight=sample_weight).transform(X)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self._centers())
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,0 +1,112 @@
+"""k-means with outliers."""
+
+from typing import Any
+
+import numpy as np
+
+from fastclust import parameters
+from fastclust.estimators.centers import CenterClusterer
+from fastclust.estimators.starts import as_start, is_array
+from fastclust.problem import Problem, Solution
+from fastclust.solvers.lloyd import lloyd
+from fastclust.solvers.search import search
+
+
+class KMeans(CenterClusterer):
+    """Least sum of squared distances to k free centres, without the rows that fit worst.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    n_outliers : int, float or "auto", default=0
+        The count, or the share in [0, 1), of rows to leave out and label -1.
+    effort : float, default=1.0
+        How long the default solver searches. The work grows about in proportion.
+    init : {"k-means++", "random"}, callable or array, default="k-means++"
+        The first centres. From an array there is no search, only Lloyd iterations.
+    n_init : int or "auto", default="auto"
+        Independent runs, of which the best is kept. "auto" is 10 for Lloyd iterations from a
+        random or callable ``init``, as in scikit-learn, and otherwise 1.
+    max_iter : int, default=300
+        The most Lloyd iterations over all rows, in one run.
+    tol : float, default=1e-4
+        Stop once the centres' squared shifts add up to this share of the variance within
+        clusters. With 0, stop when no row changes cluster.
+    verbose : bool, default=False
+        Show progress on standard error.
+    random_state : int, Generator or RandomState, optional
+    copy_x : bool, default=True
+        Accepted for scikit-learn's sake. ``X`` is never written to.
+    algorithm : {"auto", "lloyd", "elkan"}, default="auto"
+        "auto" searches for better centres than one descent finds. The other two both give
+        plain trimmed Lloyd iterations from ``init``.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+    labels_ : ndarray of shape (n_samples,)
+        Each row's nearest centre, or -1 for an outlier.
+    inertia_ : float
+        The weighted sum of the kept rows' squared distances.
+    n_outliers_ : int
+        The count, or the weight, that was left out.
+    threshold_ : float
+        The distance of the farthest kept row; infinite without outliers.
+    n_iter_ : int
+        Lloyd iterations over all rows, in the best run.
+
+    Examples
+    --------
+    >>> KMeans(1, n_outliers=1, random_state=0).fit([[0.0], [2.0], [99.0]]).cluster_centers_
+    array([[1.]])
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        n_outliers: float | str = 0,
+        effort: float = 1.0,
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        verbose: int = False,
+        random_state: Any = None,
+        copy_x: bool = True,
+        algorithm: str = "auto",
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.n_outliers = n_outliers
+        self.effort = effort
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+        self.copy_x = copy_x
+        self.algorithm = algorithm
+
+    def _runs(self, plain: bool) -> int:
+        if isinstance(self.n_init, str):
+            parameters.choice("n_init", self.n_init, ["auto"])
+            runs = 10 if plain and not is_array(self.init) and self.init != "k-means++" else 1
+        else:
+            runs = parameters.whole("n_init", self.n_init, 1, 10**6)
+        return 1 if is_array(self.init) else runs
+
+    def _solve(self, problem: Problem, rng: np.random.Generator) -> Solution:
+        start, effort = as_start(self.init), parameters.effort(self.effort)
+        max_iter = parameters.whole("max_iter", self.max_iter)
+        tol = parameters.number("tol", self.tol)
+        parameters.flag("copy_x", self.copy_x)
+        algorithm = parameters.choice("algorithm", self.algorithm, ["auto", "lloyd", "elkan"])
+        plain = algorithm != "auto" or is_array(self.init)
+        solutions = (
+            lloyd(problem, rng, start, max_iter, tol)
+            if plain
+            else search(problem, rng, start, max_iter, tol, effort)
+            for _ in range(self._runs(plain))
+        )
+        return min(solutions, key=lambda solution: solution.cost)

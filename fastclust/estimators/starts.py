@@ -1,0 +1,43 @@
+"""The ``init`` parameter."""
+
+from typing import Any
+
+import numpy as np
+
+from fastclust import parameters
+from fastclust.data import as_matrix
+from fastclust.problem import Problem
+from fastclust.seeding import random_centers
+from fastclust.solvers.lloyd import Start, plus_plus_start
+from fastclust.summary import summarise
+from fastclust_kernels.arrays import F64
+
+_NAMED = {"k-means++": plus_plus_start, "random": random_centers}
+
+
+def is_array(init: Any) -> bool:
+    return not (isinstance(init, str) or callable(init))
+
+
+def _checked(centers: Any, problem: Problem) -> F64:
+    result, expected = as_matrix(centers, "init"), (problem.k, problem.data.shape[1])
+    if result.shape != expected:
+        raise ValueError(
+            f"init has shape {result.shape}, but the clusters and features need {expected}."
+        )
+    return result.astype(np.float64)
+
+
+def as_start(init: Any) -> Start:
+    """Accept a method's name, the centres, or scikit-learn's ``init(X, k, random_state)``."""
+    if isinstance(init, str):
+        return _NAMED[parameters.choice("init", init, _NAMED)]
+
+    def start(problem: Problem, rng: np.random.Generator) -> F64:
+        if is_array(init):
+            return _checked(init, problem)
+        rows = (problem if problem.data.resident else summarise(problem, rng)).data.whole().X
+        state = np.random.RandomState(rng.integers(2**32))
+        return _checked(init(rows, problem.k, random_state=state), problem)
+
+    return start

@@ -1,0 +1,92 @@
+"""Euclidean distance between dense rows: the vectorised and pruned path."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastclust.data import Block
+from fastclust.metrics.base import Cut, Metric, Tracker, slices, stripe_count
+from fastclust_kernels import prune, sample
+from fastclust_kernels.accumulate import HEAD, accumulate
+from fastclust_kernels.arrays import F64, frozen
+from fastclust_kernels.jit import threads
+from fastclust_kernels.table import euclidean
+from fastclust_kernels.vector import TILE
+
+_WORK_PER_CALL = 10**10  # multiply-adds, about a third of a second on one core
+
+
+class BoundedTracker(Tracker):
+    """Keeps bounds and running sums, so that small moves of the centres cost little."""
+
+    def __init__(self, metric: Metric, block: Block, k: int) -> None:
+        super().__init__(metric, block, k)
+        self._exact_from = np.inf
+        self._summed: tuple[F64, int] | None = None  # the centres and power of _tally
+        self._tally = self._parts = np.empty(0)
+
+    def follow(self, block: Block, centers: F64) -> None:
+        before = centers[:0] if self.centers is None else self.centers
+        work = np.empty(threads(), np.int64)
+        for rows in slices(block.n, _WORK_PER_CALL // (self.k * (centers.shape[1] + 8))):
+            prune.follow(
+                block.X[rows], before, centers,
+                self.labels[rows], self.distances[rows], self.second[rows], work,
+            )  # fmt: skip
+            self.work += sum(work.tolist())
+        self._exact_from = np.inf
+
+    def refresh(self, block: Block, floor: float = 0.0, step: int = 1) -> None:
+        if floor < self._exact_from or floor == np.inf:
+            prune.refresh(
+                block.X, self.centers, self.labels, floor, step, threads(), self.distances
+            )
+            self._exact_from = floor if step == 1 else self._exact_from
+
+    def tally(self, block: Block, power: int, cut: Cut) -> F64:
+        k, d = self.centers.shape
+        if self._summed is None or self._summed[1] != power:
+            self._summed = self.centers, power
+            self._tally = np.zeros((k, HEAD + d))
+            self._parts = np.zeros((stripe_count(block.n, max(2048, 32 * k)), k, HEAD + d))
+            self.counted[:] = -1
+        sums = np.empty_like(self._tally)
+        accumulate(
+            block.X, block.weights, self._summed[0], self.centers, power, self.labels,
+            cut.within(block), self.distances, self.counted, self._parts, self._tally, sums,
+        )  # fmt: skip
+        self._summed = self.centers, power
+        return sums
+
+
+class Euclidean(Metric):
+    name = "euclidean"
+    tracker: type[Tracker] = BoundedTracker
+
+    def distances(self, X: Any, centers: F64) -> F64:
+        X, centers, table = frozen(X), frozen(centers), np.empty((len(X), len(centers)))
+        for rows in slices(len(X), _WORK_PER_CALL // (8 * centers.size)):
+            euclidean(X[rows], centers, table[rows])
+        return table
+
+    def gains(
+        self, block: Block, candidates: F64, distances: F64, cap: float, power: int
+    ) -> tuple[F64, Callable[[int], None]]:
+        gains = np.empty(
+            (stripe_count(block.n, max(256, 2**15 // block.X.shape[1])), len(candidates))
+        )
+        marks = np.empty(block.n + TILE, np.float32)
+        sample.screen_gains(block.X, block.weights, candidates, distances, cap, power, marks, gains)
+
+        def adopt(j: int) -> None:
+            if len(candidates) > sample.MARKS:
+                marks[:] = 1
+                sample.adopt(block.X, candidates[j : j + 1], 0, marks, threads(), distances)
+            else:
+                sample.adopt(block.X, candidates, j, marks, threads(), distances)
+
+        return gains.sum(axis=0), adopt
+
+
+EUCLIDEAN = Euclidean()

@@ -1,0 +1,104 @@
+"""A clustering problem, and the exact evaluation of centres on it."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastclust.data import Block, Data, InMemory
+from fastclust.metrics import EUCLIDEAN, Cut, Metric
+from fastclust.progress import Report, silent
+from fastclust.trimming import Band, Track, find_cut
+from fastclust_kernels.accumulate import COST, COUNT, WEIGHT
+from fastclust_kernels.arrays import F64, I32, I64
+
+
+class Solution(NamedTuple):
+    """Centres, and what they give on every row of a problem."""
+
+    centers: Any
+    cost: float
+    cut: Cut
+    sums: F64
+    """Totals over each cluster's kept rows; see ``fastclust_kernels.accumulate``."""
+    n_iter: int = 0
+
+    @property
+    def sizes(self) -> F64:
+        """Each cluster's kept weight."""
+        return self.sums[:, WEIGHT]
+
+    @property
+    def empty(self) -> I64:
+        """The clusters without a kept row."""
+        return np.flatnonzero(self.sums[:, COUNT] == 0)
+
+
+def _tally(block: Block, track: Track, power: int, cut: Cut) -> F64:
+    return track(block).tally(block, power, cut)
+
+
+def _labels(block: Block, track: Track, cut: Cut) -> I32:
+    tracker = track(block)
+    labels = tracker.labels.copy()
+    if cut.row >= 0:
+        tracker.refresh(block, cut.threshold)
+        later = max(0, cut.row + 1 - block.start)
+        labels[:later][tracker.distances[:later] > cut.threshold] = -1
+        labels[later:][tracker.distances[later:] >= cut.threshold] = -1
+    return labels
+
+
+@dataclasses.dataclass
+class Problem:
+    """Choose ``k`` centres and drop weight ``m``, to minimise the sum of distances ** ``power``."""
+
+    data: Data
+    k: int
+    m: float = 0.0
+    power: int = 2
+    metric: Metric = EUCLIDEAN
+    report: Report = silent
+    source_rows: I64 | None = None
+    """For a problem on some of the user's rows, which ones they are."""
+    _band: Band | None = dataclasses.field(default=None, init=False)
+
+    def replace(self, **changes: Any) -> "Problem":
+        return dataclasses.replace(self, **changes)
+
+    def on_rows(self, rows: I64, weights: F64, m: float) -> "Problem":
+        """The same problem on a copy of some rows, in memory."""
+        data = InMemory(self.data.take(rows), weights)
+        return self.replace(data=data, m=m, source_rows=self.sources(rows))
+
+    def sources(self, rows: I64) -> I64:
+        """Translate this problem's row numbers into the user's."""
+        return rows if self.source_rows is None else self.source_rows[rows]
+
+    def centers_at(self, rows: I64) -> Any:
+        return self.metric.as_centers(self.data.take(rows), self.sources(rows))
+
+    def tracking(self, centers: Any) -> Track:
+        """A function, fit for ``data.map``, that gives a block's tracker at ``centers``."""
+        return functools.partial(self.metric.track, centers=centers)
+
+    def evaluate(self, centers: Any) -> Solution:
+        """Assign, trim and sum all rows. ``centers`` must not be changed in place afterwards."""
+        centers = np.require(centers, requirements=["C", "W"])
+        track = self.tracking(centers)
+        cut, self._band = find_cut(self.data, track, self.m, self._band)
+        sums = self.total(_tally, track, self.power, cut)
+        cost = float(sums[:, COST].sum())
+        return Solution(centers, max(cost, 0.0) if cost < math.inf else math.inf, cut, sums)
+
+    def total(self, function: Callable[..., F64], *args: Any) -> F64:
+        """Add up an array over the blocks, in order."""
+        return functools.reduce(np.add, self.data.map(function, *args))
+
+    def labels(self, solution: Solution) -> Any:
+        """Each row's cluster, or -1 if it is wholly dropped."""
+        track = self.tracking(solution.centers)
+        return self.data.per_row(_labels, track, solution.cut, dtype=np.int32)

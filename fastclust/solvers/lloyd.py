@@ -1,0 +1,25 @@
+"""The plain baseline: descents from fresh starts, with no search."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastclust.descent import descend
+from fastclust.problem import Problem, Solution
+from fastclust.seeding import plus_plus
+from fastclust.summary import summarise
+
+Start = Callable[[Problem, np.random.Generator], Any]
+
+
+def plus_plus_start(problem: Problem, rng: np.random.Generator) -> Any:
+    """k-means++ makes k passes, so rows that are not in memory are summarised first."""
+    return plus_plus(problem if problem.data.resident else summarise(problem, rng), rng)
+
+
+def lloyd(
+    problem: Problem, rng: np.random.Generator, start: Start, max_iter: int, tol: float
+) -> Solution:
+    """Trimmed Lloyd or Weiszfeld iterations to a local optimum, in O(n k d) for each at most."""
+    return descend(problem, start(problem, rng), max_iter, tol)

@@ -1,0 +1,168 @@
+"""Many small descents at once, one for each thread.
+
+A pass over a few thousand rows takes less time than a call from Python, so the search runs whole
+descents here, from the same routines that ``fastclust.descent`` calls pass by pass.
+"""
+
+import numpy as np
+from numba import prange
+
+from fastclust_kernels.accumulate import (
+    COST,
+    COUNT,
+    HEAD,
+    accumulate_rows,
+    carry,
+    close,
+    forget_worn,
+    move_centers,
+)
+from fastclust_kernels.arrays import F64, I32, Floats, signed
+from fastclust_kernels.hartigan import transfer_rows
+from fastclust_kernels.jit import allocating_routine, kernel, routine, serial_kernel
+from fastclust_kernels.prune import follow_share, make_motion, refresh_rows
+from fastclust_kernels.rows import squared_distance, weight
+from fastclust_kernels.sample import capped_cost
+from fastclust_kernels.select import find_cut
+from fastclust_kernels.tile import make_panel
+
+TRIMMED_COST, THRESHOLD, WORK, OUTCOME = 0, 1, 2, 3
+
+
+@routine
+def _copy(source: F64, target: F64) -> None:
+    for j in range(len(source)):
+        for c in range(source.shape[1]):
+            target[j, c] = source[j, c]
+
+
+@allocating_routine
+def _descend(
+    X: Floats,
+    weights: F64,
+    m: float,
+    power: int,
+    max_iter: int,
+    least_gain: float,
+    single_moves: bool,
+    result: F64,
+    labels: I32,
+    upper: F64,
+    lower: F64,
+    outcome: F64,
+) -> None:
+    n, (k, d) = len(X), result.shape
+    zero, one = signed(0), signed(1)
+    centers, before, counted = np.empty((k, d)), np.empty((k, d)), np.empty(n, np.int32)
+    tally, sums = np.empty((k, HEAD + d)), np.empty((k, HEAD + d))
+    _copy(result, centers)
+    _copy(result, before)
+    carry(before, centers, one, tally)
+    for i in range(n):
+        counted[i] = -1
+    threshold, boundary, kept = (0.0 if m > 0.0 else np.inf), signed(-1), 0.0
+    work, cost, last = 0, 0.0, False
+    for step in range(max_iter + 1):
+        last |= step == max_iter
+        # The last scan is a full one, so that the lower bounds are the second distances.
+        motion = make_motion(before[: 0 if step == 0 or last else k], centers, n)
+        panel = make_panel(X, centers)
+        work += follow_share(X, centers, panel, motion, zero, one, labels, upper, lower)
+        floor = 0.85 * threshold
+        while m > 0.0:
+            refresh_rows(X, centers, labels, floor, zero, n, one, upper)
+            threshold, boundary, kept = find_cut(upper, weights, m, floor)
+            if boundary >= 0 or not floor > 0.0:
+                break
+            floor = 0.0
+        carry(before, centers, power, tally)
+        while True:
+            accumulate_rows(
+                X, weights, centers, power, labels, threshold, boundary, zero, n,
+                upper, counted, tally,
+            )  # fmt: skip
+            if not forget_worn(counted, tally):
+                break
+        close(X, centers, power, labels, boundary, kept, tally, sums)
+        cost, full = 0.0, True
+        for j in range(k):
+            cost += sums[j, COST]
+            full &= sums[j, COUNT] > 0.0
+        if last or not cost < np.inf:
+            break
+        _copy(centers, before)
+        last = move_centers(sums, before, power, 0.0, least_gain, centers)
+        if single_moves and full and (last or step >= 2):
+            gain = transfer_rows(X, weights, counted, upper, lower, sums, centers)
+            last &= gain <= least_gain * cost
+    _copy(centers, result)
+    outcome[TRIMMED_COST], outcome[THRESHOLD], outcome[WORK] = cost, threshold, work
+
+
+@kernel
+def descend_each(
+    X: Floats,
+    weights: F64,
+    m: float,
+    power: int,
+    max_iter: int,
+    least_gain: float,
+    single_moves: bool,
+    centers: F64,
+    labels: I32,
+    first: F64,
+    second: F64,
+    outcomes: F64,
+) -> None:
+    """Improve each set of centres in place, and give each row's two least distances, closely."""
+    for t in prange(len(centers)):
+        _descend(
+            X, weights, m, power, max_iter, least_gain, single_moves,
+            centers[t], labels[t], first[t], second[t], outcomes[t],
+        )  # fmt: skip
+
+
+@serial_kernel
+def shed(
+    weights: F64,
+    power: int,
+    centers: F64,
+    labels: I32,
+    first: F64,
+    second: F64,
+    cap: float,
+    handicaps: F64,
+    out: F64,
+) -> None:
+    """Copy to ``out`` all centres but those whose rows would miss them least.
+
+    Each loss is multiplied by its handicap. Two close centres each look spare while the other is
+    there, so once one goes, its nearest neighbour stays (Fritzke 2020).
+    """
+    k, d = centers.shape
+    losses, state = np.empty(k), np.empty(k, np.int64)
+    free, shielded, gone = 0, 1, 2
+    for j in range(k):
+        losses[j], state[j] = 0.0, free
+    for i in range(len(labels)):
+        loss = capped_cost(second[i], cap, power) - capped_cost(first[i], cap, power)
+        losses[labels[i]] += weight(weights, i) * max(0.0, loss) * handicaps[labels[i]]
+    for _ in range(k - len(out)):
+        spare = 0
+        for j in range(k):
+            if state[j] < state[spare] or (state[j] == state[spare] and losses[j] < losses[spare]):
+                spare = j
+        state[spare] = gone
+        neighbour, least = -1, np.inf
+        for j in range(k):
+            apart = squared_distance(centers, spare, centers, j)
+            if state[j] != gone and apart < least:
+                neighbour, least = j, apart
+        if neighbour >= 0:
+            state[neighbour] = shielded
+    count = 0
+    for j in range(k):
+        if state[j] != gone:
+            for c in range(d):
+                out[count, c] = centers[j, c]
+            count += 1

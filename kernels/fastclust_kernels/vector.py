@@ -1,0 +1,283 @@
+"""Vector registers as Numba values.
+
+A *strip* is ``TILE`` float32 values, one for each row of a tile, held in a few registers of
+the host's width. A *quad* is four float64 values from one row. Quads have the same shape on
+every machine, so exact distances do not depend on the processor.
+
+Offsets count elements of a C-contiguous array of any rank.
+"""
+
+import os
+import platform
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils, codegen, config
+
+
+def _host_lanes() -> int:
+    features = config.CPU_FEATURES  # type: ignore[attr-defined]
+    present = (codegen.get_host_cpu_features() if features is None else features).split(",")
+    return 16 if "+avx512f" in present else 8 if "+avx" in present else 4
+
+
+LANES = int(os.environ.get("FASTCLUST_LANES") or _host_lanes())
+if LANES not in (4, 8, 16):
+    raise ValueError(f"FASTCLUST_LANES must be 4, 8 or 16, got {LANES}.")
+# Four centres' accumulators, the rows and one broadcast must fit in the registers.
+_HAS_32_REGISTERS = LANES == 16 or platform.machine().lower() in ("aarch64", "arm64")
+TILE = LANES * (4 if _HAS_32_REGISTERS else 3)
+
+intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
+
+
+class Vector(types.Type):
+    """``parts`` registers of ``lanes`` floats."""
+
+    def __init__(self, element: Any, lanes: int, parts: int) -> None:
+        self.element, self.lanes, self.parts = element, lanes, parts
+        scalar = ir.FloatType() if element == types.float32 else ir.DoubleType()
+        self.register = ir.VectorType(scalar, lanes)
+        super().__init__(f"Vector({element}x{lanes}x{parts})")
+
+    def join(self, builder: Any, registers: list[Any]) -> Any:
+        return cgutils.pack_array(builder, registers)
+
+    def split(self, builder: Any, value: Any) -> list[Any]:
+        return [builder.extract_value(value, part) for part in range(self.parts)]
+
+
+@extending.register_model(Vector)
+class _VectorModel(extending.models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, ir.ArrayType(vector.register, vector.parts))
+
+
+_STRIP = Vector(types.float32, LANES, TILE // LANES)
+_QUAD = Vector(types.float64, 4, 1)
+_FOUR_QUADS = Vector(types.float64, 4, 4)
+
+
+def _index(value: int) -> Any:
+    return ir.Constant(ir.IntType(64), value)
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, lanes: int) -> Any:
+    """Point at ``lanes`` elements. Honours ``NUMBA_BOUNDSCHECK``, like ordinary indexing."""
+    fields = context.make_array(kind)(context, builder, array)
+    if context.enable_boundscheck:
+        for end in (offset, builder.add(offset, _index(lanes - 1))):
+            cgutils.do_boundscheck(context, builder, end, fields.nitems)
+    register = ir.VectorType(context.get_data_type(kind.dtype), lanes)
+    return builder.bitcast(builder.gep(fields.data, [offset]), register.as_pointer())
+
+
+def _element(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
+    pointer = _address(context, builder, kind, array, offset, 1)
+    return builder.load(builder.bitcast(pointer, context.get_data_type(kind.dtype).as_pointer()))
+
+
+def _shuffle(builder: Any, a: Any, b: Any, order: list[int]) -> Any:
+    mask = ir.Constant(ir.VectorType(ir.IntType(32), len(order)), order)
+    return builder.shuffle_vector(a, b, mask)
+
+
+def _broadcast(builder: Any, scalar: Any, lanes: int) -> Any:
+    blank = ir.Constant(ir.VectorType(scalar.type, lanes), None)
+    first = builder.insert_element(blank, scalar, ir.Constant(ir.IntType(32), 0))
+    return _shuffle(builder, first, blank, [0] * lanes)
+
+
+def _loader(vector: Vector) -> Callable[..., Any]:
+    def load(typer: Any, array: Any, offset: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            registers = []
+            for part in range(vector.parts):
+                at = builder.add(args[1], _index(part * vector.lanes))
+                value = builder.load(
+                    _address(context, builder, array, args[0], at, vector.lanes), align=4
+                )
+                widen = array.dtype != vector.element
+                registers.append(builder.fpext(value, vector.register) if widen else value)
+            return vector.join(builder, registers)
+
+        return vector(array, types.int64), emit
+
+    return intrinsic(load)
+
+
+def _splatter(vector: Vector) -> Callable[..., Any]:
+    def splat(typer: Any, scalar: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return vector.join(builder, [_broadcast(builder, args[0], vector.lanes)] * vector.parts)
+
+        return vector(vector.element), emit
+
+    return intrinsic(splat)
+
+
+load, splat = _loader(_STRIP), _splatter(_STRIP)
+load4, splat4 = _loader(_QUAD), _splatter(_QUAD)
+load16, splat16 = _loader(_FOUR_QUADS), _splatter(_FOUR_QUADS)
+
+
+@intrinsic
+def widen(typer: Any, array: Any, offset: Any) -> Any:
+    """Read one element as float64."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = _element(context, builder, array, args[0], args[1])
+        return context.cast(builder, value, array.dtype, types.float64)
+
+    return types.float64(array, types.int64), emit
+
+
+@intrinsic
+def store(typer: Any, array: Any, offset: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        for part, value in enumerate(vector.split(builder, args[2])):
+            at = builder.add(args[1], _index(part * vector.lanes))
+            builder.store(
+                value, _address(context, builder, array, args[0], at, vector.lanes), align=4
+            )
+
+    return types.void(array, types.int64, vector), emit
+
+
+def _lanewise(operation: Callable[..., Any], *operands: Any) -> Any:
+    vector = operands[0]
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        parts = zip(*(vector.split(builder, arg) for arg in args), strict=True)
+        return vector.join(builder, [operation(builder, *part) for part in parts])
+
+    return vector(*operands), emit
+
+
+def _llvm(name: str) -> Callable[..., Any]:
+    def call(builder: Any, *args: Any) -> Any:
+        kind = args[0].type
+        suffix = f"v{kind.count}{kind.element.intrinsic_name}"
+        signature = ir.FunctionType(kind, [kind] * len(args))
+        callee = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}")
+        return builder.call(callee, args)
+
+    return call
+
+
+def _binary(operation: Callable[..., Any]) -> Callable[..., Any]:
+    return intrinsic(lambda typer, a, b: _lanewise(operation, a, b))
+
+
+def _where_less(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
+
+
+add = _binary(ir.IRBuilder.fadd)
+subtract = _binary(ir.IRBuilder.fsub)
+multiply = _binary(ir.IRBuilder.fmul)
+# Both give their second operand when either is NaN, as one x86 instruction does.
+minimum = _binary(lambda builder, a, b: _where_less(builder, a, b, a, b))
+maximum = _binary(lambda builder, a, b: _where_less(builder, b, a, a, b))
+root = intrinsic(lambda typer, a: _lanewise(_llvm("sqrt"), a))
+multiply_add = intrinsic(lambda typer, a, b, c: _lanewise(_llvm("fmuladd"), a, b, c))
+where_less = intrinsic(lambda typer, a, b, x, y: _lanewise(_where_less, a, b, x, y))
+
+
+@intrinsic
+def total(typer: Any, vector: Any) -> Any:
+    """Sum all lanes, in a fixed order."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value, *rest = vector.split(builder, args[0])
+        for register in rest:
+            value = builder.fadd(value, register)
+        while (half := value.type.count // 2) >= 1:
+            low = _shuffle(builder, value, value, list(range(half)))
+            high = _shuffle(builder, value, value, list(range(half, 2 * half)))
+            value = builder.fadd(low, high)
+        return builder.extract_element(value, ir.Constant(ir.IntType(32), 0))
+
+    return vector.element(vector), emit
+
+
+@intrinsic
+def prefetch(typer: Any, array: Any, offset: Any) -> Any:
+    """Ask for an element's cache line ahead of its use."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(array)(context, builder, args[0]).data
+        pointer = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, word, word, word])
+        callee = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(callee, [pointer, word(0), word(3), word(1)])
+
+    return types.void(array, types.int64), emit
+
+
+def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
+    """Turn ``LANES`` registers of four values into four registers of ``LANES`` values."""
+    # Stack every fourth row in one register; the rest stays within 128-bit groups, as is cheap.
+    stacks = []
+    for first in range(4):
+        pieces = rows[first::4]
+        while len(pieces) > 1:
+            both = list(range(2 * pieces[0].type.count))
+            pairs = zip(pieces[::2], pieces[1::2], strict=True)
+            pieces = [_shuffle(builder, a, b, both) for a, b in pairs]
+        stacks.append(pieces[0])
+
+    def mix(a: Any, b: Any, pattern: tuple[int, ...]) -> Any:
+        order = [g + p % 4 + p // 4 * LANES for g in range(0, LANES, 4) for p in pattern]
+        return _shuffle(builder, a, b, order)
+
+    columns = []
+    for pattern in ((0, 4, 1, 5), (2, 6, 3, 7)):
+        top, bottom = mix(stacks[0], stacks[1], pattern), mix(stacks[2], stacks[3], pattern)
+        columns += [mix(top, bottom, (0, 1, 4, 5)), mix(top, bottom, (2, 3, 6, 7))]
+    return columns
+
+
+@intrinsic
+def transpose(
+    typer: Any,
+    X: Any,
+    rows: Any,
+    first: Any,
+    column: Any,
+    shift: Any,
+    scale: Any,
+    out: Any,
+    at: Any,
+) -> Any:
+    """Write ``(X - shift) * scale`` for ``LANES`` rows and four columns, as float32.
+
+    The rows are ``rows[first:first + LANES]``. Column ``column + c`` goes to ``at + c * TILE``.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        def read(kind: Any, array: Any, offset: Any, lanes: int) -> Any:
+            return builder.load(_address(context, builder, kind, array, offset, lanes), align=4)
+
+        width = builder.extract_value(context.make_array(X)(context, builder, args[0]).shape, 1)
+        origin, factor = read(shift, args[4], args[3], 4), _broadcast(builder, args[5], 4)
+        pieces = []
+        for lane in range(LANES):
+            row = _element(context, builder, rows, args[1], builder.add(args[2], _index(lane)))
+            piece = read(X, args[0], builder.add(builder.mul(row, width), args[3]), 4)
+            if X.dtype == types.float64:  # narrow only once the offset is gone
+                piece = builder.fmul(builder.fsub(piece, origin), factor)
+                piece = builder.fptrunc(piece, ir.VectorType(ir.FloatType(), 4))
+            pieces.append(piece)
+        for c, value in enumerate(_transposed(builder, pieces)):
+            if X.dtype == types.float32:
+                value = builder.fsub(value, _shuffle(builder, origin, origin, [c] * LANES))
+                value = builder.fmul(value, _broadcast(builder, args[5], LANES))
+            offset = builder.add(args[7], _index(c * TILE))
+            builder.store(value, _address(context, builder, out, args[6], offset, LANES), align=4)
+
+    index = types.int64
+    return types.void(X, rows, index, index, shift, X.dtype, out, index), emit
