@@ -81,4 +81,5 @@ class Data(ABC):
         if not len(self.weights):
             return rng.integers(self.shape[0], size=count)
         ends = self._running_weight
-        return np.searchsorted(ends, (1.0 - rng.random(count)) * ends[-1])
+        rows: I64 = np.searchsorted(ends, (1.0 - rng.random(count)) * ends[-1])
+        return rows

@@ -1,7 +1,7 @@
 """Names for the array types that kernels exchange."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ I32: TypeAlias = NDArray[np.int32]
 I64: TypeAlias = NDArray[np.int64]
 Bools: TypeAlias = NDArray[np.bool_]
 
-signed: Callable[[Any], int] = np.int64
+signed = cast(Callable[[Any], int], np.int64)
 """Make an index an int64. Numba would compile a routine again for each literal or other width."""
 
 

@@ -134,8 +134,8 @@ serial_kernel = SerialKernel
 
 
 def _callee(function: Callable[P, R], **options: Any) -> Callable[P, R]:
-    compiled = numba.njit(no_cpython_wrapper=True, **_OPTIONS, **options)(function)
-    return cast(Callable[P, R], compiled)
+    options = {"no_cpython_wrapper": True, **_OPTIONS, **options}
+    return cast(Callable[P, R], numba.njit(**options)(function))
 
 
 def routine(function: Callable[P, R]) -> Callable[P, R]:

@@ -187,7 +187,7 @@ def _adopt_rows(
         count = 0
         for i in range(np.uint64(first), np.uint64(min(stop, first + RUN))):
             flagged[np.uint64(count)] = i
-            count += (np.int32(marks[i]) >> j) & 1
+            count += (signed(marks[i]) >> j) & 1
         for r in range(count):
             row = flagged[r]
             distances[row] = min(distances[row], math.sqrt(squared_distance(X, row, candidates, j)))

@@ -112,7 +112,7 @@ def make_panel(X: Floats, centers: F64) -> Panel:
 @inline_routine
 def tile_size(panel: Panel) -> int:
     """Room for the packed rows, their norms and their products with each centre."""
-    return (panel.packed.shape[1] + 1 + len(panel.norms)) * TILE
+    return norms_at(panel) + (1 + len(panel.norms)) * TILE
 
 
 @inline_routine

@@ -52,7 +52,7 @@ class Vector(types.Type):
 @extending.register_model(Vector)
 class _VectorModel(extending.models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, ir.ArrayType(vector.register, vector.parts))
+        super().__init__(manager, vector, ir.ArrayType(vector.register, vector.parts))  # type: ignore[no-untyped-call]
 
 
 _STRIP = Vector(types.float32, LANES, TILE // LANES)
