@@ -33,6 +33,15 @@ def _farthest_kept(block: Block, track: Track, cut: Cut, count: int) -> tuple[I6
     return _farthest(rows + block.start, distances, count)
 
 
+def far_kept_rows(problem: Problem, solution: Solution, count: int) -> I64:
+    """Up to ``count`` distinct kept rows, the farthest from their centres."""
+    found = problem.data.map(
+        _farthest_kept, problem.tracking(solution.centers), solution.cut, count
+    )
+    rows, distances = map(np.concatenate, zip(*found, strict=True))
+    return _farthest(rows, distances, count)[0]
+
+
 def occupy(problem: Problem, centers: F64) -> Solution:
     """Evaluate ``centers``, after moving any that serves no kept row onto a far kept row.
 
@@ -40,10 +49,7 @@ def occupy(problem: Problem, centers: F64) -> Solution:
     """
     solution = problem.evaluate(centers)
     while len(empty := solution.empty) and solution.cost > 0:
-        track = problem.tracking(solution.centers)
-        found = problem.data.map(_farthest_kept, track, solution.cut, len(empty))
-        rows, distances = map(np.concatenate, zip(*found, strict=True))
-        rows, _ = _farthest(rows, distances, len(empty))
+        rows = far_kept_rows(problem, solution, len(empty))
         if not len(rows):
             break
         centers = solution.centers.copy()

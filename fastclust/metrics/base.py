@@ -80,6 +80,15 @@ class Metric(ABC):
 
     name: str
     tracker: type[Tracker] = Tracker
+    is_metric: bool | None = True
+    """Whether it is symmetric and obeys the triangle inequality; None if that is not known."""
+
+    def work(self, d: int) -> int:
+        """Roughly the multiply-adds that one distance between rows of ``d`` values takes."""
+        return d + 8
+
+    def check(self, block: Block) -> None:  # noqa: B027
+        """Raise an error that names a row to which this distance does not apply."""
 
     @abstractmethod
     def distances(self, X: Any, centers: Any) -> F64:
