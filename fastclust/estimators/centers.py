@@ -69,15 +69,21 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
         return solution
 
     def _publish(self, problem: Problem, solution: Solution) -> None:
-        self.labels_ = problem.labels(solution)
+        self._publish_labels(problem, solution)
         self.inertia_, self.threshold_ = solution.cost, solution.cut.threshold
+        self._warn_of_empty(problem, solution)
+
+    def _publish_labels(self, problem: Problem, solution: Solution) -> None:
+        self.labels_ = problem.labels(solution)
+
+    def _warn_of_empty(self, problem: Problem, solution: Solution) -> None:
         if len(solution.empty):
             warnings.warn(
                 f"Only {problem.k - len(solution.empty)} of the n_clusters={problem.k} clusters "
                 "have rows, because there are no more distinct rows to keep: the rest are "
                 "duplicates, outliers or have no weight.",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
 
     def _centers(self) -> Any:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastclust import parameters
 from fastclust.estimators.centers import CenterClusterer
-from fastclust.estimators.starts import as_start, is_array
+from fastclust.estimators.starts import as_start, count_runs, is_array
 from fastclust.problem import Problem, Solution
 from fastclust.solvers.lloyd import lloyd
 from fastclust.solvers.search import search
@@ -88,14 +88,6 @@ class KMeans(CenterClusterer):
         self.copy_x = copy_x
         self.algorithm = algorithm
 
-    def _runs(self, plain: bool) -> int:
-        if isinstance(self.n_init, str):
-            parameters.choice("n_init", self.n_init, ["auto"])
-            runs = 10 if plain and not is_array(self.init) and self.init != "k-means++" else 1
-        else:
-            runs = parameters.whole("n_init", self.n_init, 1, 10**6)
-        return 1 if is_array(self.init) else runs
-
     def _solve(self, problem: Problem, rng: np.random.Generator) -> Solution:
         start, effort = as_start(self.init), parameters.effort(self.effort)
         max_iter = parameters.whole("max_iter", self.max_iter)
@@ -107,6 +99,6 @@ class KMeans(CenterClusterer):
             lloyd(problem, rng, start, max_iter, tol)
             if plain
             else search(problem, rng, start, max_iter, tol, effort)
-            for _ in range(self._runs(plain))
+            for _ in range(count_runs(self.n_init, self.init, 10 if plain else 1))
         )
         return min(solutions, key=lambda solution: solution.cost)

@@ -1,4 +1,4 @@
-"""The ``init`` parameter."""
+"""The ``init`` and ``n_init`` parameters."""
 
 from typing import Any
 
@@ -17,6 +17,16 @@ _NAMED = {"k-means++": plus_plus_start, "random": random_centers}
 
 def is_array(init: Any) -> bool:
     return not (isinstance(init, str) or callable(init))
+
+
+def count_runs(n_init: Any, init: Any, blind_runs: int) -> int:
+    """Read ``n_init``. "auto" is ``blind_runs`` for a random or callable ``init``, or else 1."""
+    if isinstance(n_init, str):
+        parameters.choice("n_init", n_init, ["auto"])
+        runs = 1 if is_array(init) or init == "k-means++" else blind_runs
+    else:
+        runs = parameters.whole("n_init", n_init, 1, 10**6)
+    return 1 if is_array(init) else runs
 
 
 def _checked(centers: Any, problem: Problem) -> F64:

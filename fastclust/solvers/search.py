@@ -1,6 +1,7 @@
 """The default solver for free centres: seed, search on a summary, finish on all rows."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from fastclust.summary import summarise, summarise_around, summary_size
 from fastclust.trials import Trial, descend_each
 from fastclust_kernels.arrays import F64
 from fastclust_kernels.trials import shed
+
+Improve = Callable[[Problem, F64, np.random.Generator, float], Trial]
+"""A search from given centres on a problem in memory, with a given effort."""
 
 _TRIALS, _DRAWS, _CROWDED_STEPS, _STEPS, _PATIENCE = 2, 4, 3, 30, 4
 _GAIN, _DEPTH, _NOISE, _PROGRESS = 3e-4, 0.15, 0.5, 1e-3
@@ -76,6 +80,7 @@ def search(
     max_iter: int = 300,
     tol: float = 1e-4,
     effort: float = 1.0,
+    improve: Improve = improve,
 ) -> Solution:
     """Find low-cost centres. There is no approximation guarantee."""
     size = summary_size(problem.k, effort)
