@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastclust.data import Block, Data, InMemory
+from fastclust.fringe import Reading
 from fastclust.metrics import EUCLIDEAN, Cut, Metric
 from fastclust.progress import Report, silent
 from fastclust.trimming import Band, Track, find_cut
@@ -37,12 +38,19 @@ class Solution(NamedTuple):
         return np.flatnonzero(self.sums[:, COUNT] == 0)
 
 
-def _tally(block: Block, track: Track, power: int, cut: Cut) -> F64:
-    return track(block).tally(block, power, cut)
+def _tally(block: Block, at: Reading, cut: Cut) -> F64:
+    if (known := at.tally(block, cut)) is not None:
+        return known
+    tracker = at.metric.track(block, at.centers)
+    if cut.row >= 0:  # the tracker that found the cut may have been lost
+        tracker.refresh(block, cut.threshold)
+    return tracker.tally(block, at.power, cut)
 
 
-def _labels(block: Block, track: Track, cut: Cut) -> I32:
-    tracker = track(block)
+def _labels(block: Block, at: Reading, cut: Cut) -> I32:
+    if (known := at.labels(block, cut)) is not None:
+        return known
+    tracker = at.metric.track(block, at.centers)
     labels = tracker.labels.copy()
     if cut.row >= 0:
         tracker.refresh(block, cut.threshold)
@@ -88,9 +96,10 @@ class Problem:
     def evaluate(self, centers: Any) -> Solution:
         """Assign, trim and sum all rows. ``centers`` must not be changed in place afterwards."""
         centers = np.require(centers, requirements=["C", "W"])
-        track = self.tracking(centers)
-        cut, self._band = find_cut(self.data, track, self.m, self._band)
-        sums = self.total(_tally, track, self.power, cut)
+        at = Reading(self.metric, centers, self.power)
+        lister = at.members if self.data.rereads else None
+        cut, self._band = find_cut(self.data, self.tracking(centers), self.m, self._band, lister)
+        sums = self.total(_tally, at, cut)
         cost = float(sums[:, COST].sum())
         return Solution(centers, max(cost, 0.0) if cost < math.inf else math.inf, cut, sums)
 
@@ -100,5 +109,5 @@ class Problem:
 
     def labels(self, solution: Solution) -> Any:
         """Each row's cluster, or -1 if it is wholly dropped."""
-        track = self.tracking(solution.centers)
-        return self.data.per_row(_labels, track, solution.cut, dtype=np.int32)
+        at = Reading(self.metric, solution.centers, self.power)
+        return self.data.per_row(_labels, at, solution.cut, dtype=np.int32)

@@ -4,6 +4,7 @@ Each pass surveys a band of distances that should hold the cut. If it does and i
 they are selected from directly. If they are many, a histogram narrows the band 2,048-fold.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -22,6 +23,17 @@ Band = tuple[float, float]
 _EVERYTHING: Band = (0.0, math.inf)
 _BIN_BITS = 11
 _FEW_ROWS = 4096
+
+
+class Members(NamedTuple):
+    """A block's rows within a band, their distances, and the weight above the band."""
+
+    rows: I32
+    distances: F64
+    above: float
+
+
+Lister = Callable[[Block, Band], Members]
 
 
 class _Survey(NamedTuple):
@@ -46,7 +58,7 @@ def _histogram(distances: F64, weights: F64, band: Band) -> F64:
     return np.bincount(bins, weights, 1 << _BIN_BITS).astype(np.float64)
 
 
-def _rows_in(block: Block, track: Track, band: Band) -> tuple[I32, F64, float]:
+def members_of(block: Block, band: Band, track: Track) -> Members:
     tracker = track(block)
     tracker.refresh(block, band[0])
     stripes = stripe_count(block.n)
@@ -56,11 +68,11 @@ def _rows_in(block: Block, track: Track, band: Band) -> tuple[I32, F64, float]:
         np.empty(stripes),
     )
     rows = rows[: select.survey(tracker.distances, block.weights, *band, rows, counts, above)]
-    return rows, tracker.distances[rows], float(above.sum())
+    return Members(rows, tracker.distances[rows], float(above.sum()))
 
 
-def _survey(block: Block, track: Track, band: Band, most: int) -> _Survey:
-    rows, distances, above = _rows_in(block, track, band)
+def _survey(block: Block, lister: Lister, band: Band, most: int) -> _Survey:
+    rows, distances, above = lister(block, band)
     weights = block.weights_at(rows)
     inside = float(weights.sum())
     if len(rows) > most:
@@ -77,10 +89,10 @@ def _cut_among(rows: I64, distances: F64, weights: F64, m: float) -> Cut:
     return Cut(threshold, int(rows[position]), kept)
 
 
-def _cut_tie(block: Block, track: Track, band: Band, start: int, m: float) -> Cut | None:
+def _cut_tie(block: Block, lister: Lister, band: Band, start: int, m: float) -> Cut | None:
     if block.start != start:
         return None
-    rows, distances, _ = _rows_in(block, track, band)
+    rows, distances, _ = lister(block, band)
     return _cut_among(rows.astype(np.int64) + start, distances, block.weights_at(rows), m)
 
 
@@ -96,8 +108,10 @@ def _guess_band(data: Data, track: Track, m: float) -> Band:
     n = data.shape[0]
     if n <= _FEW_ROWS:
         return _EVERYTHING
-    size = min(max(n // 128, 1024), 16384)
-    distances, weights = map(np.concatenate, zip(*data.map(_sample, track, n // size), strict=True))
+    if data.resident:
+        distances, weights = _sample(data.whole(), track, n // min(max(n // 128, 1024), 16384))
+    else:
+        distances, weights = _sample(data.pilot, track, 1)
     order = np.argsort(-distances)
     dropped = np.cumsum(weights[order])
     rank = int(np.searchsorted(dropped, dropped[-1] * m / data.total_weight))
@@ -126,16 +140,21 @@ def _narrow(surveys: list[_Survey], band: Band, m: float) -> Band:
     return float(ends[0]), float(ends[1])
 
 
-def find_cut(data: Data, track: Track, m: float, hint: Band | None = None) -> tuple[Cut, Band]:
+def find_cut(
+    data: Data, track: Track, m: float, hint: Band | None = None, lister: Lister | None = None
+) -> tuple[Cut, Band]:
     """Return the cut, and a band to pass as ``hint`` once the centres have moved a little.
 
     ``track`` gives a block's tracker, whose distances may be any non-negative scores.
+    ``lister`` can stand in for ``members_of``.
     """
     if m == 0:
         return Cut(), _EVERYTHING
+    lister = lister or functools.partial(members_of, track=track)
+    hint = hint if data.resident else None  # a stale hint costs a pass, and the pilot does not
     band = first = hint or _guess_band(data, track, m)
     while True:
-        surveys = list(data.map(_survey, track, band, data.report_rows))
+        surveys = list(data.map(_survey, lister, band, data.report_rows))
         above, inside = sum(s.above for s in surveys), sum(s.inside for s in surveys)
         too_low = above > select.allowance(m) or (not inside and band[0] == 0.0)
         too_high = above + inside <= select.allowance(m) and band[0] > 0.0
@@ -155,5 +174,5 @@ def find_cut(data: Data, track: Track, m: float, hint: Band | None = None) -> tu
             tied = np.array([s.inside for s in surveys])
             last = _last_to_keep(tied, m - above)
             rest = m - above - float(tied[last + 1 :].sum())
-            cuts = data.map(_cut_tie, track, band, surveys[last].start, rest)
+            cuts = data.map(_cut_tie, lister, band, surveys[last].start, rest)
             return next(filter(None, cuts)), first

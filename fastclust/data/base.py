@@ -2,7 +2,7 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
@@ -31,6 +31,33 @@ class Block:
         return self.weights[rows] if len(self.weights) else np.ones(len(rows))
 
 
+class LazyBlock(Block):
+    """A block that is read only if ``X`` is asked for, since ``memo`` may hold the answer."""
+
+    def __init__(
+        self, read: Callable[[], Any], n: int, weights: F64, start: int, memo: dict[str, Any]
+    ) -> None:
+        self._read, self.n, self.weights, self.start, self.memo = read, n, weights, start, memo
+
+    @functools.cached_property
+    def X(self) -> Any:
+        return self._read()
+
+
+def by_block(rows: I64, edges: I64) -> Iterator[tuple[int, I64]]:
+    """Give each block that holds some of ``rows``, and their places in that list."""
+    if len(rows) and not 0 <= rows.min() <= rows.max() < edges[-1]:
+        raise IndexError(f"X has {edges[-1]} rows, not rows {rows.min()} to {rows.max()}.")
+    order = np.argsort(rows, kind="stable")
+    ends = np.searchsorted(rows[order], edges)
+    for index in np.flatnonzero(np.diff(ends)).tolist():
+        yield index, order[ends[index] : ends[index + 1]]
+
+
+def _unwatched(done: int, total: int) -> None:
+    pass
+
+
 class Data(ABC):
     """Weighted rows, wherever they are stored."""
 
@@ -41,6 +68,10 @@ class Data(ABC):
     """Whether ``whole`` works, so that passes are cheap."""
     report_rows = 2**20
     """The most values that one block may hand back during a selection."""
+    rereads = False
+    """Whether each pass fetches the rows anew, so that it pays to remember what saves one."""
+    watch: Callable[[int, int], None] = staticmethod(_unwatched)
+    """Told how many of how many rows a pass has covered, where passes are slow."""
 
     @abstractmethod
     def map(self, function: Callable[..., R], *args: Any) -> Iterable[R]:
@@ -61,7 +92,10 @@ class Data(ABC):
 
     def whole(self) -> Block:
         """Return all rows as one block."""
-        raise ValueError("This method needs all rows at once. Load X into a NumPy array first.")
+        raise ValueError(
+            "This method needs all rows at once, but X is read in blocks. "
+            "Load it with numpy.array(X), or fit a sample of its rows."
+        )
 
     @functools.cached_property
     def total_weight(self) -> float:
@@ -83,3 +117,11 @@ class Data(ABC):
         ends = self._running_weight
         rows: I64 = np.searchsorted(ends, (1.0 - rng.random(count)) * ends[-1])
         return rows
+
+    @functools.cached_property
+    def pilot(self) -> Block:
+        """A fixed sample in memory, drawn by weight, from which to guess without a pass."""
+        n, d = self.shape
+        size = max(1024, min(int(n ** (2 / 3)) // 2, 2**22 // d))
+        rows = np.sort(self.draw_rows(size, np.random.default_rng(0)))
+        return Block(frozen(self.take(rows)), UNIT_WEIGHTS, 0, {})

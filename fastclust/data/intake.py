@@ -1,6 +1,5 @@
 """From what a user passes to checked ``Data``."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import narwhals as nw
@@ -8,35 +7,20 @@ import numpy as np
 from sklearn.utils import check_array
 
 from fastclust.data.base import UNIT_WEIGHTS, Data
+from fastclust.data.checks import check_finite, float_type
+from fastclust.data.mapped import Mapped, check_file, mapping_of
 from fastclust.data.memory import InMemory
+from fastclust.data.streamed import BLOCK_BYTES, Streamed
 from fastclust.limits import check_memory
 from fastclust_kernels.arrays import F64, Floats, frozen
-from fastclust_kernels.finite import find_poison
-from fastclust_kernels.jit import threads
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
-_NUMPY_IS_QUICKER = 2**14  # values
-
-
-def check_finite(X: Floats, name: str, start: int = 0, columns: Sequence[Any] = ()) -> None:
-    """Name the first NaN or infinity of a C-contiguous block whose first row is ``start``."""
-    if X.size > _NUMPY_IS_QUICKER:
-        poison = np.empty(threads())
-        find_poison(frozen(X).reshape(-1), poison)
-        if not poison.any():
-            return
-    finite = np.isfinite(X)
-    if not finite.all():
-        row, column = divmod(int(finite.argmin()), X.shape[1])
-        kind = "NaN" if np.isnan(X[row, column]) else "infinity"
-        label = f" ({columns[column]!r})" if len(columns) else ""
-        raise ValueError(f"{name} contains {kind} at row {start + row}, column {column}{label}.")
 
 
 def _floats(X: Any, name: str) -> Floats:
     if isinstance(X, np.ndarray) and X.dtype.kind in "biuf":
-        dtype = np.float32 if X.dtype.kind == "f" and X.dtype.itemsize <= 4 else np.float64
-        check_memory(X.size * np.dtype(dtype).itemsize, f"A copy of {name}", "Use a memory map.")
+        dtype = float_type(X.dtype)
+        check_memory(X.size * dtype.itemsize, f"A copy of {name}", "Use a memory map.")
         X = np.ma.filled(X.astype(dtype, order="C", copy=False), np.nan)
     elif isinstance(X, np.ndarray) and X.dtype.kind in "mM":
         raise ValueError(f"{name} holds dates or durations. Convert them to numbers first.")
@@ -91,7 +75,30 @@ def as_weights(sample_weight: Any, n: int) -> F64:
     return UNIT_WEIGHTS if (weights == 1).all() else frozen(weights)
 
 
+def _is_sliceable(X: Any) -> bool:
+    """Whether ``X`` is an array that fetches its rows on request, as Zarr's and HDF5's do."""
+    if not (hasattr(X, "shape") and hasattr(X, "__getitem__")):
+        return False
+    in_memory = ("__dlpack__", "__array_interface__", "nnz", "columns", "to_numpy")
+    return not any(hasattr(type(X), mark) for mark in in_memory)
+
+
+def _streamed_form(X: Any) -> type[Streamed] | None:
+    if mapping_of(X) is None:
+        return Streamed if _is_sliceable(X) else None
+    check_file(X)
+    # joblib turns ordinary arrays into maps, which must not change what can be done with them.
+    return Mapped if X.size * float_type(X.dtype).itemsize > BLOCK_BYTES else None
+
+
 def as_data(X: Any, sample_weight: Any = None) -> Data:
-    """Check ``X`` and its weights, and choose the form that suits their storage."""
+    """Check ``X`` and its weights, and choose the form that suits their storage.
+
+    Rows that are not in memory are checked as they are read.
+    """
+    if form := _streamed_form(X):
+        data = form(X)
+        data.weights = as_weights(sample_weight, data.shape[0])
+        return data
     matrix = as_matrix(X, "X")
     return InMemory(matrix, as_weights(sample_weight, len(matrix)))

@@ -1,0 +1,73 @@
+"""What every form asks of its rows, with errors that say where."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fastclust_kernels.arrays import Floats, frozen
+from fastclust_kernels.finite import find_poison
+from fastclust_kernels.jit import threads
+
+_NUMPY_IS_QUICKER = 2**14  # values
+
+
+def float_type(dtype: Any) -> np.dtype[Any]:
+    """The type in which the kernels read values of ``dtype``."""
+    dtype = np.dtype(dtype)
+    return np.dtype(np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64)
+
+
+def check_header(shape: Sequence[Any], dtype: Any) -> None:
+    """Check what an array says of itself, before any row is read."""
+    if len(shape) != 2:
+        raise ValueError(f"X must have rows and columns, but has shape {tuple(shape)}.")
+    if 0 in shape:
+        raise ValueError(f"X needs at least one row and one column, but has shape {tuple(shape)}.")
+    if np.dtype(dtype).kind not in "biuf":
+        raise ValueError(f"X holds {np.dtype(dtype)}, not real numbers.")
+
+
+def is_finite(X: Floats) -> bool:
+    """Whether a C-contiguous array is free of NaN and infinity."""
+    if X.size <= _NUMPY_IS_QUICKER:
+        return bool(np.isfinite(X).all())
+    poison = np.empty(threads())
+    find_poison(frozen(X).reshape(-1), poison)
+    return not poison.any()
+
+
+def not_finite(name: str, value: float, row: Any, column: int, columns: Sequence[Any]) -> str:
+    kind = "NaN" if np.isnan(value) else "infinity"
+    label = f" ({columns[column]!r})" if len(columns) else ""
+    return f"{name} contains {kind} at row {row}, column {column}{label}."
+
+
+def check_finite(X: Floats, name: str, start: int = 0, columns: Sequence[Any] = ()) -> None:
+    """Name the first NaN or infinity of a C-contiguous block whose first row is ``start``."""
+    if not is_finite(X):
+        row, column = divmod(int(np.isfinite(X).argmin()), X.shape[1])
+        raise ValueError(not_finite(name, X[row, column], start + row, column, columns))
+
+
+def as_rows(values: Any, dtype: Any) -> Floats:
+    """Convert what storage gave, copying only if need be. Masked entries become NaN."""
+    if np.ma.isMaskedArray(values):
+        values = np.ma.filled(values.astype(dtype), np.nan)
+    return frozen(np.require(values, dtype, ["C", "A", "E"]))
+
+
+def check_block(shape: Sequence[int], start: int, rows: int, columns: int) -> None:
+    """Compare the shape of a block that begins at row ``start`` with the one promised."""
+    if len(shape) != 2 or shape[1] != columns:
+        found = f"{shape[1]} columns" if len(shape) == 2 else f"shape {tuple(shape)}"
+        raise ValueError(
+            f"X should have {columns} columns, but the block at row {start} has {found}."
+        )
+    if shape[0] < rows:
+        raise ValueError(
+            f"X is truncated at row {start + shape[0]}: the block at row {start} has "
+            f"{shape[0]} of its {rows} rows."
+        )
+    if shape[0] > rows:
+        raise ValueError(f"The block of X at row {start} has {shape[0]} rows, not {rows}.")

@@ -1,0 +1,46 @@
+"""Rows in a NumPy memory map."""
+
+import bisect
+import mmap
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from fastclust.data.checks import as_rows, is_finite
+from fastclust.data.streamed import Streamed
+from fastclust_kernels.arrays import I64, Floats
+
+
+def mapping_of(X: Any) -> Any:
+    """The ``numpy.memmap`` of a file that ``X`` is a view of, or None."""
+    while isinstance(X, np.ndarray):
+        if isinstance(X, np.memmap) and isinstance(X.base, mmap.mmap):
+            return X
+        X = X.base
+    return None
+
+
+def check_file(X: Any) -> None:
+    """Touching a map beyond the end of its file would end the process with a bus error."""
+    whole = mapping_of(X)
+    size = whole.base.size()
+    end = byte_bounds(whole)[0] - whole.offset + size
+    if X.ndim and X.size and byte_bounds(X)[1] > end:
+        row = bisect.bisect_right(range(len(X)), end, key=lambda i: byte_bounds(X[: i + 1])[1])
+        raise ValueError(
+            f"X is truncated at row {row} of {len(X)}: {whole.filename} has only {size} bytes."
+        )
+
+
+class Mapped(Streamed):
+    """Blocks that need no conversion are views of the file, and single rows are cheap."""
+
+    def _read(self, start: int, stop: int) -> Floats:
+        check_file(self._source)
+        return super()._read(start, stop)
+
+    def take(self, rows: I64) -> Floats:
+        check_file(self._source)
+        taken = as_rows(self._source[rows], self.dtype)
+        return taken.copy() if is_finite(taken) else super().take(rows)  # which says where

@@ -1,0 +1,88 @@
+"""Rows that are read a block at a time from anything that can be sliced."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from fastclust.data.base import Data, LazyBlock, R, by_block
+from fastclust.data.checks import as_rows, check_block, check_finite, check_header, float_type
+from fastclust.data.memos import allowance_per_row, shrink
+from fastclust.limits import check_memory
+from fastclust_kernels.arrays import I64, Floats
+
+BLOCK_BYTES = 2**24
+_LEAST_ROWS, _MOST_ROWS = 2**12, 2**18
+_LARGEST_CHUNKS = 2**28  # bytes in a run of chunks that is still read in one piece
+
+
+def _chunk_rows(source: Any) -> int:
+    """The rows that a Zarr or HDF5 array stores together."""
+    chunks = getattr(source, "chunks", None)
+    return chunks[0] if isinstance(chunks, tuple) and isinstance(chunks[0], int) else 1
+
+
+def _block_rows(n: int, row_bytes: int, chunk_rows: int) -> int:
+    """Small beside the data, and whole chunks, so that none is decompressed twice in a pass."""
+    rows = max(1, min(max(n // 16, _LEAST_ROWS), _MOST_ROWS, BLOCK_BYTES // row_bytes))
+    if chunk_rows * row_bytes > _LARGEST_CHUNKS:
+        return max(1, _LARGEST_CHUNKS // row_bytes)
+    return max(1, rows // chunk_rows) * chunk_rows
+
+
+class Streamed(Data):
+    """An array with a ``shape`` that gives rows for ``source[start:stop]``."""
+
+    rereads = True
+
+    def __init__(self, source: Any, block_rows: int | None = None) -> None:
+        stored = getattr(source, "dtype", np.float64)
+        check_header(source.shape, stored)
+        n, d = self.shape = int(source.shape[0]), int(source.shape[1])
+        self._source, self.dtype = source, float_type(stored)
+        step = block_rows or _block_rows(n, d * self.dtype.itemsize, _chunk_rows(source))
+        self.edges = np.append(np.arange(0, n, step), n)
+        self._memos: list[dict[str, Any]] = [{} for _ in self.edges[1:]]
+        self._allowance = allowance_per_row(n, d * np.dtype(stored).itemsize)
+        self.report_rows = max(1024, self.report_rows // len(self._memos))
+        self.rows_read = 0
+
+    def _read(self, start: int, stop: int) -> Floats:
+        try:
+            rows = as_rows(self._source[start:stop], self.dtype)
+        except Exception as error:  # each storage library has errors of its own
+            raise ValueError(f"Rows {start} to {stop - 1} of X cannot be read: {error}") from error
+        check_block(rows.shape, start, stop - start, self.shape[1])
+        check_finite(rows, "X", start)
+        self.rows_read += stop - start
+        return rows
+
+    def map(self, function: Callable[..., R], *args: Any) -> Iterator[R]:
+        for index, memo in enumerate(self._memos):
+            start, stop = self.edges[index : index + 2].tolist()
+            read = functools.partial(self._read, start, stop)
+            block = LazyBlock(read, stop - start, self.weights[start:stop], start, memo)
+            result = function(block, *args)
+            shrink(memo, self._allowance * block.n)
+            self.watch(stop, self.shape[0])
+            yield result
+
+    def take(self, rows: I64) -> Floats:
+        taken = np.empty((len(rows), self.shape[1]), self.dtype)
+        for _, places in by_block(rows, self.edges):
+            wanted = rows[places]
+            first = int(wanted.min())
+            taken[places] = self._read(first, int(wanted.max()) + 1)[wanted - first]
+        return taken
+
+    def per_row(
+        self, function: Callable[..., Any], *args: Any, dtype: Any, width: int | None = None
+    ) -> Any:
+        n = self.shape[0]
+        size = n * (width or 1) * np.dtype(dtype).itemsize
+        check_memory(size, f"A result for {n:,} rows", "Pass a Dask array, whose results are lazy.")
+        joined = np.empty(n if width is None else (n, width), dtype)
+        for index, part in enumerate(self.map(function, *args)):
+            joined[self.edges[index] : self.edges[index + 1]] = part
+        return joined
