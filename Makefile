@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench bench-full
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -17,6 +17,13 @@ demo: .venv/.demo
 
 test: .venv/.dev
 	$(BIN)/python -m pytest -q
+
+# For example: make bench ARGS="--file rows.csv --clusters 20"
+bench: .venv/.cli
+	$(BIN)/python -m bench.run $(ARGS)
+
+bench-full: .venv/.cli .venv/.bench
+	$(BIN)/python -m bench.run --full $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

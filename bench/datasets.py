@@ -74,6 +74,15 @@ def gaussian(n: int, d: int, dtype: type = np.float32, seed: int = 0) -> Floats:
     return np.random.default_rng(seed).standard_normal((n, d), dtype=dtype)
 
 
+def overlapping(n: int, d: int, groups: int, seed: int = 0) -> F64:
+    """Groups of uneven size and spread that run into each other, as in real data."""
+    rng = np.random.default_rng(seed)
+    centers = rng.normal(size=(groups, d)) * groups ** (1 / d)
+    spreads = rng.uniform(0.5, 1.5, (groups, 1))
+    members = rng.choice(groups, n, p=rng.dirichlet(np.full(groups, 2.0)))
+    return centers[members] + spreads[members] * rng.normal(size=(n, d))
+
+
 class Planted(NamedTuple):
     X: F64
     centers: F64

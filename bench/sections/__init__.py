@@ -1,0 +1,1 @@
+"""The sections of ``bench.run``. Each takes its options and yields tables, targets and notes."""
