@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from fastclust.cost import trimmed_cost as trimmed_cost
     from fastclust.estimators.kmeans import KMeans as KMeans
     from fastclust.estimators.kmedian import KMedian as KMedian
+    from fastclust.estimators.minibatch import MiniBatchKMeans as MiniBatchKMeans
 
 __version__ = "0.1.0"
 
@@ -14,6 +15,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "KMeans": "estimators.kmeans",
     "KMedian": "estimators.kmedian",
+    "MiniBatchKMeans": "estimators.minibatch",
     "trimmed_cost": "cost",
 }
 __all__ = list(_HOMES)

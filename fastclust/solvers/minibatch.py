@@ -1,0 +1,243 @@
+"""Mini-batch k-means (Sculley 2010): each centre is the running mean of the rows it has drawn.
+
+Three departures from the paper:
+
+- A batch is trimmed at a distance, not by a count. Junk falls unevenly into batches, and one far
+  row let through would spoil a centre for good.
+- A centre is moved elsewhere only where that provably lowers the cost of the rows seen so far.
+  So a small true cluster keeps its centre, and a sorted stream does as well as a shuffled one.
+- A fit ends with one exact step over all rows.
+
+A step takes O(b k d) for a batch of b rows. There is no approximation guarantee.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from fastclust.data import UNIT_WEIGHTS, Block, InMemory
+from fastclust.descent import descend
+from fastclust.metrics import EUCLIDEAN, Cut
+from fastclust.problem import Problem, Solution
+from fastclust.progress import silent
+from fastclust.seeding import plus_plus
+from fastclust.solvers.lloyd import Start
+from fastclust.solvers.search import improve
+from fastclust.summary import summarise
+from fastclust.trimming import Track
+from fastclust_kernels import select
+from fastclust_kernels.accumulate import COST, HEAD, WEIGHT
+from fastclust_kernels.arrays import F64, frozen
+
+_SEEDING_EFFORT = 0.25
+_FIRST_READ, _READ_VALUES = 16, 2**23  # batches; and the most values in any later read
+_REVIEW_EVERY = 16  # steps
+_REMEMBERED = 4096  # rows
+_SURPLUS_SIGMAS, _JUNK_FACTOR = 5.0, 3.0
+_SURPRISE = 1.25
+
+
+class Stream(NamedTuple):
+    """All that is kept of the rows seen so far."""
+
+    centers: F64
+    counts: F64
+    """The weight that each centre stands for."""
+    cost: float = 0.0
+    """What those rows cost when they arrived."""
+    recent: F64 = np.empty((2, 0))
+    """The distances and weights of the latest rows, from which junk is recognised."""
+
+
+class Seeding(NamedTuple):
+    start: Start
+    runs: int
+    size: int
+    """Rows to seed from."""
+    search: bool
+    """Whether each start is improved on those rows."""
+
+
+class Stopping(NamedTuple):
+    max_iter: int
+    tol: float
+    patience: float
+
+
+def _first_centers(sample: Problem, rng: np.random.Generator, seeding: Seeding) -> F64:
+    if not seeding.search:
+        centers: F64 = seeding.start(sample, rng)
+        return centers
+    trials = (
+        improve(sample, seeding.start(sample, rng), rng, _SEEDING_EFFORT)
+        for _ in range(seeding.runs)
+    )
+    return min(trials, key=lambda trial: trial.cost).centers
+
+
+def _distances(block: Block, track: Track) -> F64:
+    tracker = track(block)
+    tracker.refresh(block)
+    return np.stack([tracker.distances, block.weights_at(np.arange(block.n))])
+
+
+def _measure(batch: Problem, centers: F64) -> F64:
+    """Each row's distance, above its weight."""
+    return np.hstack(list(batch.data.map(_distances, batch.tracking(centers))))
+
+
+def _sums(block: Block, track: Track, cut: Cut) -> F64:
+    tracker = track(block)
+    if cut.threshold < math.inf:
+        tracker.refresh(block, cut.threshold)
+    return tracker.tally(block, 2, cut)
+
+
+def _absorb(stream: Stream, sums: F64) -> Stream:
+    counts = stream.counts + sums[:, WEIGHT]
+    rates = np.divide(1.0, counts, out=np.zeros(len(counts)), where=sums[:, WEIGHT] > 0)
+    centers = stream.centers + sums[:, HEAD:] * rates[:, None]
+    return Stream(centers, counts, stream.cost + float(sums[:, COST].sum()), stream.recent)
+
+
+def _may_regroup(stream: Stream, sums: F64, ratio: float) -> bool:
+    """Whether a centre starves or the batch fits badly, and freeing a centre could pay."""
+    cost, seen = sums[:, COST].sum(), stream.counts.sum()
+    if ratio == 0 or seen == 0 or len(stream.counts) == 1:
+        return False
+    if stream.counts.min() >= ratio * stream.counts.max():
+        cost -= _SURPRISE * stream.cost / seen * sums[:, WEIGHT].sum()
+    if not cost > 0:
+        return False
+    gaps = EUCLIDEAN.track(InMemory(stream.centers).whole(), stream.centers).second
+    # Merging two clusters costs at least half the lighter one's weight times the squared gap.
+    return bool((np.sqrt(stream.counts / 2) * gaps).min() < math.sqrt(cost))
+
+
+def _regroup(
+    stream: Stream, batch: Problem, cut: Cut, rng: np.random.Generator
+) -> tuple[Stream, float]:
+    """Cluster the batch alone, merge both sets of centres into k, and give the added cost."""
+    distances, weights = _measure(batch, stream.centers)
+    rows = np.flatnonzero((distances <= cut.threshold) & (weights > 0))
+    kept = batch.on_rows(rows, weights[rows], 0.0).replace(k=min(batch.k, len(rows)), report=silent)
+    fresh = descend(kept, plus_plus(kept, rng), max_iter=3)
+    points = np.vstack([stream.centers, fresh.centers])
+    union = Problem(InMemory(points, np.append(stream.counts, fresh.sizes)), batch.k)
+    merged = descend(union, improve(union, stream.centers, rng).centers)
+    # Clusters that stay keep their numbers.
+    _, order = linear_sum_assignment(EUCLIDEAN.distances(stream.centers, merged.centers))
+    added = fresh.cost + merged.cost
+    counts = np.maximum(merged.sizes[order], 0.0)
+    return Stream(merged.centers[order], counts, stream.cost + added, stream.recent), added
+
+
+def _step(
+    stream: Stream, batch: Problem, cut: Cut, ratio: float, rng: np.random.Generator
+) -> tuple[Stream, F64]:
+    """Take in the rows before ``cut``. Also return their sums about the centres they met."""
+    sums = batch.total(_sums, batch.tracking(stream.centers), cut)
+    cost = float(sums[:, COST].sum())
+    if not cost < math.inf:
+        raise ValueError("A batch has rows so far from their centres that the cost overflows.")
+    after = _absorb(stream, sums)
+    if _may_regroup(stream, sums, ratio):
+        regrouped, added = _regroup(stream, batch, cut, rng)
+        if added < cost - np.vdot(after.centers - stream.centers, sums[:, HEAD:]):
+            after = regrouped
+    return after, sums
+
+
+def _batches(problem: Problem, size: int, rng: np.random.Generator) -> Iterator[Problem]:
+    """Draw batches by weight without end. Storage is read for many at once, in row order."""
+    most = max(_FIRST_READ if size <= 4096 else 1, _READ_VALUES // (size * problem.data.shape[1]))
+    count = min(_FIRST_READ, most)
+    while True:
+        rows = np.sort(problem.data.draw_rows(count * size, rng))
+        read = problem.on_rows(rows, UNIT_WEIGHTS, 0.0)
+        for positions in rng.permutation(len(rows)).reshape(count, size):
+            yield read.on_rows(positions, UNIT_WEIGHTS, 0.0)
+        count = min(2 * count, most)
+
+
+def minibatch(
+    problem: Problem,
+    rng: np.random.Generator,
+    seeding: Seeding,
+    stopping: Stopping,
+    batch_size: int,
+    ratio: float,
+) -> tuple[Solution, int]:
+    """Return the solution and the number of batches that it took."""
+    n, d = problem.data.shape
+    size = min(batch_size, n)
+    summary = summarise(problem, rng, seeding.size)
+    first = descend(summary, _first_centers(summary, rng, seeding), max_iter=1)
+    # Batches count drawn rows, so the summary must count as its rows, whatever they weigh.
+    scale = summary.data.shape[0] / summary.data.total_weight
+    stream = Stream(first.centers, np.maximum(first.sizes, 0.0) * scale, first.cost * scale)
+    smoothing = min(1.0, 2 * size / (n + 1))
+    # Means fit the rows they came from better than fresh rows, by about this factor.
+    optimism = 1 + 2 * problem.k / summary.data.shape[0]
+    smooth, least, failures = optimism * first.cost / first.sizes.sum(), math.inf, 0
+    steps = itertools.islice(_batches(problem, size, rng), stopping.max_iter * n // size)
+    for step, batch in enumerate(steps):
+        review = step % _REVIEW_EVERY == 0
+        if review:
+            cut = Cut(summary.evaluate(stream.centers).cut.threshold, size)
+        before = stream.centers
+        stream, sums = _step(stream, batch, cut, ratio if review else 0.0, rng)
+        if (kept := sums[:, WEIGHT].sum()) > 0:
+            smooth += smoothing * (sums[:, COST].sum() / kept - smooth)
+        least, failures = min(least, smooth), 0 if smooth < least else failures + 1
+        problem.report("mini-batch", step + 1, smooth * (problem.data.total_weight - problem.m))
+        if failures >= stopping.patience:
+            break
+        if stopping.tol and np.square(stream.centers - before).sum() * d <= stopping.tol * smooth:
+            break
+    solution = descend(problem, stream.centers, max_iter=1)
+    return solution._replace(n_iter=-(-(step + 1) * size // n)), step + 1
+
+
+def _generous(m: float, total: float, rows: int) -> float:
+    """More weight than chance would ever give to junk whose expected weight is ``m``."""
+    surplus = _SURPLUS_SIGMAS * math.sqrt(m / total * rows) + 2
+    return m + min(surplus * total / rows, (total - m) / 2) if m else 0.0
+
+
+def _cut_at(measured: F64, m: float) -> Cut:
+    return Cut(*select.cut(measured[0], frozen(measured[1]), m, 0.0)) if m else Cut()
+
+
+def begin(batch: Problem, rng: np.random.Generator, seeding: Seeding) -> Stream:
+    """Seed a stream from its first batch, which it has yet to take in."""
+    m = _generous(batch.m, batch.data.total_weight, batch.data.shape[0])
+    sample = summarise(batch.replace(m=m), rng, seeding.size)
+    return Stream(_first_centers(sample, rng, seeding), np.zeros(batch.k))
+
+
+def extend(
+    stream: Stream, batch: Problem, share: float, ratio: float, rng: np.random.Generator
+) -> Stream:
+    """Take in a batch, from a source in which about ``share`` of the weight is junk.
+
+    Besides the batch's own outliers, rows far beyond those of recent batches are left out.
+    """
+    cut = Cut()
+    if share:
+        measured = _measure(batch, stream.centers)
+        pool = np.hstack([stream.recent, measured])
+        total = float(pool[1].sum())
+        usual = _cut_at(pool, _generous(share * total, total, pool.shape[1])).threshold
+        cut = _cut_at(measured, batch.m)
+        if 0 < _JUNK_FACTOR * usual < cut.threshold:
+            cut = Cut(_JUNK_FACTOR * usual, batch.data.shape[0])
+    after, _ = _step(stream, batch, cut, ratio, rng)
+    if share:
+        latest = np.hstack([stream.recent, _measure(batch, after.centers)])
+        after = after._replace(recent=latest[:, -_REMEMBERED:].copy())
+    return after
