@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fastclust.cost import trimmed_cost as trimmed_cost
+    from fastclust.estimators.bisecting import BisectingKMeans as BisectingKMeans
     from fastclust.estimators.kmeans import KMeans as KMeans
     from fastclust.estimators.kmedian import KMedian as KMedian
     from fastclust.estimators.minibatch import MiniBatchKMeans as MiniBatchKMeans
@@ -13,6 +14,7 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that the command can answer without importing Numba.
 _HOMES = {
+    "BisectingKMeans": "estimators.bisecting",
     "KMeans": "estimators.kmeans",
     "KMedian": "estimators.kmedian",
     "MiniBatchKMeans": "estimators.minibatch",

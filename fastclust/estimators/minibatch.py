@@ -130,7 +130,7 @@ class MiniBatchKMeans(CenterClusterer):
         return solution
 
     def _publish_labels(self, problem: Problem, solution: Solution) -> None:
-        vars(self).pop("labels_", None)
+        self.__dict__.pop("labels_", None)
         if self.compute_labels:
             super()._publish_labels(problem, solution)
 

@@ -1,0 +1,133 @@
+"""Bisecting k-means with outliers."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from fastclust import parameters
+from fastclust.estimators.centers import CenterClusterer
+from fastclust.estimators.starts import as_start, count_runs, is_array
+from fastclust.problem import Problem, Solution
+from fastclust.solvers.bisecting import Splitting, bisect, grow_tree
+from fastclust_kernels.arrays import I32
+
+
+class BisectingKMeans(CenterClusterer):
+    """A hierarchy of clusters, made by splitting one cluster in two at a time.
+
+    A row's label is its nearest final centre, not the leaf that a walk down the tree would reach.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    n_outliers : int, float or "auto", default=0
+        The count, or the share in [0, 1), of rows to leave out and label -1.
+    init : {"k-means++", "random"} or callable, default="k-means++"
+        The two first centres of each split.
+    n_init : int, default=1
+        Attempts at each split, of which the best is kept.
+    random_state : int, Generator or RandomState, optional
+    max_iter : int, default=300
+        The most Lloyd iterations in one descent.
+    verbose : bool, default=False
+        Show progress on standard error.
+    tol : float, default=1e-4
+        A descent stops once the centres' squared shifts add up to this share of the variance
+        within clusters, or once a pass over many rows gains under ``10 * tol`` of the cost.
+    copy_x : bool, default=True
+        Accepted for scikit-learn's sake. ``X`` is never written to.
+    algorithm : {"lloyd", "elkan"}, default="lloyd"
+        Both give the same result.
+    bisecting_strategy : {"biggest_inertia", "largest_cluster"}, default="biggest_inertia"
+        Split the cluster with the highest cost, or with the most kept weight. A cluster whose
+        kept rows are all equal is passed over.
+    refine : bool, default=True
+        Let rows change cluster between splits, and end with Lloyd iterations. With False, the
+        centres are those of the splits alone.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+    labels_ : ndarray of shape (n_samples,)
+        Each row's nearest centre, or -1 for an outlier.
+    inertia_ : float
+        The weighted sum of the kept rows' squared distances.
+    tree_ : named tuple
+        ``children``, laid out like ``children_`` of scikit-learn's ``AgglomerativeClustering``,
+        and each node's ``centers``, ``weights`` and ``inertia`` over its kept rows.
+    n_outliers_ : int
+        The count, or the weight, that was left out.
+    threshold_ : float
+        The distance of the farthest kept row; infinite without outliers.
+    n_iter_ : int
+        Passes over all rows after the last split.
+
+    Examples
+    --------
+    >>> model = BisectingKMeans(3, random_state=0).fit([[0.0], [1.0], [50.0]])
+    >>> np.bincount(model.labels_at(2)).max()
+    np.int64(2)
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        n_outliers: float | str = 0,
+        init: Any = "k-means++",
+        n_init: int = 1,
+        random_state: Any = None,
+        max_iter: int = 300,
+        verbose: int = False,
+        tol: float = 1e-4,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
+        bisecting_strategy: str = "biggest_inertia",
+        refine: bool = True,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.n_outliers = n_outliers
+        self.init = init
+        self.n_init = n_init
+        self.random_state = random_state
+        self.max_iter = max_iter
+        self.verbose = verbose
+        self.tol = tol
+        self.copy_x = copy_x
+        self.algorithm = algorithm
+        self.bisecting_strategy = bisecting_strategy
+        self.refine = refine
+
+    def _solve(self, problem: Problem, rng: np.random.Generator) -> Solution:
+        if is_array(self.init):
+            raise ValueError("init must be a name or a callable, since every split starts anew.")
+        parameters.flag("copy_x", self.copy_x)
+        parameters.choice("algorithm", self.algorithm, ["lloyd", "elkan"])
+        strategy = parameters.choice(
+            "bisecting_strategy", self.bisecting_strategy, ["biggest_inertia", "largest_cluster"]
+        )
+        how = Splitting(
+            as_start(self.init),
+            count_runs(self.n_init, self.init, 1),
+            parameters.whole("max_iter", self.max_iter),
+            parameters.number("tol", self.tol),
+            strategy == "largest_cluster",
+            parameters.flag("refine", self.refine),
+        )
+        solution, self._parents = bisect(problem, rng, how)
+        return solution
+
+    def _publish(self, problem: Problem, solution: Solution) -> None:
+        super()._publish(problem, solution)
+        self.tree_ = grow_tree(self._parents, solution)
+
+    def labels_at(self, n_clusters: int) -> I32:
+        """Return ``labels_`` with the latest splits undone, so that ``n_clusters`` remain.
+
+        Outliers stay -1. For new rows, index ``tree_.cut(n_clusters)`` with their labels.
+        """
+        check_is_fitted(self, ["tree_", "labels_"])
+        count = parameters.whole("n_clusters", n_clusters, 1, len(self.cluster_centers_))
+        labels: I32 = np.append(self.tree_.cut(count), np.int32(-1))[self.labels_]
+        return labels

@@ -1,0 +1,190 @@
+"""Bisecting k-means (Steinbach, Karypis and Kumar 2000): split one cluster in two, k - 1 times.
+
+Splits come in rounds, each of which adds a fixed share of clusters. Between rounds the outliers
+are chosen again among all rows, and a split sees only kept rows. With ``refine``, rows also move
+to their nearest centre then, which mends a group that an early split cut through; large data is
+split on its summary, and a descent on all rows comes last.
+
+Even splits take O(n d log k) in all, and each pass of refining takes O(n k d) at most.
+There is no approximation guarantee.
+"""
+
+import heapq
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from fastclust.data import UNIT_WEIGHTS, Block
+from fastclust.descent import descend, occupy
+from fastclust.problem import Problem, Solution
+from fastclust.progress import silent
+from fastclust.seeding import plus_plus
+from fastclust.solvers.lloyd import Start
+from fastclust.summary import summarise, summary_size
+from fastclust_kernels import select
+from fastclust_kernels.accumulate import COST, HEAD, WEIGHT
+from fastclust_kernels.arrays import F64, I32, I64
+
+_GROWTH = 1.4
+
+
+class Splitting(NamedTuple):
+    start: Start
+    runs: int
+    max_iter: int
+    tol: float
+    by_weight: bool
+    """Split the heaviest cluster, instead of the costliest."""
+    refine: bool
+
+    @property
+    def least_gain(self) -> float:
+        """Passes over many rows also stop once they gain less than this share of the cost."""
+        return 10 * self.tol
+
+
+class Tree(NamedTuple):
+    """Nodes 0 to k - 1 are the clusters, and the last is the root."""
+
+    children: I64
+    """(k - 1, 2): row ``i`` has the two halves of node ``k + i``. The first split comes last."""
+    centers: F64
+    """(2k - 1, d): the mean of each node's kept rows."""
+    weights: F64
+    inertia: F64
+    """The cost of each node's kept rows about their mean."""
+
+    def cut(self, count: int) -> I32:
+        """Give each cluster its ancestor's number at the time when there were ``count``."""
+        k = len(self.children) + 1
+        numbers = np.zeros(2 * k - 1, np.int32)
+        for born, (left, right) in enumerate(self.children[::-1].tolist(), 1):
+            numbers[left] = numbers[2 * k - 1 - born]
+            numbers[right] = born if born < count else numbers[left]
+        return numbers[:k]
+
+
+def grow_tree(parents: I64, solution: Solution) -> Tree:
+    """Describe the splits, where cluster ``j`` came out of cluster ``parents[j]``."""
+    k, d = solution.centers.shape
+    tree = Tree(np.empty((k - 1, 2), np.int64), np.empty((2 * k - 1, d)), *np.zeros((2, 2 * k - 1)))
+    weights, sums = np.maximum(solution.sizes, 0.0), solution.sums
+    steps = sums[:, HEAD:] / np.where(weights > 0, weights, np.inf)[:, None]
+    tree.centers[:k], tree.weights[:k] = solution.centers + steps, weights
+    tree.inertia[:k] = np.maximum(sums[:, COST] - np.einsum("jc,jc->j", steps, sums[:, HEAD:]), 0)
+    top = np.arange(k)
+    for node, born in enumerate(range(k - 1, 0, -1), k):
+        left, right = tree.children[node - k] = top[parents[born]], top[born]
+        top[parents[born]] = node
+        tree.weights[node] = tree.weights[left] + tree.weights[right]
+        share = tree.weights[right] / (tree.weights[node] or 1.0)
+        gap = tree.centers[right] - tree.centers[left]
+        tree.centers[node] = tree.centers[left] + share * gap
+        between = tree.weights[left] * share * np.vdot(gap, gap)
+        tree.inertia[node] = tree.inertia[left] + tree.inertia[right] + between
+    return tree
+
+
+def _halve(leaf: Problem, rng: np.random.Generator, how: Splitting) -> Solution:
+    """The best of some 2-means runs. In a large leaf, a sample does the early iterations."""
+    sample, size = leaf, summary_size(2)
+    if leaf.data.shape[0] > 2 * size:
+        rows = np.sort(leaf.data.draw_rows(size, rng))
+        sample = leaf.on_rows(rows, UNIT_WEIGHTS, 0.0)
+    runs = (descend(sample, how.start(sample, rng), how.max_iter, how.tol) for _ in range(how.runs))
+    best = min(runs, key=lambda solution: solution.cost)
+    if sample is leaf:
+        return best
+    return descend(leaf, best.centers, how.max_iter, how.tol, how.least_gain)
+
+
+def _kept_weights(block: Block, distances: F64, m: float) -> F64:
+    if m == 0:
+        return block.weights
+    threshold, row, kept = select.cut(distances, block.weights, m, 0.0)
+    weights = np.where(distances <= threshold, block.weights if len(block.weights) else 1.0, 0.0)
+    weights[row:][distances[row:] == threshold] = 0.0
+    weights[row] = kept
+    return weights
+
+
+class _Leaves:
+    """A partition of all rows, outliers too, with each row's distance to its own centre."""
+
+    def __init__(self, problem: Problem, centers: F64) -> None:
+        self.problem, self.block = problem.replace(report=silent), problem.data.whole()
+        self.parents = [0]
+        self.reassign(centers)
+
+    def reassign(self, centers: F64) -> None:
+        tracker = self.problem.metric.track(self.block, centers)
+        tracker.refresh(self.block)
+        self.centers, self.distances = list(centers), tracker.distances.copy()
+        narrow = tracker.labels.astype(np.min_scalar_type(len(centers)))  # for a radix sort
+        ends = np.cumsum(np.bincount(tracker.labels, minlength=len(centers)))
+        self.members: list[I64] = np.split(np.argsort(narrow, kind="stable"), ends[:-1])
+
+    def _scores(self, kept: F64, by_weight: bool) -> Iterable[float]:
+        if by_weight:
+            return (kept[rows].sum() if len(kept) else len(rows) for rows in self.members)
+        costs = np.square(np.where(kept > 0, self.distances, 0.0) if len(kept) else self.distances)
+        costs *= kept if len(kept) else 1.0
+        return (costs[rows].sum() for rows in self.members)
+
+    def _split(self, j: int, kept: F64, rng: np.random.Generator, how: Splitting) -> F64 | None:
+        """Split leaf ``j`` and return its halves' sums, unless its kept rows are all equal."""
+        rows = self.members[j]
+        weights = kept[rows] if len(kept) else kept
+        if (np.count_nonzero(weights) if len(kept) else len(rows)) < 2:
+            return None
+        leaf = self.problem.replace(k=2).on_rows(rows, weights, 0.0)
+        halves = _halve(leaf, rng, how)
+        if len(halves.empty):
+            return None
+        tracker = leaf.metric.track(leaf.data.whole(), halves.centers)
+        if self.problem.m or not how.by_weight:
+            tracker.refresh(leaf.data.whole())
+            self.distances[rows] = tracker.distances
+        second = tracker.labels == 1
+        self.members[j], self.centers[j] = rows.compress(~second), halves.centers[0]
+        self.members.append(rows.compress(second))
+        self.centers.append(halves.centers[1])
+        self.parents.append(j)
+        return halves.sums
+
+    def split_up_to(self, count: int, rng: np.random.Generator, how: Splitting) -> bool:
+        """Split until there are ``count`` leaves or none can be split. Was there any split?"""
+        before, kept = len(self.centers), _kept_weights(self.block, self.distances, self.problem.m)
+        queue = sorted((-score, j) for j, score in enumerate(self._scores(kept, how.by_weight)))
+        while queue and len(self.centers) < count:
+            _, j = heapq.heappop(queue)
+            sums = self._split(j, kept, rng, how)
+            if sums is not None:
+                left, right = sums[:, WEIGHT if how.by_weight else COST]
+                heapq.heappush(queue, (-left, j))
+                heapq.heappush(queue, (-right, len(self.centers) - 1))
+        return len(self.centers) > before
+
+
+def _split_all(problem: Problem, rng: np.random.Generator, how: Splitting) -> _Leaves:
+    whole = problem.replace(k=1, report=silent)
+    leaves = _Leaves(problem, descend(whole, plus_plus(whole, rng), 3, how.tol).centers)
+    while (count := len(leaves.centers)) < problem.k:
+        if how.refine and count > 2:
+            leaves.reassign(occupy(problem.replace(k=count), np.array(leaves.centers)).centers)
+        if not leaves.split_up_to(min(problem.k, math.ceil(_GROWTH * count)), rng, how):
+            break
+        problem.report("splitting", len(leaves.centers), math.nan)
+    return leaves
+
+
+def bisect(problem: Problem, rng: np.random.Generator, how: Splitting) -> tuple[Solution, I64]:
+    """Return the solution, and for each cluster the one that it was split from."""
+    leaves = _split_all(summarise(problem, rng) if how.refine else problem, rng, how)
+    spare = problem.k - len(leaves.centers)  # too few distinct rows
+    centers = np.array(leaves.centers + leaves.centers[:1] * spare)
+    solution = descend(problem, centers, how.max_iter * how.refine, how.tol, how.least_gain)
+    solution = solution._replace(n_iter=max(1, solution.n_iter))
+    return solution, np.array(leaves.parents + [0] * spare)

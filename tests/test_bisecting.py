@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+from sklearn.metrics import adjusted_rand_score
+
+from bench.datasets import planted
+from fastclust import BisectingKMeans
+
+STRATEGIES = ["biggest_inertia", "largest_cluster"]
+
+
+@pytest.mark.parametrize("refine", [True, False])
+@pytest.mark.parametrize(
+    ("strategy", "sizes"), [("biggest_inertia", [5, 5, 100]), ("largest_cluster", [10, 50, 50])]
+)
+def test_each_strategy_splits_its_own_choice(strategy, sizes, refine):
+    X = np.repeat([0.0, 1.0, 1000.0, 1100.0], [50, 50, 5, 5])[:, None]
+    model = BisectingKMeans(3, bisecting_strategy=strategy, refine=refine, random_state=0).fit(X)
+    assert sorted(np.bincount(model.labels_)) == sizes
+
+
+def test_the_largest_cluster_is_the_heaviest():
+    model = BisectingKMeans(3, bisecting_strategy="largest_cluster", random_state=0)
+    labels = model.fit([[0.0], [1], [2], [3], [900], [901]], sample_weight=[1] * 4 + [9, 9]).labels_
+    assert len(set(labels[:4])) == 1 and labels[4] != labels[5]
+
+
+@pytest.mark.parametrize("init", ["k-means++", "random"])
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_clusters_of_equal_rows_are_passed_over(strategy, init):
+    X = np.append(np.full(500, 0.1), [50.0, 51.0, 52.0, 53.0])[:, None]
+    model = BisectingKMeans(5, init=init, bisecting_strategy=strategy, refine=False, random_state=0)
+    assert sorted(np.bincount(model.fit(X).labels_)) == [1, 1, 1, 1, 500]
+    np.testing.assert_allclose(model.tree_.inertia[-2], 5.0)
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("refine", [True, False])
+def test_the_tree_describes_the_labels(strategy, refine):
+    rng = np.random.default_rng(0)
+    X, k = rng.normal(size=(400, 3)), 9
+    model = BisectingKMeans(k, n_outliers=20, bisecting_strategy=strategy, refine=refine)
+    tree = model.set_params(random_state=0).fit(X).tree_
+    members = [model.labels_ == j for j in range(k)]
+    for left, right in tree.children:
+        assert not (members[left] & members[right]).any()
+        members.append(members[left] | members[right])
+    for node, rows in enumerate(members):
+        np.testing.assert_allclose(tree.centers[node], X[rows].mean(axis=0), atol=1e-12)
+        assert tree.weights[node] == rows.sum()
+        assert tree.inertia[node] == pytest.approx(X[rows].var(axis=0).sum() * rows.sum())
+    assert tree.weights[-1] == 380
+
+    standing = {2 * k - 2}
+    for count in range(1, k + 1):
+        labels = model.labels_at(count)
+        assert set(labels) == set(range(-1, count))
+        assert all(len(set(labels[members[node]])) == 1 for node in standing)
+        standing = standing - {2 * k - 1 - count} | set(tree.children[k - 1 - count])
+    np.testing.assert_array_equal(labels, model.labels_)
+
+
+def test_the_first_split_separates_the_two_families():
+    X = np.array([0.0, 10, 1000, 1010]).repeat(30)[:, None]
+    X += np.random.default_rng(0).normal(size=X.shape)
+    model = BisectingKMeans(4, random_state=0).fit(X)
+    assert adjusted_rand_score(model.labels_at(2), np.arange(120) // 60) == 1
+
+
+@pytest.mark.parametrize("init", ["k-means++", "random"])
+@pytest.mark.parametrize("seed", range(3))
+def test_junk_of_any_size_does_no_harm(seed, init):
+    data = planted(20_000, 8, 12, 400, seed=seed)
+    X = np.where(data.labels[:, None] < 0, data.X * 10.0 ** (100 * seed), data.X)
+    model = BisectingKMeans(12, n_outliers=0.02, init=init, random_state=seed).fit(X)
+    assert adjusted_rand_score(data.labels, model.labels_) == 1
+
+
+def test_refining_lowers_the_cost():
+    X = np.random.default_rng(0).uniform(size=(3000, 2))
+    plain, refined = (BisectingKMeans(24, refine=r, random_state=0).fit(X) for r in (False, True))
+    assert refined.inertia_ < 0.95 * plain.inertia_
+
+
+def test_bad_arguments(three_groups):
+    with pytest.raises(ValueError, match="init"):
+        BisectingKMeans(2, init=three_groups[:2]).fit(three_groups)
+    with pytest.raises(ValueError, match="bisecting_strategy"):
+        BisectingKMeans(2, bisecting_strategy="widest").fit(three_groups)
+    with pytest.raises(ValueError, match="n_clusters must be at most 3"):
+        BisectingKMeans(3).fit(three_groups).labels_at(4)
