@@ -48,7 +48,9 @@ def occupy(problem: Problem, centers: F64) -> Solution:
     Each such move lowers the cost, so a cluster stays empty only when the cost is zero.
     """
     solution = problem.evaluate(centers)
-    while len(empty := solution.empty) and solution.cost > 0:
+    for _ in range(problem.k):  # a centre on a row stays occupied, so k rounds are enough
+        if not (len(empty := solution.empty) and solution.cost > 0):
+            break
         rows = far_kept_rows(problem, solution, len(empty))
         if not len(rows):
             break
