@@ -6,9 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fastclust.cost import trimmed_cost as trimmed_cost
     from fastclust.estimators.bisecting import BisectingKMeans as BisectingKMeans
+    from fastclust.estimators.kernel import KernelKMeans as KernelKMeans
     from fastclust.estimators.kmeans import KMeans as KMeans
     from fastclust.estimators.kmedian import KMedian as KMedian
     from fastclust.estimators.minibatch import MiniBatchKMeans as MiniBatchKMeans
+    from fastclust.estimators.spectral import SpectralClustering as SpectralClustering
+    from fastclust.scores import mapped_accuracy as mapped_accuracy
 
 __version__ = "0.1.0"
 
@@ -18,6 +21,9 @@ _HOMES = {
     "KMeans": "estimators.kmeans",
     "KMedian": "estimators.kmedian",
     "MiniBatchKMeans": "estimators.minibatch",
+    "KernelKMeans": "estimators.kernel",
+    "SpectralClustering": "estimators.spectral",
+    "mapped_accuracy": "scores",
     "trimmed_cost": "cost",
 }
 __all__ = list(_HOMES)

@@ -1,0 +1,318 @@
+"""Spectral clustering with outliers."""
+
+import warnings
+import weakref
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics.pairwise import KERNEL_PARAMS, pairwise_kernels
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from fastclust import affinity, parameters
+from fastclust.affinity import SPARSITY_NEIGHBOURS, Nodes, Recipe
+from fastclust.estimators.base import Clusterer
+from fastclust.estimators.matrices import (
+    as_pairwise,
+    check_square,
+    in_memory,
+    nearest_listed,
+    strongest_tie,
+)
+from fastclust.kernel_map import Kernel
+from fastclust.limits import check_memory, check_work
+from fastclust.neighbours import Tree
+from fastclust.problem import Problem
+from fastclust.solvers.cuts import Options
+from fastclust.solvers.spectral import Result, cluster_matrix, cluster_rows
+from fastclust_kernels.arrays import F64, I32, Floats
+
+_PRECOMPUTED = ("precomputed", "precomputed_nearest_neighbors")
+_SPARSE = ("auto", "nearest_neighbors", *_PRECOMPUTED)
+_PLAIN_NEIGHBOURS = 10
+_BYTES_PER_EDGE, _BYTES_PER_PAIR, _BYTES_PER_COORDINATE = 130, 64, 140
+_TREES: weakref.WeakKeyDictionary[Any, tuple[Tree, Tree]] = weakref.WeakKeyDictionary()
+"""Kept outside the estimators, so that predicting changes no model and enlarges no pickle."""
+
+
+class SpectralClustering(Clusterer):
+    """Cut a graph of the rows where it is weakest, without the sparsest rows.
+
+    It finds clusters of any shape that are parted by thinner regions.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    n_outliers : int, float or "auto", default=0
+        The count, or the share in [0, 1), of rows to leave out before the cut and label -1.
+    affinity : str or callable, default="auto"
+        - "auto": the best, by eigengap, of three neighbour graphs scaled to the local density.
+          If ``gamma`` is given, it means "rbf".
+        - "nearest_neighbors": the unweighted neighbour graph.
+        - "precomputed": ``X`` is a dense or sparse matrix of affinities, none negative.
+        - "precomputed_nearest_neighbors": ``X`` is a dense or sparse matrix of distances.
+        - "rbf", another of scikit-learn's pairwise kernels, or a function of two rows. These
+          need memory for all pairs of rows.
+    n_neighbors : int, optional
+        Neighbours of each row, itself included: 25 for "auto", and otherwise 10.
+    gamma : float, optional
+        The kernel's coefficient. For "rbf" the default follows the spacing of the rows.
+    degree, coef0, kernel_params
+        For the other kernels, as in scikit-learn.
+    n_components : int, optional
+        The number of eigenvectors, by default ``n_clusters``.
+    assign_labels : {"kmeans", "discretize", "cluster_qr"}, default="kmeans"
+        How the eigenvectors become labels.
+    n_init : int, default=1
+        Runs of the k-means search, each of which already tries many sets of centres.
+    eigen_tol : float or "auto", default="auto"
+        The error allowed in the eigenvalues, as a share of the first unused one. "auto" is 1e-4.
+    eigen_solver, n_jobs
+        Accepted for scikit-learn's sake. There is one solver, and it uses Numba's threads.
+    random_state : int, Generator or RandomState, optional
+    verbose : bool, default=False
+        Show progress on standard error.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n_samples,)
+        Each row's cluster, or -1 for an outlier.
+    affinity_matrix_ : sparse array or ndarray of shape (n_samples, n_samples)
+        The graph that was cut; dense for a kernel. Outliers and repeats of a row have no edges.
+    n_connected_components_ : int
+        The components of that graph. If there are more than clusters, none is split.
+    n_outliers_ : int
+        The count, or the weight, that was left out.
+    threshold_ : float
+        Minus the `score_samples` of the sparsest kept row; infinite without outliers.
+
+    Examples
+    --------
+    >>> X = [[0.0], [1.0], [2.0], [20.0], [21.0], [22.0], [999.0]]
+    >>> labels = SpectralClustering(2, n_outliers=1, random_state=0).fit_predict(X)
+    >>> len(set(labels[:3])), len(set(labels[:6])), int(labels[6])
+    (1, 2, -1)
+    """
+
+    _stored: ClassVar[tuple[str, ...]] = (*Clusterer._stored, "_rows", "_weights", "_row_labels")
+    _rows: Floats
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        n_outliers: float | str = 0,
+        affinity: Any = "auto",
+        n_neighbors: int | None = None,
+        gamma: float | None = None,
+        degree: float = 3,
+        coef0: float = 1,
+        kernel_params: dict[str, Any] | None = None,
+        n_components: int | None = None,
+        assign_labels: str = "kmeans",
+        n_init: int = 1,
+        eigen_tol: float | str = "auto",
+        eigen_solver: str | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = False,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.n_outliers = n_outliers
+        self.affinity = affinity
+        self.n_neighbors = n_neighbors
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.kernel_params = kernel_params
+        self.n_components = n_components
+        self.assign_labels = assign_labels
+        self.n_init = n_init
+        self.eigen_tol = eigen_tol
+        self.eigen_solver = eigen_solver
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _affinity(self) -> Any:
+        if callable(self.affinity):
+            return self.affinity
+        name = parameters.choice("affinity", self.affinity, [*_SPARSE, *KERNEL_PARAMS])
+        return "rbf" if name == "auto" and self.gamma is not None else name
+
+    def _n_neighbors(self) -> int:
+        if self.n_neighbors is not None:
+            return parameters.whole("n_neighbors", self.n_neighbors, 2)
+        return affinity.TUNED_NEIGHBOURS if self.affinity == "auto" else _PLAIN_NEIGHBOURS
+
+    def _options(self, problem: Problem) -> Options:
+        if self.eigen_solver is not None:
+            parameters.choice("eigen_solver", self.eigen_solver, ["arpack", "lobpcg", "amg"])
+        options, n = Options(report=problem.report), problem.data.shape[0]
+        if self.eigen_tol != "auto":
+            tol = parameters.number("eigen_tol", self.eigen_tol)
+            options = options._replace(tol=max(tol, 1e-10))
+        name = "n_clusters"
+        if self.n_components is not None:
+            name = "n_components"
+            options = options._replace(n_components=parameters.whole(name, self.n_components, 1, n))
+        width = options.n_components or problem.k
+        what, way_out = f"{name}={width:,} on {n:,} rows", f"Lower {name}, or use KMeans."
+        check_memory(_BYTES_PER_COORDINATE * n * (width + 3), what, way_out)
+        check_work(300.0 * n * width**2, what, way_out)
+        methods = ["kmeans", "discretize", "cluster_qr"]
+        method = parameters.choice("assign_labels", self.assign_labels, methods)
+        if method != "kmeans" and width != problem.k:
+            raise ValueError(f"assign_labels={method!r} needs n_components=n_clusters.")
+        runs = parameters.whole("n_init", self.n_init, 1, 10**6)
+        return options._replace(assign_labels=method, n_init=runs)
+
+    def _kernel(self, nodes: Nodes) -> F64:
+        name, X = self._affinity(), nodes.X.astype(np.float64)
+        gamma = self.gamma
+        if gamma is not None:
+            gamma = parameters.number("gamma", gamma, strict=True)
+        if name == "rbf":
+            spacing = float(np.median(affinity.sparsity(nodes.near, np.ones(len(X)))))
+            return Kernel("rbf", gamma or max(spacing, 1e-150) ** -2).table(X, X)
+        given = dict(self.kernel_params or {})
+        if not callable(name):
+            given |= {"gamma": gamma or 1.0, "degree": self.degree, "coef0": self.coef0}
+        table: F64 = pairwise_kernels(X, metric=name, filter_params=not callable(name), **given)
+        if not (np.isfinite(table).all() and table.min() >= 0):
+            raise ValueError(f"affinity={name!r} gives values that are negative or not finite.")
+        return table
+
+    def _recipe(self, n: int) -> Recipe:
+        name, count = self._affinity(), self._n_neighbors()
+        if name not in _SPARSE:
+            what = f"affinity={name!r} on {n:,} rows"
+            way_out = "The default affinity, without gamma, needs memory linear in the rows."
+            check_memory(_BYTES_PER_PAIR * n * n, what, way_out)
+            return affinity.dense(self._kernel)
+        what = f"n_neighbors={count:,} on {n:,} rows"
+        check_memory(_BYTES_PER_EDGE * n * min(n, count), what, "Lower n_neighbors, or sample X.")
+        return affinity.tuned(count) if name == "auto" else affinity.plain(count)
+
+    def _problem(self, X: Any, sample_weight: Any) -> Problem:
+        if self._affinity() in _PRECOMPUTED:  # only the number of rows counts
+            X = np.zeros((as_pairwise(X).shape[0], 1))
+        return super()._problem(X, sample_weight)
+
+    def _links(self, X: Any) -> tuple[Any, F64]:
+        """From a precomputed matrix: affinities to the training rows, and each row's sparsity."""
+        if self.affinity == "precomputed":
+            A = sparse.csr_array(X, dtype=np.float64)
+            return A, 1 / np.maximum(A @ self._weights, 1e-300)
+        return nearest_listed(X, self._n_neighbors(), self._weights)
+
+    def _fit_matrix(
+        self, X: Any, problem: Problem, options: Options, rng: np.random.Generator
+    ) -> Result:
+        check_square(X)
+        self.n_features_in_, self._rows = X.shape[1], np.empty((0, 0))
+        A, scores = self._links(X)
+        edges = A if self.affinity == "precomputed" else A.sign()
+        result = cluster_matrix(edges, scores, self._weights, problem.k, problem.m, options, rng)
+        self._row_labels = result.labels.copy()
+        unheard = np.flatnonzero((self._weights == 0) & (scores <= result.threshold))
+        result.labels[unheard] = strongest_tie(A[unheard], self._row_labels)
+        return result
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the clusters and the outliers.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features) or (n_samples, n_samples)
+            The rows, or a precomputed matrix, which is averaged with its transpose.
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), optional
+            Weights act like repeated rows, so outliers are counted in weight.
+        """
+        with self._fitting(X, sample_weight) as (problem, rng):
+            _TREES.pop(self, None)
+            options, (n, d), k = self._options(problem), problem.data.shape, problem.k
+            self._weights = np.array(
+                problem.data.weights if len(problem.data.weights) else np.ones(n)
+            )
+            if self._affinity() in _PRECOMPUTED:
+                result = self._fit_matrix(as_pairwise(X), problem, options, rng)
+            else:
+                recipe = self._recipe(n)
+                if d > 8:  # where a tree may prune nothing
+                    check_work(float(n) * n * d, f"The neighbours of {n:,} rows", "Fit a sample.")
+                result, reference = cluster_rows(
+                    in_memory(problem.data), self._weights, k, problem.m, recipe, options, rng
+                )
+                self._rows, self._weights, self._row_labels = reference
+            self.labels_, self.threshold_, graph, self.n_connected_components_ = result
+            self.affinity_matrix_ = graph if self._affinity() in _SPARSE else graph.toarray()
+            self._warn(k)
+        return self
+
+    def _warn(self, k: int) -> None:
+        found = len(np.unique(self.labels_[self.labels_ >= 0]))
+        if found < k:
+            message = (
+                f"Only {found} of the n_clusters={k} clusters have rows, because there are no "
+                "more distinct rows to keep, or the graph does not tell them apart."
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        elif self.n_connected_components_ > k > 1:
+            message = (
+                f"The graph falls into {self.n_connected_components_} parts with no edge between "
+                f"them, so some share one of the n_clusters={k} labels. Raise n_clusters, "
+                "n_outliers or n_neighbors."
+            )
+            warnings.warn(message, UserWarning, stacklevel=3)
+
+    @property
+    def _trees(self) -> tuple[Tree, Tree]:
+        """Over all reference rows, and over the kept ones."""
+        if self not in _TREES:
+            everything, kept = Tree(self._rows), self._row_labels >= 0
+            _TREES[self] = everything, everything if kept.all() else Tree(self._rows[kept])
+        return _TREES[self]
+
+    def _new_links(self, X: Any) -> tuple[Any, F64]:
+        check_is_fitted(self)
+        matrix = as_pairwise(X)
+        validate_data(self, X, skip_check_array=True, reset=False)
+        return self._links(matrix)
+
+    def _sparsity(self, rows: Any) -> F64:
+        return affinity.sparsity(self._trees[0].query(rows, SPARSITY_NEIGHBOURS), self._weights)
+
+    def predict(self, X: Any) -> I32:
+        """Return the cluster of each row's nearest kept training row, or -1 beyond the threshold.
+
+        After a precomputed fit, ``X`` holds the new rows' values against the training rows, and
+        the kept rows that are most strongly tied to a row vote for it. With no tie it gets -1.
+        """
+        if self._affinity() in _PRECOMPUTED:
+            A, scores = self._new_links(X)
+            labels = strongest_tie(A, self._row_labels)
+            labels[scores > self.threshold_] = -1
+            return labels
+        rows = in_memory(self._new_data(X))
+        labels = self._row_labels[self._row_labels >= 0][self._trees[1].query(rows, 1).rows[:, 0]]
+        if self.threshold_ < np.inf:
+            labels[self._sparsity(rows) > self.threshold_] = -1
+        return labels
+
+    def score_samples(self, X: Any) -> F64:
+        """Return minus the mean distance to the 11 nearest training rows: lower is more outlying.
+
+        For ``affinity="precomputed"`` it is minus the inverse of a row's total affinity.
+        """
+        if self._affinity() in _PRECOMPUTED:
+            return -self._new_links(X)[1]
+        return -self._sparsity(in_memory(self._new_data(X)))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        given = self.affinity in _PRECOMPUTED
+        tags.input_tags.pairwise = tags.input_tags.sparse = tags.input_tags.positive_only = given
+        return tags
