@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from fastclust.estimators.kmedian import KMedian as KMedian
     from fastclust.estimators.minibatch import MiniBatchKMeans as MiniBatchKMeans
     from fastclust.estimators.spectral import SpectralClustering as SpectralClustering
+    from fastclust.persistence import load as load
+    from fastclust.persistence import save as save
     from fastclust.scores import mapped_accuracy as mapped_accuracy
 
 __version__ = "0.1.0"
@@ -24,6 +26,8 @@ _HOMES = {
     "KernelKMeans": "estimators.kernel",
     "SpectralClustering": "estimators.spectral",
     "mapped_accuracy": "scores",
+    "load": "persistence",
+    "save": "persistence",
     "trimmed_cost": "cost",
 }
 __all__ = list(_HOMES)

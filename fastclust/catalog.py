@@ -1,0 +1,23 @@
+"""Finding an estimator by name, for saved models and for the command's ``--method``."""
+
+import re
+from typing import Any
+
+import fastclust
+
+
+def estimator_names() -> list[str]:
+    """List the exported estimators, without importing any."""
+    homes = fastclust._HOMES.items()
+    return [name for name, home in homes if name[0].isupper() and home.startswith("estimators.")]
+
+
+def estimator_class(method: str) -> Any:
+    """Look up a name in any case, with or without hyphens, or the start of just one name."""
+    key = re.sub("[-_ ]", "", method).lower()
+    names = estimator_names()
+    found = [name for name in names if name.lower() == key]
+    found = found or [name for name in names if name.lower().startswith(key)]
+    if len(found) != 1:
+        raise ValueError(f"The method must be one of {', '.join(found or names)}, got {method!r}.")
+    return getattr(fastclust, found[0])

@@ -1,0 +1,34 @@
+"""The ``fastclust`` command. Nothing heavy is imported until the arguments have been read."""
+
+import sys
+from collections.abc import Sequence
+
+from fastclust.extras import require
+
+
+def _fail(message: str, status: int = 1) -> int:
+    line = "".join(c if c.isprintable() else " " for c in message)
+    print(f"fastclust: error: {line}", file=sys.stderr)
+    return status
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit status. Whatever goes wrong is one line."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        typer = require("typer", "cli")
+    except ImportError as error:
+        return _fail(str(error))
+    from fastclust.cli.commands import app
+
+    try:
+        status = app(list(arguments) or ["--help"], "fastclust", standalone_mode=False)
+        return status if isinstance(status, int) else 0
+    except typer.TyperException as error:
+        return _fail(f"{error.format_message()} (see --help)", 2)
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+    except MemoryError:
+        return _fail("Out of memory. A lower --sample needs less.")
+    except (ValueError, TypeError, ImportError) as error:
+        return _fail(str(error))

@@ -1,0 +1,94 @@
+"""The command's options, and the meaning of those that are not plain."""
+
+import json
+from decimal import Decimal, InvalidOperation
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from fastclust.catalog import estimator_class, estimator_names
+
+Table = Annotated[
+    str, Argument(metavar="TABLE", help="CSV or TSV (also .gz), Parquet, xlsx or .npy; - is stdin.")
+]
+Model = Annotated[str, Argument(metavar="MODEL", help="A file from fit --model.")]
+Clusters = Annotated[int, Option("-k", "--clusters", metavar="K", help="The number of clusters.")]
+Outliers = Annotated[
+    str, Option(metavar="N|P%|auto", help="Rows to leave out: a count, a percentage or auto.")
+]
+Method = Annotated[
+    str, Option(metavar="NAME", help=f"One of {', '.join(map(str.lower, estimator_names()))}.")
+]
+Settings = Annotated[
+    list[str] | None, Option("--set", metavar="NAME=VALUE", help="A parameter of the method.")
+]
+Columns = Annotated[
+    list[str] | None, Option(metavar="A,B", help="Columns to use. Default: all measurements.")
+]
+Exclude = Annotated[list[str] | None, Option(metavar="A,B", help="Columns not to use.")]
+Weights = Annotated[str | None, Option(metavar="COLUMN", help="How many times each row counts.")]
+Scale = Annotated[
+    str | None,
+    Option(metavar="NAME", help="clusters (default), robust, standard or none (default for .npy)."),
+]
+Sample = Annotated[int | None, Option(metavar="ROWS", help="The most rows to fit.")]
+Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same result.")]
+Output = Annotated[
+    str | None,
+    Option("-o", "--output", metavar="FILE", help=".csv, .tsv, .gz or .parquet. Default: stdout."),
+]
+ModelOutput = Annotated[str | None, Option("--model", metavar="FILE", help="Save the model.")]
+Report = Annotated[str | None, Option(metavar="FILE", help="Write an HTML report.")]
+Json = Annotated[
+    bool, Option("--json", help="Print the summary as JSON on stdout, in place of the rows.")
+]
+Quiet = Annotated[bool, Option("-q", "--quiet", help="No summary and no progress.")]
+
+Sheet = Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet.")]
+Delimiter = Annotated[str | None, Option(metavar="CHAR", help="Between cells; or 'tab'.")]
+Encoding = Annotated[str, Option(metavar="NAME", help="Such as cp1252 or utf-16.")]
+HeaderRow = Annotated[int | None, Option(metavar="N", help="The row of names; 0 for none.")]
+SkipFooter = Annotated[int | None, Option(metavar="N", help="Last rows that are not data.")]
+DecimalMark = Annotated[str | None, Option(metavar=".|,", help="The decimal mark.")]
+Thousands = Annotated[str | None, Option(metavar=".|,", help="The thousands separator.")]
+Missing = Annotated[list[str] | None, Option(metavar="TEXT", help="One more spelling of missing.")]
+Units = Annotated[
+    list[str] | None, Option("--unit", metavar="TEXT", help="A unit to ignore beside numbers.")
+]
+Lenient = Annotated[bool, Option("--lenient", help="Count unreadable cells as holes.")]
+
+
+def outliers_from(text: str) -> int | float | str:
+    """Read 300, 1%, 0.01 or auto as ``n_outliers``."""
+    text = text.strip().lower()
+    if text == "auto":
+        return text
+    if text.isdecimal():
+        return int(text)
+    try:
+        share = float(Decimal(text.removesuffix("%")).scaleb(-2 if text.endswith("%") else 0))
+    except (InvalidOperation, OverflowError, ValueError):
+        share = -1.0
+    if not 0 <= share < 1:
+        raise ValueError(
+            f"--outliers takes a count, a percentage below 100% or auto: not {text!r}."
+        )
+    return share
+
+
+def estimator_from(method: str, settings: list[str] | None) -> Any:
+    """Build the estimator. Values are read as JSON, and otherwise as text."""
+    estimator = estimator_class(method)()
+    own = set(estimator.get_params()) - {estimator._count_parameter, "n_outliers", "random_state"}
+    for setting in settings or []:
+        name, equals, text = setting.partition("=")
+        if name not in own or not equals:
+            raise ValueError(
+                f"--set takes NAME=VALUE with one of {', '.join(sorted(own))}: not {setting!r}."
+            )
+        try:
+            value = json.loads({"True": "true", "False": "false", "None": "null"}.get(text, text))
+        except ValueError:
+            value = text
+        estimator.set_params(**{name: value})
+    return estimator

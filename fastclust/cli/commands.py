@@ -1,0 +1,185 @@
+"""The subcommands: each turns its options into one call of the Python API."""
+
+import contextlib
+import dataclasses
+import itertools
+import json
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from typing import Annotated, Any, BinaryIO
+
+import typer
+
+import fastclust
+from fastclust.atomic import replacing, same_file
+from fastclust.cli import arguments as a
+
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"fastclust {fastclust.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Segment a table, rank its junk, and label later tables the same way."""
+
+
+def _reading(context: typer.Context) -> dict[str, Any]:
+    from fastclust.tables import ReadOptions
+
+    given = {field.name: context.params[field.name] for field in dataclasses.fields(ReadOptions)}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+@contextlib.contextmanager
+def _run(inputs: list[str], **outputs: str | None) -> Iterator[dict[str, BinaryIO]]:
+    """Open the outputs before the work, and put them in place only when all are complete."""
+    paths = {option: path for option, path in outputs.items() if path is not None}
+    if paths.get("output") == "-":
+        del paths["output"]
+    for option, path in paths.items():
+        if path in ("", "-"):
+            raise ValueError(f"--{option} needs a file name.")
+        if any(same_file(path, source) for source in inputs):
+            raise ValueError(f"--{option} {path} is the input, and will not be written over.")
+    for first, second in itertools.combinations(paths, 2):
+        if same_file(paths[first], paths[second]):
+            raise ValueError(f"--{first} and --{second} are the same file, {paths[first]}.")
+    if "output" in paths:
+        from fastclust.tables.output import check_format
+
+        check_format(paths["output"])
+    with warnings.catch_warnings(), contextlib.ExitStack() as stack:
+        warnings.showwarning = lambda message, *_, **__: print(
+            f"fastclust: warning: {message}", file=sys.stderr
+        )
+        files = {option: stack.enter_context(replacing(path)) for option, path in paths.items()}
+        yield files
+        for file in files.values():
+            file.flush()  # a full disk must show before the first file is replaced
+
+
+def _deliver(
+    result: Any, files: dict[str, BinaryIO], output: str | None, as_json: bool, quiet: bool
+) -> None:
+    if "report" in files:
+        files["report"].write(result.to_html().encode())
+    if "output" in files:
+        result.write_to(files["output"], output, verbose=not quiet)
+    elif not as_json:
+        try:
+            result.write_to(sys.stdout.buffer, verbose=not (quiet or sys.stdout.isatty()))
+            sys.stdout.flush()
+        except BrokenPipeError:  # `| head` has seen enough, which is no reason to lose the model
+            _silence_stdout()
+    if as_json:
+        print(json.dumps(result.summary, indent=2))
+    elif not quiet:
+        print(result, file=sys.stderr)
+
+
+def _silence_stdout() -> None:
+    """Keep Python from complaining again when it flushes a closed pipe at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+@app.command()
+def fit(
+    context: typer.Context,
+    table: a.Table,
+    clusters: a.Clusters,
+    outliers: a.Outliers = "0",
+    output: a.Output = None,
+    model: a.ModelOutput = None,
+    report: a.Report = None,
+    method: a.Method = "kmeans",
+    settings: a.Settings = None,
+    columns: a.Columns = None,
+    exclude: a.Exclude = None,
+    weights: a.Weights = None,
+    scale: a.Scale = None,
+    sample: a.Sample = None,
+    seed: a.Seed = 0,
+    as_json: a.Json = False,
+    quiet: a.Quiet = False,
+    sheet: a.Sheet = None,
+    delimiter: a.Delimiter = None,
+    encoding: a.Encoding = "utf-8",
+    header_row: a.HeaderRow = None,
+    skip_footer: a.SkipFooter = None,
+    decimal: a.DecimalMark = None,
+    thousands: a.Thousands = None,
+    missing: a.Missing = None,
+    units: a.Units = None,
+    lenient: a.Lenient = False,
+) -> None:
+    """Cluster a table's rows, leaving out those that fit worst."""
+    n_outliers = a.outliers_from(outliers)
+    with _run([table], output=output, model=model, report=report) as files:
+        from fastclust.tables import fit_table
+
+        result = fit_table(
+            table,
+            clusters,
+            n_outliers=n_outliers,
+            method=a.estimator_from(method, settings),
+            columns=columns or None,
+            exclude=exclude,
+            weights=weights,
+            scale=scale,
+            sample=sample,
+            random_state=seed,
+            verbose=not quiet,
+            **_reading(context),
+        )
+        if model:
+            from fastclust.persistence import dump
+
+            dump(result.model, files["model"])
+        _deliver(result, files, output, as_json, quiet)
+
+
+@app.command()
+def predict(
+    context: typer.Context,
+    model: a.Model,
+    table: a.Table,
+    output: a.Output = None,
+    report: a.Report = None,
+    as_json: a.Json = False,
+    quiet: a.Quiet = False,
+    sheet: a.Sheet = None,
+    delimiter: a.Delimiter = None,
+    encoding: a.Encoding = "utf-8",
+    header_row: a.HeaderRow = None,
+    skip_footer: a.SkipFooter = None,
+    decimal: a.DecimalMark = None,
+    thousands: a.Thousands = None,
+    missing: a.Missing = None,
+    units: a.Units = None,
+    lenient: a.Lenient = False,
+) -> None:
+    """Label another table with a saved model."""
+    with _run([model, table], output=output, report=report) as files:
+        from fastclust.tables import TableModel
+
+        loaded = fastclust.load(model)
+        if not isinstance(loaded, TableModel):
+            loaded = TableModel.around(loaded)
+        result = loaded.predict(table, verbose=not quiet, **_reading(context))
+        _deliver(result, files, output, as_json, quiet)

@@ -1,0 +1,13 @@
+"""From a real table to labelled rows: what the ``fastclust`` command does, for Python."""
+
+# ruff: noqa: E402
+from fastclust.extras import require
+
+require("pyarrow", "cli")
+
+from fastclust.tables.fitting import fit_table
+from fastclust.tables.labelled import Labelled
+from fastclust.tables.model import TableModel
+from fastclust.tables.options import ReadOptions, TableError
+
+__all__ = ["Labelled", "ReadOptions", "TableError", "TableModel", "fit_table"]

@@ -1,0 +1,199 @@
+"""Clustering a table."""
+
+import math
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from fastclust import parameters
+from fastclust.catalog import estimator_class
+from fastclust.estimators.base import Clusterer
+from fastclust.tables.holes import filled
+from fastclust.tables.intake import Intake, Names, take_in
+from fastclust.tables.labelled import Labelled, Scores
+from fastclust.tables.model import TableModel, own_centers
+from fastclust.tables.options import TableError, counted
+from fastclust.tables.phases import phase
+from fastclust.tables.scaling import Rows, Survey, find_scaling, spread_out, trial_fit
+from fastclust.tables.spool import scratch
+from fastclust_kernels import select
+from fastclust_kernels.arrays import F64, I32, Bools, frozen
+
+_DONOR_ROWS = 50_000
+
+
+def _estimator(method: Any, n_clusters: int | None, n_outliers: Any, seed: int) -> Any:
+    if isinstance(method, str):
+        if n_clusters is None:
+            raise TypeError("n_clusters is required, unless method is an estimator.")
+        method = estimator_class(method)()
+    if not isinstance(method, Clusterer):
+        raise TypeError(f"method must be a name or one of fastclust's estimators, got {method!r}.")
+    estimator = clone(method)
+    given = {estimator._count_parameter: n_clusters, "n_outliers": n_outliers}
+    given["random_state"] = seed if estimator.random_state is None else None
+    return estimator.set_params(**{key: value for key, value in given.items() if value is not None})
+
+
+def _fit(
+    estimator: Any, rows: Rows, weighted: bool, k: int, share: float, seed: int
+) -> tuple[F64, F64]:
+    """Fit to scaled rows. Return the centres, and the points from which to fill holes."""
+
+    def stand_ins(count: int) -> F64:
+        some = rows.thinned(max(_DONOR_ROWS, 50 * count), seed)
+        return np.asarray(trial_fit(some, count, min(share, 0.5), seed).cluster_centers_)
+
+    def fit(X: F64) -> None:
+        estimator.fit(X, **({"sample_weight": rows.weights} if weighted else {}))
+
+    has_holes = np.isnan(rows.X).any()
+    X = filled(rows.X, stand_ins(k)) if has_holes else rows.X
+    fit(X)
+    if (centers := own_centers(estimator)) is not None:
+        sizes = np.bincount(estimator.labels_ + 1, rows.weights, k + 1)[1:]
+        return centers, centers[np.argsort(-sizes, kind="stable")]
+    # These clusters have any shape, and the middle of a ring is no place for a row.
+    donors = stand_ins(max(k, min(10 * k, len(X) // 10)))
+    if has_holes:
+        fit(X := filled(rows.X, donors))
+    members = (estimator.labels_ == j for j in range(k))
+    means = [np.average(X[m], 0, rows.weights[m]) if m.any() else donors[0] for m in members]
+    return np.array(means), donors
+
+
+def _farthest(intake: Intake, distances: F64, m: float) -> tuple[Bools, float]:
+    """Mark the rows that make up the farthest weight ``m``, and return the last distance kept."""
+    n = len(distances)
+    if m == 0:
+        return np.zeros(n, np.bool_), math.inf
+    # The selection takes no NaN and nothing negative, as a mixture's distances can be.
+    keys, least = scratch(n, np.float64), min(0.0, np.fmin.reduce(distances))
+    for rows in intake.scan.slices():
+        keys[rows] = np.nan_to_num(distances[rows] - least, nan=0.0)
+    weights = frozen(np.empty(0) if intake.weights is None else intake.weights)
+    # It copies the rows from a floor upward, so a good guess at one saves memory.
+    guess = np.quantile(keys[spread_out(n, 100_000, 0)], max(0, 0.99 - 2 * m / intake.total_weight))
+    key, boundary, _ = select.cut(keys, weights, m, float(guess))
+    if boundary < 0:
+        key, boundary, _ = select.cut(keys, weights, m, 0.0)
+    dropped = keys > key
+    dropped[boundary + 1 :] |= keys[boundary + 1 :] == key
+    dropped &= ~np.isnan(distances)
+    return dropped, float(np.fmax.reduce(distances, where=~dropped, initial=least))
+
+
+def _numbers_by_size(intake: Intake, scores: Scores, dropped: Bools, centers: F64) -> I32:
+    sizes = np.zeros(len(centers))
+    for rows in intake.scan.slices():
+        weights = ~dropped[rows] * (1.0 if intake.weights is None else intake.weights[rows])
+        sizes += np.bincount(scores.nearest[rows], weights, len(centers))
+    return np.argsort(np.lexsort((*centers.T[::-1], -sizes))).astype(np.int32)
+
+
+def fit_table(
+    table: Any,
+    n_clusters: int | None = None,
+    *,
+    n_outliers: float | str | None = None,
+    method: Any = "kmeans",
+    columns: Names = None,
+    exclude: Names = None,
+    weights: str | None = None,
+    scale: str | None = None,
+    sample: int | None = None,
+    random_state: int = 0,
+    verbose: bool = False,
+    **reading: Any,
+) -> Labelled:
+    """Cluster the rows of a table that may have ids, text, holes, mixed units and junk.
+
+    Parameters
+    ----------
+    table : path, data frame or array
+        A CSV or TSV file (also gzipped), a Parquet file, a workbook or an ``.npy`` file; or a
+        pandas, Polars or Arrow frame, which is not changed.
+    n_clusters : int
+    n_outliers : int, float or "auto", optional
+        The count, or the share in [0, 1), of rows to label -1. By default none.
+    method : str or estimator, default="kmeans"
+        An estimator's name in any case, or an instance with its own parameters set.
+    columns : list of str, optional
+        The columns to use. By default all but text, dates, constants, codes and row ids.
+    exclude : list of str, optional
+        Columns not to use.
+    weights : str, optional
+        A column that says how many times each row counts.
+    scale : {"clusters", "robust", "standard", "none"}, optional
+        "clusters", the default for tables, divides each column by its spread within clusters.
+        "none" is the default for arrays.
+    sample : int, optional
+        The most rows to fit; all rows are labelled and ranked. By default 2,000,000, or
+        fewer if they would take over 256 MB.
+    random_state : int, default=0
+    verbose : bool, default=False
+        Show progress on standard error.
+    **reading
+        Any of the fields of ``fastclust.tables.ReadOptions``.
+
+    Returns
+    -------
+    Labelled
+        The labels, the summary and the ``model``, with methods to write rows and a report.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> frame = pd.DataFrame({"name": list("abcdef"), "size": [1, 2, 3, 51, 52, 999]})
+    >>> fit_table(frame, 2, n_outliers=1).labels.tolist()
+    [0, 0, 0, 1, 1, -1]
+    """
+    seed = parameters.whole("random_state", random_state, 0)
+    estimator = _estimator(method, n_clusters, n_outliers, seed)
+    k = parameters.whole("n_clusters", getattr(estimator, estimator._count_parameter))
+    intake = take_in(table, columns, exclude, weights, verbose, reading)
+    scan, scale, asked = intake.scan, intake.scale(scale), estimator.n_outliers
+    automatic = isinstance(asked, str) and asked == "auto"
+    m = 0.0 if automatic else intake.outlier_weight(asked)
+    share = 0.02 if automatic else m / intake.total_weight
+    rows, indices, sampled = intake.sample(sample, seed)
+    if len(indices) < k + (0 if sampled or weights else m):
+        raise TableError(
+            f"{counted(k, 'cluster')} and {counted(round(m), 'outlier')} need more than the "
+            f"{counted(len(indices), 'row')} with numbers in {scan.table.title}."
+        )
+    if sampled and m:  # a sample may hold more than its share of the junk
+        margin = (3 * math.sqrt(share * len(indices)) + 1) / len(indices)
+        estimator.n_outliers = share + min(margin, (1 - share) / 2)
+    elif not automatic:
+        estimator.n_outliers = int(m) if m.is_integer() else share
+
+    with phase("fitting", verbose):
+        survey = Survey.of(rows.X)
+        if not (m or automatic) and scale != "none" and (gross := survey.gross(rows.X).sum()):
+            scan.notes.append(
+                f"Found {counted(gross, 'row')} with a cell far beyond the rest of its column: "
+                "--outliers would keep such rows from shaping the clusters."
+            )
+        scaling = find_scaling(rows, survey, scale, k, share, seed)
+        rows = rows.scaled(scaling)
+        centers, donors = _fit(estimator, rows, weights is not None, k, share, seed)
+    del rows
+    numbers, width = np.arange(k, dtype=np.int32), len(scan.table.names)
+    model = TableModel(
+        estimator, intake.columns, width, scale, scaling, centers, donors, numbers, math.inf
+    )
+    scores = model.score(scan, intake.positions, verbose)
+    if automatic and sampled and estimator.n_outliers_:
+        model.threshold = float(scores.distances[indices[estimator.labels_ >= 0]].max())
+        dropped = scores.distances > model.threshold
+    else:
+        m = float(estimator.n_outliers_) if automatic else m
+        dropped, model.threshold = _farthest(intake, scores.distances, m)
+
+    model.numbers = _numbers_by_size(intake, scores, dropped, centers)
+    model.scaled_centers = centers[np.argsort(model.numbers)]
+    for part in scan.slices():
+        scores.nearest[part] = model.numbers[scores.nearest[part]]
+    return Labelled(model, scan, intake.positions, scores, dropped, intake.left_out)

@@ -1,0 +1,88 @@
+import zipfile
+from xml.sax.saxutils import escape
+
+import numpy as np
+import pytest
+
+from fastclust.cli import main
+
+
+@pytest.fixture(scope="session")
+def grid():
+    """A header and 40 rows as text: two groups that alternate, and amounts in the thousands."""
+    rng = np.random.default_rng(0)
+    rows = [
+        [
+            f"{i + 1:03d}",
+            ["Zoë", "Ray, Bob", 'the "Bear"'][i % 3],
+            f"2024-01-{i % 28 + 1:02d}",
+            f"{rng.normal(10 * (i % 2)):.2f}",
+            f"{rng.normal(-5 * (i % 2)):.1f}",
+            f"{rng.normal(2500 + 4000 * (i % 2), 300):.1f}",
+        ]
+        for i in range(40)
+    ]
+    return [["id", "name", "when", "x", "y", "amount"], *rows]
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(content, name="table.csv"):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write
+
+
+@pytest.fixture
+def workbook(tmp_path):
+    """Write the least that makes an xlsx file, from sheets of rows or of {reference: cell}."""
+    space = "http://schemas.openxmlformats.org"
+    links = f"{space}/officeDocument/2006/relationships"
+
+    def cell(reference, value):
+        if isinstance(value, str):
+            return f'<c r="{reference}" t="inlineStr"><is><t>{escape(value)}</t></is></c>'
+        return f'<c r="{reference}"><v>{value}</v></c>'
+
+    def sheet(rows):
+        if not isinstance(rows, dict):
+            rows = {f"{c}{r + 1}": v for r, row in enumerate(rows) for c, v in zip("ABCDEFG", row)}  # noqa: B905
+        cells = "".join(f"<row>{cell(*item)}</row>" for item in rows.items())
+        return f"<worksheet><sheetData>{cells}</sheetData></worksheet>"
+
+    def relations(*targets):
+        listed = "".join(
+            f'<Relationship Id="r{i}" Type="{links}/{kind}" Target="{target}"/>'
+            for i, (kind, target) in enumerate(targets)
+        )
+        return f'<Relationships xmlns="{space}/package/2006/relationships">{listed}</Relationships>'
+
+    def write(**sheets):
+        path = tmp_path / "book.xlsx"
+        listed = "".join(f'<sheet name="{name}" r:id="r{i}"/>' for i, name in enumerate(sheets))
+        with zipfile.ZipFile(path, "w") as book:
+            book.writestr("_rels/.rels", relations(("officeDocument", "xl/workbook.xml")))
+            book.writestr(
+                "xl/workbook.xml",
+                f'<workbook xmlns:r="{links}"><sheets>{listed}</sheets></workbook>',
+            )
+            targets = [("worksheet", f"worksheets/{name}.xml") for name in sheets]
+            book.writestr("xl/_rels/workbook.xml.rels", relations(*targets))
+            for name, rows in sheets.items():
+                book.writestr(f"xl/worksheets/{name}.xml", sheet(rows))
+        return path
+
+    return write
+
+
+@pytest.fixture
+def command(capsys, tmp_path, monkeypatch):
+    """Run the command in the test's folder. Return its status, output and messages."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        return main([str(argument) for argument in arguments]), *capsys.readouterr()
+
+    return run

@@ -1,0 +1,142 @@
+import io
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fastclust
+from fastclust.catalog import estimator_names
+from fastclust.cli.arguments import outliers_from
+from fastclust.tables import Labelled, phases
+
+
+@pytest.fixture
+def table(three_groups, file):
+    frame = pd.DataFrame([*three_groups[::3].round(3), [999, 0]], columns=["x", "y"])
+    frame.iloc[50, 1] = np.nan
+    return file(frame.assign(note="text").to_csv(index_label="id"))
+
+
+def labels(text):
+    return pd.read_csv(io.StringIO(text))["cluster"].tolist()
+
+
+EXPECTED = [0] * 34 + [2] * 33 + [1] * 33 + [-1]
+
+
+def test_fit_then_predict(command, table, tmp_path):
+    outputs = "-o", "out.csv", "--model", "m.npz", "--report", "r.html"
+    status, out, err = command("fit", table, "-k", 3, "--outliers", "1%", *outputs)
+    assert (status, out) == (0, "")
+    for part in ("Used:     x, y", "id (row ids), note (text)", "1 outlier ", "1 row with holes"):
+        assert part in err
+    written = (tmp_path / "out.csv").read_text()
+    assert labels(written) == EXPECTED
+    assert "Worst outliers" in (tmp_path / "r.html").read_text()
+    assert command("predict", "m.npz", table, "-q") == (0, written, "")
+
+
+@pytest.mark.parametrize("name", estimator_names())
+def test_every_method_is_reached(command, table, name):
+    options = "--method", name.lower(), "--outliers", 1, "--model", "m.npz"
+    status, out, err = command("fit", table, "-k", 3, *options)
+    assert status == 0 and f"by {name} " in err
+    assert labels(out) == EXPECTED
+    assert command("predict", "m.npz", table)[1] == out
+
+
+def test_json_is_alone_on_standard_output(command, table):
+    settings = "--set", "effort=2", "--set", "algorithm=auto", "--model", "m.npz"
+    _, out, err = command("fit", table, "-k", 3, "--outliers", 1, "--json", *settings)
+    summary = json.loads(out)
+    assert err == "" and [cluster["rows"] for cluster in summary["clusters"]] == [34, 33, 33]
+    assert summary["holes"] == {"y": {"count": 1, "first_row": 52, "first_cell": ""}}
+    assert fastclust.load("m.npz").estimator.effort == 2
+
+
+def test_standard_input_and_progress(command, table, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(table.read_bytes())))
+    monkeypatch.setattr(phases, "_PAUSE", 0)
+    _, out, err = command("fit", "-", "-k", 3, "--outliers", 1)
+    assert labels(out) == EXPECTED and "writing [####################] 100%" in err
+
+
+def test_a_bare_estimator_labels_tables(command, table, three_groups):
+    model = fastclust.KMeans(3, n_outliers=1, random_state=0)
+    fastclust.save(model.fit(pd.DataFrame(three_groups[:, ::-1], columns=["y", "x"])), "m.npz")
+    found = labels(command("predict", "m.npz", table)[1])
+    assert found[:50] == model.labels_[:150:3].tolist() and found[-1] == -1
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [("300", 300), ("1%", 0.01), (" 0.7 %", 0.007), ("0.05", 0.05), ("AUTO", "auto")],
+)
+def test_outliers_option(text, value):
+    assert outliers_from(text) == value and type(outliers_from(text)) is type(value)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("fit table.csv", "-k"),
+        ("fit table.csv -k 0", "at least 1"),
+        ("fit table.csv -k 3 --frobnicate", "No such option"),
+        ("fit absent.csv -k 3", "absent.csv: No such file"),
+        ("fit . -k 3", "Is a directory"),
+        ("fit table.csv -k 3 --outliers 100%", "--outliers takes"),
+        ("fit table.csv -k 3 --outliers nan", "--outliers takes"),
+        ("fit table.csv -k 3 --set speed=9", "--set takes"),
+        ("fit table.csv -k 3 --set effort=-1", "effort must be"),
+        ("fit table.csv -k 3 --encoding zip", "no text encoding"),
+        ("fit table.csv -k 3 --sheet a", "--sheet is for workbooks"),
+        ("fit table.csv -k 3 -o ./table.csv", "is the input"),
+        ("fit table.csv -k 3 --report table.csv", "is the input"),
+        ("fit table.csv -k 3 -o a.csv --model a.csv", "the same file"),
+        ("fit table.csv -k 3 -o a.xlsx", "not .xlsx"),
+        ("fit table.csv -k 3 -o a.csv --model absent/m.npz", "absent/m.npz: No such file"),
+        ("predict table.csv table.csv", "not a fastclust model"),
+    ],
+)
+def test_an_error_is_one_line_and_writes_nothing(command, table, arguments, message):
+    before = table.read_bytes()
+    status, out, err = command(*arguments.split())
+    assert status != 0 and out == "" and err.count("\n") == 1 and message in err
+    assert list(table.parent.iterdir()) == [table] and table.read_bytes() == before
+
+
+@pytest.mark.parametrize("failure", [OSError("disk full"), KeyboardInterrupt()])
+def test_a_failed_run_leaves_all_files_whole(command, table, file, monkeypatch, failure):
+    def fail(self, file, *_, **__):
+        file.write(b"half")
+        raise failure
+
+    monkeypatch.setattr(Labelled, "write_to", fail)
+    old = [file("old", "m.npz"), file("old", "out.csv")]
+    assert command("fit", table, "-k", 3, "--model", old[0], "-o", old[1])[0] != 0
+    assert [path.read_text() for path in old] == ["old", "old"]
+    assert sorted(table.parent.iterdir()) == [*old, table]
+
+
+def run_python(code):
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
+
+
+def test_help_imports_nothing_heavy():
+    done = run_python(
+        "import sys; from fastclust.cli import main; main(['fit', '--help']);"
+        "sys.exit(len({'numpy', 'numba', 'pyarrow', 'sklearn'} & set(sys.modules)))"
+    )
+    assert done.returncode == 0 and "--outliers" in done.stdout
+
+
+@pytest.mark.parametrize("module", ["typer", "pyarrow"])
+def test_a_missing_extra_names_the_install_command(module):
+    done = run_python(
+        f"import sys; sys.modules[{module!r}] = None; from fastclust.cli import main;"
+        "sys.exit(main(['fit', 'a.csv', '-k', '2']))"
+    )
+    assert done.returncode == 1 and done.stderr.endswith("pip install 'fastclust[cli]'\n")
