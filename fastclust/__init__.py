@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fastclust.cost import trimmed_cost as trimmed_cost
+    from fastclust.dropped import TightGroupWarning as TightGroupWarning
     from fastclust.estimators.bisecting import BisectingKMeans as BisectingKMeans
     from fastclust.estimators.kernel import KernelKMeans as KernelKMeans
     from fastclust.estimators.kmeans import KMeans as KMeans
     from fastclust.estimators.kmedian import KMedian as KMedian
     from fastclust.estimators.minibatch import MiniBatchKMeans as MiniBatchKMeans
     from fastclust.estimators.spectral import SpectralClustering as SpectralClustering
+    from fastclust.exploration import explore as explore
     from fastclust.persistence import load as load
     from fastclust.persistence import save as save
     from fastclust.scores import mapped_accuracy as mapped_accuracy
@@ -28,6 +30,8 @@ _HOMES = {
     "mapped_accuracy": "scores",
     "load": "persistence",
     "save": "persistence",
+    "TightGroupWarning": "dropped",
+    "explore": "exploration",
     "trimmed_cost": "cost",
 }
 __all__ = list(_HOMES)

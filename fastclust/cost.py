@@ -6,12 +6,13 @@ import numpy as np
 
 from fastclust import parameters
 from fastclust.data import as_data, as_matrix
+from fastclust.junk import junk_weight
 from fastclust.limits import MAX_CLUSTERS
 from fastclust.problem import Problem
 
 
 def trimmed_cost(
-    X: Any, centers: Any, n_outliers: float, power: int = 2, sample_weight: Any = None
+    X: Any, centers: Any, n_outliers: float | str, power: int = 2, sample_weight: Any = None
 ) -> float:
     """Return the cost of ``centers`` on ``X``, without the rows that fit worst.
 
@@ -19,8 +20,9 @@ def trimmed_cost(
     ----------
     X : array-like of shape (n_samples, n_features)
     centers : array-like of shape (n_clusters, n_features)
-    n_outliers : int or float
-        The count, or the share in [0, 1), of rows to leave out.
+    n_outliers : int, float or "auto"
+        The count, or the share in [0, 1), of rows to leave out. "auto" is the count that an
+        estimator would find for as many clusters, so all centres are judged on equal terms.
     power : {1, 2}, default=2
         2 sums squared Euclidean distances (k-means), 1 sums distances (k-median).
     sample_weight : array-like of shape (n_samples,), optional
@@ -36,5 +38,9 @@ def trimmed_cost(
     if centers.shape[1] != data.shape[1]:
         raise ValueError(f"centers has {centers.shape[1]} columns, but X has {data.shape[1]}.")
     k = parameters.whole("The number of centers", len(centers), 1, MAX_CLUSTERS)
-    m = parameters.outlier_weight(n_outliers, data.total_weight, data.counts_rows)
-    return Problem(data, k, m, power).evaluate(centers).cost
+    problem = Problem(data, k, 0.0, power)
+    if parameters.is_auto(n_outliers):
+        problem.m = junk_weight(problem)
+    else:
+        problem.m = parameters.outlier_weight(n_outliers, data.total_weight, data.counts_rows)
+    return problem.evaluate(centers).cost

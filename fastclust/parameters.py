@@ -55,6 +55,10 @@ def generator(random_state: Any) -> np.random.Generator:
     return np.random.default_rng(whole("random_state", random_state, 0, 2**128))
 
 
+def is_auto(n_outliers: Any) -> bool:
+    return isinstance(n_outliers, str) and n_outliers == "auto"
+
+
 def outlier_weight(n_outliers: Any, total: float, counts_rows: bool) -> float:
     """Turn a count or a share into the weight to drop, out of ``total``.
 
@@ -63,7 +67,7 @@ def outlier_weight(n_outliers: Any, total: float, counts_rows: bool) -> float:
     """
     if isinstance(n_outliers, bool) or not isinstance(n_outliers, Real):
         kind = ValueError if isinstance(n_outliers, str) else TypeError
-        raise kind(f"n_outliers must be a count or a share in [0, 1), got {n_outliers!r}.")
+        raise kind(f"n_outliers must be a count, a share in [0, 1) or 'auto', got {n_outliers!r}.")
     if isinstance(n_outliers, Integral):
         m = float(whole("n_outliers", n_outliers, 0))
     elif 0.0 <= float(n_outliers) < 1.0:

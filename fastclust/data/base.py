@@ -119,9 +119,12 @@ class Data(ABC):
         return rows
 
     @functools.cached_property
-    def pilot(self) -> Block:
-        """A fixed sample in memory, drawn by weight, from which to guess without a pass."""
+    def pilot_rows(self) -> I64:
         n, d = self.shape
         size = max(1024, min(int(n ** (2 / 3)) // 2, 2**22 // d))
-        rows = np.sort(self.draw_rows(size, np.random.default_rng(0)))
-        return Block(frozen(self.take(rows)), UNIT_WEIGHTS, 0, {})
+        return np.sort(self.draw_rows(size, np.random.default_rng(0)))
+
+    @functools.cached_property
+    def pilot(self) -> Block:
+        """A fixed sample in memory, drawn by weight, from which to guess without a pass."""
+        return Block(frozen(self.take(self.pilot_rows)), UNIT_WEIGHTS, 0, {})

@@ -10,6 +10,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastclust import parameters
 from fastclust.data import Data, as_data
+from fastclust.dropped import at_hand, warn_of_tight_group
+from fastclust.junk import junk_weight
 from fastclust.limits import MAX_CLUSTERS, check_work
 from fastclust.metrics import EUCLIDEAN, Metric
 from fastclust.problem import Problem
@@ -41,7 +43,8 @@ class Clusterer(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         (n, d), total = data.shape, data.total_weight
         if k > n:
             raise ValueError(f"{name}={k} is more than the number of rows, n_samples={n}.")
-        m = parameters.outlier_weight(self.n_outliers, total, data.counts_rows)
+        asked = 0 if parameters.is_auto(self.n_outliers) else self.n_outliers  # see _fitting
+        m = parameters.outlier_weight(asked, total, data.counts_rows)
         if m and data.counts_rows and k + m > total:
             raise ValueError(
                 f"n_outliers={self.n_outliers} leaves {total - m:g} of {total:g} rows, "
@@ -62,13 +65,23 @@ class Clusterer(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             problem = self._problem(X, sample_weight)
             validate_data(self, X, skip_check_array=True)
             self.n_features_in_ = problem.data.shape[1]
-            self.n_outliers_ = int(problem.m) if problem.m.is_integer() else problem.m
-            self._outlier_share = problem.m / problem.data.total_weight
             with reporting(bool(verbose)) as problem.report:
+                if parameters.is_auto(self.n_outliers):
+                    problem.m = junk_weight(problem)
+                self.n_outliers_ = int(problem.m) if problem.m.is_integer() else problem.m
+                self._outlier_share = problem.m / problem.data.total_weight
                 yield problem, rng
+            if problem.m and getattr(self, "labels_", None) is not None:
+                sample, n = at_hand(problem), problem.data.shape[0]
+                labels = self.labels_ if sample is problem else self._labels_in(sample)
+                warn_of_tight_group(sample, labels, n, self._count_parameter)
         except BaseException:
             self.__dict__ = before
             raise
+
+    def _labels_in(self, sample: Problem) -> Any:
+        """The labels of a sample of the training rows."""
+        return np.asarray(self.labels_[sample.source_rows])
 
     def _new_data(self, X: Any, sample_weight: Any = None) -> Data:
         """Check rows given after the fit."""

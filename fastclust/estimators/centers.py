@@ -100,9 +100,11 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
 
     def predict(self, X: Any) -> Any:
         """Return each row's nearest centre, or -1 if that is farther than ``threshold_``."""
-        problem, centers = self._against(self._new_data(X))
-        cut = Cut(float(self.threshold_), problem.data.shape[0])
-        return problem.labels(Solution(centers, np.nan, cut, np.empty((0, HEAD))))
+        return self._labels_in(self._against(self._new_data(X))[0])
+
+    def _labels_in(self, sample: Problem) -> Any:
+        cut = Cut(float(self.threshold_), sample.data.shape[0])
+        return sample.labels(Solution(self._centers(), np.nan, cut, np.empty((0, HEAD))))
 
     def score_samples(self, X: Any) -> Any:
         """Return minus each row's distance to its nearest centre: lower is more outlying."""
