@@ -65,8 +65,8 @@ def tight_group(problem: Problem, labels: Any) -> tuple[int, int] | None:
     table = problem.metric.distances(X, problem.metric.as_centers(X, problem.sources(rows)))
     mates = np.sort(table[count::2, count + 1 :: 2].diagonal())
     apart, to_kept = table[:count, :count], table[:count, count:].min(axis=1)
-    for width in (1.5, 4.0):
-        members = _group(apart, to_kept, width * float(mates[len(mates) // 2]))
+    for width in (1.2, 3.0):
+        members = _group(apart, to_kept, width * float(mates[len(mates) * 3 // 4]))
         if len(members) >= _LEAST_SHARE * count:
             return int(rows[members[0]]), round(len(dropped) * len(members) / count)
     return None
@@ -89,5 +89,5 @@ def warn_of_tight_group(sample: Problem, labels: Any, n: int, parameter: str) ->
             f"The dropped rows hold a tight group of about {size:,} rows, row {row} among them. "
             f"If it is a true cluster, raise {parameter} or lower n_outliers.",
             TightGroupWarning,
-            stacklevel=4,
+            stacklevel=5,
         )
