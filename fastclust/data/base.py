@@ -68,6 +68,8 @@ class Data(ABC):
     """Whether ``whole`` works, so that passes are cheap."""
     report_rows = 2**20
     """The most values that one block may hand back during a selection."""
+    lazy = False
+    """Whether ``per_row`` only plans its result, which then takes no memory here."""
     rereads = False
     """Whether each pass fetches the rows anew, so that it pays to remember what saves one."""
     watch: Callable[[int, int], None] = staticmethod(_unwatched)
@@ -88,7 +90,15 @@ class Data(ABC):
     def per_row(
         self, function: Callable[..., Any], *args: Any, dtype: Any, width: int | None = None
     ) -> Any:
-        """Join the arrays that ``function`` gives for the blocks, ``width`` values to a row."""
+        """Join the arrays that ``function`` gives for the blocks, ``width`` values to a row.
+
+        The function must not depend on the weights.
+        """
+
+    @property
+    def width(self) -> int:
+        """The number of columns. Unlike ``shape``, it never needs a pass that counts rows."""
+        return self.shape[1]
 
     def whole(self) -> Block:
         """Return all rows as one block."""

@@ -57,16 +57,16 @@ def as_rows(values: Any, dtype: Any) -> Floats:
     return frozen(np.require(values, dtype, ["C", "A", "E"]))
 
 
-def check_block(shape: Sequence[int], start: int, rows: int, columns: int) -> None:
+def check_block(shape: Sequence[int], start: int, rows: int, columns: int, name: str = "X") -> None:
     """Compare the shape of a block that begins at row ``start`` with the one promised."""
     if len(shape) != 2 or shape[1] != columns:
         found = f"{shape[1]} columns" if len(shape) == 2 else f"shape {tuple(shape)}"
         raise ValueError(
-            f"X should have {columns} columns, but the block at row {start} has {found}."
+            f"{name} should have {columns} columns, but the block at row {start} has {found}."
         )
     if shape[0] < rows:
         raise ValueError(
-            f"X is truncated at row {start + shape[0]}: the block at row {start} has "
+            f"{name} is truncated at row {start + shape[0]}: the block at row {start} has "
             f"{shape[0]} of its {rows} rows."
         )
     if shape[0] > rows:

@@ -1,5 +1,6 @@
 """From what a user passes to checked ``Data``."""
 
+from collections.abc import Callable
 from typing import Any
 
 import narwhals as nw
@@ -83,7 +84,16 @@ def _is_sliceable(X: Any) -> bool:
     return not any(hasattr(type(X), mark) for mark in in_memory)
 
 
-def _streamed_form(X: Any) -> type[Streamed] | None:
+def header_of(X: Any) -> Any:
+    """Something with the columns of ``X`` that scikit-learn can inspect without computing it."""
+    return X._meta if nw.dependencies.is_dask_dataframe(X) else X
+
+
+def _form_in_blocks(X: Any) -> Callable[[Any], Data] | None:
+    if type(X).__module__.startswith(("dask.array", "dask.dataframe")):
+        from fastclust.data.partitioned import Partitioned
+
+        return Partitioned
     if mapping_of(X) is None:
         return Streamed if _is_sliceable(X) else None
     check_file(X)
@@ -96,9 +106,10 @@ def as_data(X: Any, sample_weight: Any = None) -> Data:
 
     Rows that are not in memory are checked as they are read.
     """
-    if form := _streamed_form(X):
+    if form := _form_in_blocks(X):
         data = form(X)
-        data.weights = as_weights(sample_weight, data.shape[0])
+        if sample_weight is not None:
+            data.weights = as_weights(sample_weight, data.shape[0])
         return data
     matrix = as_matrix(X, "X")
     return InMemory(matrix, as_weights(sample_weight, len(matrix)))

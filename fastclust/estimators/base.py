@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastclust import parameters
-from fastclust.data import Data, as_data
+from fastclust.data import Data, as_data, header_of
 from fastclust.dropped import at_hand, warn_of_tight_group
 from fastclust.junk import junk_weight
 from fastclust.limits import MAX_CLUSTERS, check_work
@@ -63,7 +63,7 @@ class Clusterer(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             if not isinstance(verbose, bool | np.bool_):
                 verbose = parameters.whole("verbose", verbose, 0)
             problem = self._problem(X, sample_weight)
-            validate_data(self, X, skip_check_array=True)
+            validate_data(self, header_of(X), skip_check_array=True)
             self.n_features_in_ = problem.data.shape[1]
             with reporting(bool(verbose)) as problem.report:
                 if parameters.is_auto(self.n_outliers):
@@ -87,8 +87,8 @@ class Clusterer(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         """Check rows given after the fit."""
         check_is_fitted(self)
         if hasattr(X, "columns"):  # a wrong name explains more than the faults that it causes
-            validate_data(self, X, skip_check_array=True, reset=False)
+            validate_data(self, header_of(X), skip_check_array=True, reset=False)
             return as_data(X, sample_weight)
         data = as_data(X, sample_weight)
-        validate_data(self, X, skip_check_array=True, reset=False)
+        validate_data(self, header_of(X), skip_check_array=True, reset=False)
         return data

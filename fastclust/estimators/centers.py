@@ -1,5 +1,6 @@
 """Estimators whose model is a set of centres: publishing a solution, and predicting from it."""
 
+import sys
 import warnings
 from typing import Any, ClassVar, Self
 
@@ -93,9 +94,9 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
     def _against(self, data: Data) -> tuple[Problem, Any]:
         """The problem that new rows pose to the fitted centres, and those centres."""
         centers = self._centers()
-        shape = np.shape(getattr(self, "cluster_centers_", np.empty((1, data.shape[1]))))
-        if len(shape) != 2 or not shape[0] or shape[1] != data.shape[1]:
-            raise ValueError(f"cluster_centers_ has shape {shape}, but X has {data.shape}.")
+        shape = np.shape(getattr(self, "cluster_centers_", np.empty((1, data.width))))
+        if len(shape) != 2 or not shape[0] or shape[1] != data.width:
+            raise ValueError(f"cluster_centers_ has shape {shape}, but X has {data.width} columns.")
         return Problem(data, len(centers), 0.0, self._power(), self._metric(data)), centers
 
     def predict(self, X: Any) -> Any:
@@ -103,7 +104,7 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
         return self._labels_in(self._against(self._new_data(X))[0])
 
     def _labels_in(self, sample: Problem) -> Any:
-        cut = Cut(float(self.threshold_), sample.data.shape[0])
+        cut = Cut(float(self.threshold_), sys.maxsize)  # all rows at the threshold are kept
         return sample.labels(Solution(self._centers(), np.nan, cut, np.empty((0, HEAD))))
 
     def score_samples(self, X: Any) -> Any:
@@ -121,7 +122,7 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
         """Return the distance from each row to each centre."""
         problem, centers = self._against(self._new_data(X))
         data = problem.data
-        size = data.shape[0] * problem.k * data.dtype.itemsize
+        size = 0 if data.lazy else data.shape[0] * problem.k * data.dtype.itemsize
         check_memory(size, "The table of distances", "Transform fewer rows at a time.")
         return data.per_row(_distances, problem.metric, centers, dtype=data.dtype, width=problem.k)
 
