@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from fastclust.cost import trimmed_cost as trimmed_cost
     from fastclust.dropped import TightGroupWarning as TightGroupWarning
     from fastclust.estimators.bisecting import BisectingKMeans as BisectingKMeans
+    from fastclust.estimators.constrained import ConstrainedKMeans as ConstrainedKMeans
     from fastclust.estimators.kernel import KernelKMeans as KernelKMeans
     from fastclust.estimators.kmeans import KMeans as KMeans
     from fastclust.estimators.kmedian import KMedian as KMedian
@@ -22,6 +23,7 @@ __version__ = "0.1.0"
 # Names load on first use, so that the command can answer without importing Numba.
 _HOMES = {
     "BisectingKMeans": "estimators.bisecting",
+    "ConstrainedKMeans": "estimators.constrained",
     "KMeans": "estimators.kmeans",
     "KMedian": "estimators.kmedian",
     "MiniBatchKMeans": "estimators.minibatch",
