@@ -95,7 +95,7 @@ def descend(
         settled = move(solution.sums, solution.centers, problem.power, tol, least_gain, centers)
         if single_moves and (settled or step > 2) and not len(solution.empty):
             settled &= _move_single_rows(problem, solution, centers) <= least_gain * solution.cost
-        if (settled or step == max_iter) and not problem.data.resident:
+        if settled or step == max_iter:
             # Centres are published in the data's type. Rounding them later would cost a pass.
             centers = centers.astype(problem.data.dtype).astype(np.float64)
         solution = occupy(problem, centers)

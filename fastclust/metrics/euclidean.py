@@ -11,10 +11,22 @@ from fastclust_kernels import prune, sample
 from fastclust_kernels.accumulate import HEAD, accumulate
 from fastclust_kernels.arrays import F64, frozen
 from fastclust_kernels.jit import threads
+from fastclust_kernels.rows import FAR, SLACK
 from fastclust_kernels.table import euclidean
 from fastclust_kernels.vector import TILE
 
 _WORK_PER_CALL = 10**10  # multiply-adds, about a third of a second on one core
+_GROUP_BOUNDS = 2**23  # entries in all, so that this memory does not grow with n
+
+
+def group_count(n: int, k: int, d: int) -> int:
+    """How many lower bounds to keep for each row, or 0 where one for all centres is best.
+
+    Storing a bound must cost little beside scanning its group, and there must be enough groups
+    for a row to skip most of them.
+    """
+    size = max(-(-512 // d), -(-k * n // _GROUP_BOUNDS))
+    return -(-k // size) if k >= 24 * size else 0
 
 
 class BoundedTracker(Tracker):
@@ -25,16 +37,34 @@ class BoundedTracker(Tracker):
         self._exact_from = np.inf
         self._summed: tuple[F64, int] | None = None  # the centres and power of _tally
         self._tally = self._parts = np.empty(0)
+        self._clock = np.zeros(group_count(block.n, k, block.X.shape[1]))
+        self._groups: F64 | None = None
+        self._last_work = block.n * k
+
+    def _wind_clock(self, centers: F64) -> None:
+        with np.errstate(over="ignore"):
+            moves = centers - self.centers
+            drift = np.sqrt(np.einsum("ij,ij->i", moves, moves)) * SLACK
+        firsts = np.arange(0, self.k, -(-self.k // len(self._clock)))
+        self._clock += np.minimum(np.maximum.reduceat(drift, firsts), FAR)
 
     def follow(self, block: Block, centers: F64) -> None:
         before = centers[:0] if self.centers is None else self.centers
+        # Groups repay their upkeep only once the centres have slowed enough for bounds to bite.
+        if self._groups is None and len(self._clock) and self._last_work < 0.8 * block.n * self.k:
+            self._groups = self.second[:, None].repeat(len(self._clock), axis=1)
+        if self._groups is not None:
+            self._wind_clock(centers)
+        self._last_work = 0
         work = np.empty(threads(), np.int64)
         for rows in slices(block.n, _WORK_PER_CALL // (self.k * (centers.shape[1] + 8))):
             prune.follow(
                 block.X[rows], before, centers,
-                self.labels[rows], self.distances[rows], self.second[rows], work,
+                self.labels[rows], self.distances[rows], self.second[rows],
+                self._clock, None if self._groups is None else self._groups[rows], work,
             )  # fmt: skip
-            self.work += sum(work.tolist())
+            self._last_work += sum(work.tolist())
+        self.work += self._last_work
         self._exact_from = np.inf
 
     def refresh(self, block: Block, floor: float = 0.0, step: int = 1) -> None:

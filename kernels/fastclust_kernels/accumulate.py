@@ -12,9 +12,27 @@ from numba import prange
 
 from fastclust_kernels.arrays import F64, I32, I64, Floats, signed
 from fastclust_kernels.jit import allocating_routine, inline_routine, kernel, routine, serial_kernel
-from fastclust_kernels.rows import squared_distance, stripe, weight
+from fastclust_kernels.rows import (
+    AHEAD,
+    BATCH,
+    append_rest,
+    fetch_ahead,
+    squared_distance,
+    stripe,
+    weight,
+)
 from fastclust_kernels.select import is_counted
-from fastclust_kernels.vector import load4, multiply_add, prefetch, splat4, store, subtract, widen
+from fastclust_kernels.vector import (
+    append_unless_less,
+    load4,
+    multiply,
+    multiply_add,
+    splat4,
+    store,
+    subtract,
+    where_less,
+    widen,
+)
 
 WEIGHT, COST, COUNT = 0, 1, 2
 PULL = 3
@@ -25,7 +43,6 @@ LOST_WEIGHT, LOST_COST = 5, 6
 """What has been subtracted since the cluster was last summed afresh."""
 HEAD = 8
 _CANCELLATION = 1e4  # a cluster is summed afresh before subtraction costs it more digits
-_BATCH = 512
 
 
 @inline_routine
@@ -78,24 +95,30 @@ def accumulate_rows(
     tally: F64,
 ) -> None:
     """Make ``tally`` hold the rows before the cut. ``counted`` says where it has each, or -1."""
-    changed: I64 = np.empty(_BATCH, np.int64)
-    for first in range(start, stop, _BATCH):
-        count = 0
-        for i in range(np.uint64(first), np.uint64(min(stop, first + _BATCH))):
-            kept = threshold == np.inf or is_counted(upper[i], signed(i), threshold, boundary)
-            changed[np.uint64(count)] = i
-            count += ((labels[i] if kept else -1) != counted[i]) | (power == 1)
+    rows: I64 = np.empty(BATCH + 4, np.int64)
+    limit, dropped = splat4(threshold), splat4(-1.0)
+    # A row tied with the threshold never matches, so it is looked at. For k-median all rows are.
+    tied, least = splat4(-2.0), splat4(0.5 if power == 2 else 0.0)
+    for first in range(start, stop, BATCH):
+        last, count = min(stop, first + BATCH), signed(0)
+        for i in range(first, last - 3, 4):
+            far = where_less(limit, load4(upper, i), dropped, tied)
+            target = where_less(load4(upper, i), limit, load4(labels, i), far)
+            change = subtract(target, load4(counted, i))
+            count = append_unless_less(rows, count, i, multiply(change, change), least)
+        count = append_rest(rows, count, first, last)
+        fetch_ahead(X, rows, signed(0), min(count, AHEAD))
         for r in range(count):
-            prefetch(X, changed[min(r + 8, count - 1)] * X.shape[1])
-            row = changed[r]
+            fetch_ahead(X, rows, r + AHEAD, min(count, r + AHEAD + 1))
+            row = rows[r]
             at = np.uint64(row)
-            mass, old = weight(weights, row), signed(counted[at])
-            if power == 2 and old >= 0:
-                add_row(X, row, centers, old, -mass, power, tally)
-            counted[at] = -1
-            if threshold == np.inf or is_counted(upper[at], row, threshold, boundary):
-                counted[at] = labels[at]
-                upper[at] = add_row(X, row, centers, signed(labels[at]), mass, power, tally)
+            kept = threshold == np.inf or is_counted(upper[at], row, threshold, boundary)
+            old, new = signed(counted[at]) if power == 2 else -1, signed(labels[at]) if kept else -1
+            counted[at] = new
+            if old != new and old >= 0:
+                add_row(X, row, centers, old, -weight(weights, row), power, tally)
+            if old != new and new >= 0:
+                upper[at] = add_row(X, row, centers, new, weight(weights, row), power, tally)
 
 
 @routine

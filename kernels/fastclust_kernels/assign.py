@@ -8,10 +8,11 @@ import math
 
 import numpy as np
 
-from fastclust_kernels.arrays import F32, F64, I32, I64, Floats
+from fastclust_kernels.arrays import F32, F64, I32, I64, Floats, signed
+from fastclust_kernels.groups import record_groups
 from fastclust_kernels.jit import routine
-from fastclust_kernels.rows import squared_distance
-from fastclust_kernels.tile import UNDERFLOW, Panel, norms_at, screen
+from fastclust_kernels.rows import FAR, fetch_ahead, squared_distance
+from fastclust_kernels.tile import TRUSTED, UNDERFLOW, Panel, lower_distances, norms_at, screen
 from fastclust_kernels.vector import (
     TILE,
     add,
@@ -20,7 +21,6 @@ from fastclust_kernels.vector import (
     minimum,
     multiply,
     multiply_add,
-    prefetch,
     root,
     splat,
     store,
@@ -29,10 +29,7 @@ from fastclust_kernels.vector import (
     widen,
 )
 
-FAR = 1e150
-"""Lower bounds stop here, short of where a squared distance overflows."""
 VERDICT_SIZE = 4 * TILE
-_TRUSTED = 1e24  # a larger scaled distance may involve a clipped centre or an overflow
 _LABEL, _UPPER, _LOWER, _LIMIT = 0, TILE, 2 * TILE, 3 * TILE
 
 
@@ -52,12 +49,16 @@ def _fold(panel: Panel, k: int, tile: F32, verdict: F32) -> None:
     error, norm = panel.error, load(tile, at)
     base = multiply_add(norm, splat(1.0 - error), splat(-UNDERFLOW))
     upper = add(multiply_add(norm, splat(1.0 + 5.0 * error), best), splat(UNDERFLOW))
+    if panel.rounding > 0.0:
+        store(verdict, _LABEL, label)
+        for lane in range(TILE):
+            verdict[_UPPER + lane] = panel.lengths[signed(verdict[lane])] * panel.rounding
+        upper = multiply_add(load(verdict, _UPPER), root(add(norm, splat(UNDERFLOW))), upper)
     upper = multiply(upper, splat(1.0 / (1.0 - 4.0 * error) if error < 0.2 else np.inf))
-    upper = where_less(upper, splat(_TRUSTED), upper, splat(np.inf))
-    lower = minimum(maximum(add(base, second), splat(0.0)), splat(_TRUSTED))
+    upper = where_less(upper, splat(TRUSTED), upper, splat(np.inf))
     store(verdict, _LABEL, label)
     store(verdict, _UPPER, multiply(root(upper), splat(1.0 + 2.0**-21)))
-    store(verdict, _LOWER, multiply(root(lower), splat(1.0 - 2.0**-21)))
+    store(verdict, _LOWER, lower_distances(second, norm, error))
     store(verdict, _LIMIT, subtract(multiply(upper, splat(1.0 + 2.0**-18)), base))
 
 
@@ -96,15 +97,16 @@ def assign_rows(
     labels: I32,
     upper: F64,
     lower: F64,
+    clock: F64,
+    bounds: F64 | None,
 ) -> None:
     """Label ``rows[:count]`` and bound their two least distances. ``rows`` has a spare tile."""
-    d, unscale = X.shape[1], 1.0 / panel.scale
+    unscale = 1.0 / panel.scale
     for pad in range(count, (count + TILE - 1) // TILE * TILE):
         rows[pad] = rows[count - 1]
     for first in range(0, count, TILE):
-        for ahead in range(first + TILE, min(count, first + 2 * TILE)):
-            prefetch(X, rows[ahead] * d)
         screen(X, rows, first, panel, tile)
+        fetch_ahead(X, rows, first + TILE, min(count, first + 2 * TILE))
         _fold(panel, len(centers), tile, verdict)
         for lane in range(min(TILE, count - first)):
             i = np.uint64(rows[first + lane])
@@ -117,3 +119,6 @@ def assign_rows(
                 labels[i], upper[i], lower[i] = _recheck(
                     X, rows[first + lane], centers, panel, tile, lane, limit
                 )
+        if bounds is not None:
+            filled = min(TILE, count - first)
+            record_groups(rows, first, filled, len(centers), panel, tile, labels, clock, bounds)

@@ -10,15 +10,36 @@ import numpy as np
 from numba import prange
 
 from fastclust_kernels.arrays import F64, I32, I64, Floats, signed
-from fastclust_kernels.assign import FAR, VERDICT_SIZE, assign_rows
+from fastclust_kernels.assign import VERDICT_SIZE, assign_rows
+from fastclust_kernels.groups import settle_by_groups
 from fastclust_kernels.jit import allocating_routine, kernel, routine
-from fastclust_kernels.rows import squared_distance, stripe
+from fastclust_kernels.rows import (
+    AHEAD,
+    BATCH,
+    FAR,
+    SLACK,
+    append_rest,
+    fetch_ahead,
+    list_from,
+    squared_distance,
+    stripe,
+)
 from fastclust_kernels.tile import Panel, aligned, make_panel, tile_size
-from fastclust_kernels.vector import TILE, prefetch, widen
+from fastclust_kernels.vector import (
+    TILE,
+    add,
+    append_unless_less,
+    load4,
+    look_up,
+    maximum,
+    minimum,
+    multiply,
+    splat4,
+    store,
+    subtract,
+)
 
-SLACK = 1.0 + 1e-9
-"""Covers the rounding of float64 distances, and of the bounds as they are updated."""
-_DRIFT, _NEAR_DRIFT, _ANY_DRIFT, _GAP, _REACH, _COLUMNS = 0, 1, 2, 3, 4, 5
+_DRIFT, _NEAR_DRIFT, _ANY_DRIFT, _GAP = 0, 1, 2, 3
 _NEIGHBOURHOOD = 2.5  # in units of the gap to the nearest other centre
 _TIGHTEN_FROM = 16  # with fewer centres, a scan costs no more than one exact distance
 
@@ -27,11 +48,11 @@ _TIGHTEN_FROM = 16  # with fewer centres, a scan costs no more than one exact di
 def make_motion(before: F64, centers: F64, n: int) -> F64:
     """Tabulate what each centre's rows must allow for. Empty if there is no ``before``.
 
-    Where rows far outnumber centres it pays to measure between centres. Those beyond
-    ``_REACH`` are then ruled out by the triangle inequality, however far they moved.
+    Where rows far outnumber centres it pays to measure between centres. Those beyond a
+    neighbourhood are then ruled out by the triangle inequality, however far they moved.
     """
     k, d = before.shape
-    motion, apart = np.empty((k, _COLUMNS)), np.empty(k)
+    motion, apart = np.empty((k, 4)), np.empty(k)
     most, runner_up = 0.0, 0.0
     for j in range(k):
         drift = math.sqrt(squared_distance(before, j, centers, j)) * SLACK
@@ -39,18 +60,18 @@ def make_motion(before: F64, centers: F64, n: int) -> F64:
         most, runner_up = max(most, drift), max(runner_up, min(most, drift))
     for j in range(k):
         near = motion[j, _ANY_DRIFT] = runner_up if motion[j, _DRIFT] == most else most
-        gap, reach = 0.0, FAR
+        gap = 0.0
         if d <= 64 and n >= k * k * (1 + d // 16):
             gap = FAR * FAR
             for other in range(k):
                 apart[other] = squared_distance(centers, j, centers, other)
                 gap = gap if other == j else min(gap, apart[other])
-            near, reach = 0.0, gap * _NEIGHBOURHOOD**2
+            near, reach = 0.0, gap * _NEIGHBOURHOOD * _NEIGHBOURHOOD
             for other in range(k):
                 inside = (apart[other] < reach) & (other != j)
                 near = max(near, motion[other, _DRIFT] if inside else 0.0)
-            gap, reach = math.sqrt(gap) / SLACK, math.sqrt(reach) / SLACK
-        motion[j, _NEAR_DRIFT], motion[j, _GAP], motion[j, _REACH] = near, gap, reach
+            gap = math.sqrt(gap) / SLACK
+        motion[j, _NEAR_DRIFT], motion[j, _GAP] = near, gap
     return motion
 
 
@@ -59,28 +80,37 @@ def _loosen(
     motion: F64, start: int, stop: int, labels: I32, upper: F64, lower: F64, rows: I64, count: int
 ) -> int:
     """Move the bounds and append to ``rows`` those whose bounds meet."""
-    for i in range(np.uint64(start), np.uint64(stop)):
-        at = labels[i] * _COLUMNS
-        near = upper[i] + widen(motion, at + _DRIFT)
-        local = min(lower[i] - widen(motion, at + _NEAR_DRIFT), widen(motion, at + _REACH) - near)
-        other = max(lower[i] - widen(motion, at + _ANY_DRIFT), widen(motion, at + _GAP) - near)
-        other = max(other, local)
-        upper[i], lower[i] = near, other
-        rows[np.uint64(count)] = i
-        count += near * SLACK >= other
-    return count
+    slack, widening = splat4(SLACK), splat4(_NEIGHBOURHOOD)
+    for i in range(start, stop - 3, 4):
+        drift, near_drift, any_drift, gap = look_up(motion, labels, i)
+        near, other = add(load4(upper, i), drift), load4(lower, i)
+        local = minimum(subtract(other, near_drift), subtract(multiply(gap, widening), near))
+        other = maximum(local, maximum(subtract(other, any_drift), subtract(gap, near)))
+        store(upper, i, near)
+        store(lower, i, other)
+        count = append_unless_less(rows, count, i, multiply(near, slack), other)
+    for i in range(stop - (stop - start) % 4, stop):
+        upper[i], lower[i] = np.inf, 0.0
+    return append_rest(rows, count, start, stop)
 
 
 @routine
-def _tighten(
-    X: Floats, centers: F64, labels: I32, upper: F64, lower: F64, rows: I64, first: int, count: int
-) -> int:
-    """Make the upper bounds of ``rows[first:count]`` exact and keep the rows still in doubt."""
-    kept = first
+def _measure(
+    X: Floats, centers: F64, labels: I32, rows: I64, first: int, count: int, upper: F64
+) -> None:
+    """Make the upper bounds of ``rows[first:count]`` exact."""
+    fetch_ahead(X, rows, first, min(count, first + AHEAD))
     for r in range(first, count):
-        prefetch(X, rows[min(r + 8, count - 1)] * X.shape[1])
+        fetch_ahead(X, rows, r + AHEAD, min(count, r + AHEAD + 1))
+        i = np.uint64(rows[np.uint64(r)])
+        upper[i] = math.sqrt(squared_distance(X, signed(i), centers, signed(labels[i])))
+
+
+@routine
+def _still_in_doubt(upper: F64, lower: F64, rows: I64, first: int, count: int) -> int:
+    kept = first
+    for r in range(np.uint64(first), np.uint64(count)):
         i = np.uint64(rows[r])
-        upper[i] = math.sqrt(squared_distance(X, rows[r], centers, signed(labels[i])))
         rows[np.uint64(kept)] = i
         kept += upper[i] * SLACK >= lower[i]
     return kept
@@ -97,13 +127,15 @@ def follow_share(
     labels: I32,
     upper: F64,
     lower: F64,
+    clock: F64,
+    bounds: F64 | None,
 ) -> int:
     """Update every ``shares``-th chunk of rows and return the number of distances computed.
 
     Chunks are interleaved because on sorted data the rows in doubt lie together.
     """
     n, k = len(X), len(centers)
-    chunk = max(TILE, min(2048, n // (8 * shares) if shares > 1 else n))
+    chunk = max(TILE, min(BATCH, n // (8 * shares) if shares > 1 else n + 3)) // 4 * 4
     rows = np.empty(chunk + 2 * TILE, np.int64)
     tile, verdict = aligned(tile_size(panel)), aligned(VERDICT_SIZE)
     count, work = signed(0), 0
@@ -115,11 +147,19 @@ def follow_share(
             count += stop - start
         else:
             count = _loosen(motion, start, stop, labels, upper, lower, rows, count)
-            if k >= _TIGHTEN_FROM:
+            if bounds is not None:
+                count, exact = settle_by_groups(
+                    X, centers, clock, rows, waiting, count, labels, upper, lower, bounds
+                )
+                work += exact
+            elif k >= _TIGHTEN_FROM:
                 work += count - waiting
-                count = _tighten(X, centers, labels, upper, lower, rows, waiting, count)
+                _measure(X, centers, labels, rows, waiting, count, upper)
+                count = _still_in_doubt(upper, lower, rows, waiting, count)
         ready = count if start + shares * chunk >= n else count // TILE * TILE
-        assign_rows(X, rows, ready, centers, panel, tile, verdict, labels, upper, lower)
+        assign_rows(
+            X, rows, ready, centers, panel, tile, verdict, labels, upper, lower, clock, bounds
+        )
         work += ready * k
         count -= ready
         for r in range(count):  # these wait for a full tile
@@ -129,30 +169,48 @@ def follow_share(
 
 @kernel
 def follow(
-    X: Floats, before: F64, centers: F64, labels: I32, upper: F64, lower: F64, work: I64
+    X: Floats,
+    before: F64,
+    centers: F64,
+    labels: I32,
+    upper: F64,
+    lower: F64,
+    clock: F64,
+    bounds: F64 | None,
+    work: I64,
 ) -> None:
     """Bring labels and bounds from ``before`` to ``centers``; from nothing if that is empty.
 
+    ``clock`` and ``bounds`` are for ``groups``, which is not compiled if ``bounds`` is None.
     ``work`` has an entry for each thread, which receives its count of distances.
     """
-    packed, norms, shift, scale, error = make_panel(X, centers)
+    fields = make_panel(X, centers)[:]  # a parallel loop cannot take a named tuple
     motion = make_motion(before, centers, len(X))
     for share in prange(len(work)):
-        panel = Panel(packed, norms, shift, scale, error)
         work[share] = follow_share(
-            X, centers, panel, motion, signed(share), len(work), labels, upper, lower
-        )
+            X, centers, Panel(*fields), motion, signed(share), len(work), labels, upper, lower,
+            clock, bounds,
+        )  # fmt: skip
 
 
-@routine
+@allocating_routine
 def refresh_rows(
     X: Floats, centers: F64, labels: I32, floor: float, start: int, stop: int, step: int, upper: F64
 ) -> None:
-    """Make exact each upper bound that does not prove its row nearer than ``floor``."""
-    floor /= SLACK
-    for i in range(start, stop, step):
-        if widen(upper, i) >= floor:
-            upper[i] = math.sqrt(squared_distance(X, i, centers, signed(labels[i])))
+    """Make exact each upper bound that does not prove its row nearer than ``floor``.
+
+    With a ``step`` above 1, make exact the bound of every ``step``-th row instead.
+    """
+    rows = np.empty(BATCH + 4, np.int64)
+    for first in range(start, stop, BATCH * step):
+        last, count = min(stop, first + BATCH * step), 0
+        if step == 1:
+            count = list_from(upper, floor / SLACK, first, last, rows)
+        else:
+            for i in range(first, last, step):
+                rows[count] = i
+                count += 1
+        _measure(X, centers, labels, rows, signed(0), count, upper)
 
 
 @kernel

@@ -10,7 +10,6 @@ import numpy as np
 from numba import prange
 
 from fastclust_kernels.arrays import F32, F64, I32, I64, Floats, signed
-from fastclust_kernels.assign import FAR
 from fastclust_kernels.jit import (
     allocating_routine,
     inline_routine,
@@ -18,7 +17,7 @@ from fastclust_kernels.jit import (
     reordering_routine,
     routine,
 )
-from fastclust_kernels.rows import squared_distance, stripe, weight
+from fastclust_kernels.rows import AHEAD, FAR, fetch_ahead, squared_distance, stripe, weight
 from fastclust_kernels.tile import (
     BOX,
     UNDERFLOW,
@@ -168,14 +167,11 @@ def screen_gains(
     ``marks`` has a spare tile. For up to ``MARKS`` candidates, bit ``j`` of a row's mark is set
     whenever candidate ``j`` may be nearer than the row's centre.
     """
-    packed, norms, shift, scale, error = make_panel(X, candidates)
+    fields = make_panel(X, candidates)[:]
     for s in prange(len(gains)):
         start, stop = stripe((len(X) + TILE - 1) // TILE, signed(s), len(gains))
-        panel = Panel(packed, norms, shift, scale, error)
-        _gains_of_rows(
-            X, weights, panel, distances, cap, power, start * TILE, min(len(X), stop * TILE),
-            marks, gains[s],
-        )  # fmt: skip
+        start, stop, panel = start * TILE, min(len(X), stop * TILE), Panel(*fields)
+        _gains_of_rows(X, weights, panel, distances, cap, power, start, stop, marks, gains[s])
 
 
 @allocating_routine
@@ -189,6 +185,7 @@ def _adopt_rows(
             flagged[np.uint64(count)] = i
             count += (signed(marks[i]) >> j) & 1
         for r in range(count):
+            fetch_ahead(X, flagged, r + AHEAD, min(count, r + AHEAD + 1))
             row = flagged[r]
             distances[row] = min(distances[row], math.sqrt(squared_distance(X, row, candidates, j)))
 

@@ -9,7 +9,7 @@ from numba import prange
 
 from fastclust_kernels.arrays import F64, I32, I64, signed
 from fastclust_kernels.jit import allocating_routine, inline_routine, kernel, routine, serial_kernel
-from fastclust_kernels.rows import stripe, weight
+from fastclust_kernels.rows import BATCH, list_from, stripe, weight
 
 
 @inline_routine
@@ -103,18 +103,17 @@ def cut(values: F64, weights: F64, m: float, floor: float) -> tuple[float, int, 
     return find_cut(values, weights, m, floor)
 
 
-@routine
+@allocating_routine
 def _survey_rows(
     values: F64, weights: F64, low: float, high: float, start: int, stop: int, rows: I32
 ) -> tuple[int, float]:
-    count, above = 0, 0.0
-    for i in range(start, stop):
-        if values[i] >= low:
-            if values[i] > high:
-                above += weight(weights, i)
-            else:
-                rows[start + count] = i
-                count += 1
+    count, above, listed = 0, 0.0, np.empty(BATCH + 4, np.int64)
+    for first in range(start, stop, BATCH):
+        for r in range(list_from(values, low, first, min(stop, first + BATCH), listed)):
+            i = listed[r]
+            above += weight(weights, i) * (values[i] > high)
+            rows[start + count] = i
+            count += (values[i] >= low) & (values[i] <= high)
     return count, above
 
 

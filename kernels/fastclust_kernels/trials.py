@@ -67,7 +67,9 @@ def _descend(
         # The last scan is a full one, so that the lower bounds are the second distances.
         motion = make_motion(before[: 0 if step == 0 or last else k], centers, n)
         panel = make_panel(X, centers)
-        work += follow_share(X, centers, panel, motion, zero, one, labels, upper, lower)
+        work += follow_share(
+            X, centers, panel, motion, zero, one, labels, upper, lower, lower, None
+        )
         floor = 0.85 * threshold
         while m > 0.0:
             refresh_rows(X, centers, labels, floor, zero, n, one, upper)

@@ -16,14 +16,13 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils, codegen, config
 
+_SETTING = config.CPU_FEATURES  # type: ignore[attr-defined]
+_FEATURES = (codegen.get_host_cpu_features() if _SETTING is None else _SETTING).split(",")
+_HOST_LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
+FAST_PAIRS = ("+avx512vnni" if _HOST_LANES == 16 else "+avx2") in _FEATURES
+"""Whether 16-bit products are faster than float32 ones."""
 
-def _host_lanes() -> int:
-    features = config.CPU_FEATURES  # type: ignore[attr-defined]
-    present = (codegen.get_host_cpu_features() if features is None else features).split(",")
-    return 16 if "+avx512f" in present else 8 if "+avx" in present else 4
-
-
-LANES = int(os.environ.get("FASTCLUST_LANES") or _host_lanes())
+LANES = int(os.environ.get("FASTCLUST_LANES") or _HOST_LANES)
 if LANES not in (4, 8, 16):
     raise ValueError(f"FASTCLUST_LANES must be 4, 8 or 16, got {LANES}.")
 # Four centres' accumulators, the rows and one broadcast must fit in the registers.
@@ -99,8 +98,10 @@ def _loader(vector: Vector) -> Callable[..., Any]:
                 value = builder.load(
                     _address(context, builder, array, args[0], at, vector.lanes), align=4
                 )
-                widen = array.dtype != vector.element
-                registers.append(builder.fpext(value, vector.register) if widen else value)
+                if array.dtype != vector.element:
+                    convert = builder.sitofp if array.dtype == types.int32 else builder.fpext
+                    value = convert(value, vector.register)
+                registers.append(value)
             return vector.join(builder, registers)
 
         return vector(array, types.int64), emit
@@ -132,6 +133,17 @@ def widen(typer: Any, array: Any, offset: Any) -> Any:
         return context.cast(builder, value, array.dtype, types.float64)
 
     return types.float64(array, types.int64), emit
+
+
+@intrinsic
+def spread(typer: Any, array: Any, offset: Any) -> Any:
+    """A strip of copies of one float32 element, bit for bit."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = _broadcast(builder, _element(context, builder, array, args[0], args[1]), LANES)
+        return _STRIP.join(builder, [value] * _STRIP.parts)
+
+    return _STRIP(array, types.int64), emit
 
 
 @intrinsic
@@ -175,32 +187,79 @@ def _where_less(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
 
 
+def _minimum(builder: Any, a: Any, b: Any) -> Any:
+    return _where_less(builder, a, b, a, b)
+
+
 add = _binary(ir.IRBuilder.fadd)
 subtract = _binary(ir.IRBuilder.fsub)
 multiply = _binary(ir.IRBuilder.fmul)
 # Both give their second operand when either is NaN, as one x86 instruction does.
-minimum = _binary(lambda builder, a, b: _where_less(builder, a, b, a, b))
+minimum = _binary(_minimum)
 maximum = _binary(lambda builder, a, b: _where_less(builder, b, a, a, b))
+divide = _binary(ir.IRBuilder.fdiv)
 root = intrinsic(lambda typer, a: _lanewise(_llvm("sqrt"), a))
 multiply_add = intrinsic(lambda typer, a, b, c: _lanewise(_llvm("fmuladd"), a, b, c))
 where_less = intrinsic(lambda typer, a, b, x, y: _lanewise(_where_less, a, b, x, y))
 
 
-@intrinsic
-def total(typer: Any, vector: Any) -> Any:
-    """Sum all lanes, in a fixed order."""
+def _as_integers(builder: Any, register: Any, bits: int = 32) -> Any:
+    return builder.bitcast(register, ir.VectorType(ir.IntType(bits), LANES * 32 // bits))
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value, *rest = vector.split(builder, args[0])
-        for register in rest:
-            value = builder.fadd(value, register)
-        while (half := value.type.count // 2) >= 1:
-            low = _shuffle(builder, value, value, list(range(half)))
-            high = _shuffle(builder, value, value, list(range(half, 2 * half)))
-            value = builder.fadd(low, high)
-        return builder.extract_element(value, ir.Constant(ir.IntType(32), 0))
 
-    return vector.element(vector), emit
+def _pair_up(builder: Any, low: Any, high: Any) -> Any:
+    low, high = _as_integers(builder, low), _as_integers(builder, high)
+    low = builder.and_(low, ir.Constant(low.type, [0xFFFF] * LANES))
+    high = builder.shl(high, ir.Constant(low.type, [16] * LANES))
+    return builder.bitcast(builder.or_(low, high), _STRIP.register)
+
+
+def _pair_dot(builder: Any, a: Any, b: Any, sums: Any) -> Any:
+    a, b = _as_integers(builder, a, 16), _as_integers(builder, b, 16)
+    sums = _as_integers(builder, sums)
+    if FAST_PAIRS and LANES <= _HOST_LANES:
+        name = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}[LANES]
+        kind = ir.FunctionType(sums.type, [a.type, b.type])
+        callee = cgutils.get_or_insert_function(builder.module, kind, f"llvm.x86.{name}")
+        sums = builder.add(sums, builder.call(callee, [a, b]))
+    else:
+        for half in range(2):
+            order = list(range(half, 2 * LANES, 2))
+            x, y = (builder.sext(_shuffle(builder, v, v, order), sums.type) for v in (a, b))
+            sums = builder.add(sums, builder.mul(x, y))
+    return builder.bitcast(sums, _STRIP.register)
+
+
+def _from_integers(builder: Any, register: Any) -> Any:
+    return builder.sitofp(_as_integers(builder, register), _STRIP.register)
+
+
+# These three treat a strip's lanes as 32-bit integers, or as pairs of 16-bit ones.
+pair_up = _binary(_pair_up)
+pair_dot = intrinsic(lambda typer, a, b, sums: _lanewise(_pair_dot, a, b, sums))
+from_integers = intrinsic(lambda typer, a: _lanewise(_from_integers, a))
+
+
+def _reduction(operation: Callable[..., Any]) -> Callable[..., Any]:
+    """Combine all lanes, in a fixed order."""
+
+    def reduce(typer: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            value, *rest = vector.split(builder, args[0])
+            for register in rest:
+                value = operation(builder, value, register)
+            while (half := value.type.count // 2) >= 1:
+                low = _shuffle(builder, value, value, list(range(half)))
+                high = _shuffle(builder, value, value, list(range(half, 2 * half)))
+                value = operation(builder, low, high)
+            return builder.extract_element(value, ir.Constant(ir.IntType(32), 0))
+
+        return vector.element(vector), emit
+
+    return intrinsic(reduce)
+
+
+total, smallest = _reduction(ir.IRBuilder.fadd), _reduction(_minimum)
 
 
 @intrinsic
@@ -218,8 +277,51 @@ def prefetch(typer: Any, array: Any, offset: Any) -> Any:
     return types.void(array, types.int64), emit
 
 
+@intrinsic
+def append_unless_less(typer: Any, rows: Any, count: Any, first: Any, a: Any, b: Any) -> Any:
+    """Append ``first + lane`` to ``rows[:count]`` for each lane of a quad where not ``a < b``.
+
+    Returns the new count. There is no branch, and four entries are written regardless.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lists = [[lane for lane in range(4) if mask >> lane & 1] for mask in range(16)]
+        four = ir.VectorType(ir.IntType(64), 4)
+        entries = [ir.Constant(four, (lanes + [0] * 4)[:4]) for lanes in lists]
+        table = context.insert_unique_const(
+            builder.module, "lanes_of_mask", ir.Constant(ir.ArrayType(four, 16), entries)
+        )
+        (left,), (right,) = _QUAD.split(builder, args[3]), _QUAD.split(builder, args[4])
+        mask = builder.bitcast(builder.fcmp_unordered(">=", left, right), ir.IntType(4))
+        mask = builder.zext(mask, ir.IntType(64))
+        lanes = builder.load(builder.gep(table, [_index(0), mask]), align=8)
+        target = _address(context, builder, rows, args[0], args[1], 4)
+        builder.store(builder.add(lanes, _broadcast(builder, args[2], 4)), target, align=8)
+        return builder.add(args[1], builder.ctpop(mask))
+
+    return types.int64(rows, types.int64, types.int64, a, b), emit
+
+
+@intrinsic
+def look_up(typer: Any, table: Any, keys: Any, first: Any) -> Any:
+    """The four columns of a float64 table, as quads, at the rows ``keys[first:first + 4]``."""
+    result = types.UniTuple(_QUAD, 4)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pieces = []
+        for lane in range(4):
+            key = _element(context, builder, keys, args[1], builder.add(args[2], _index(lane)))
+            at = builder.mul(builder.zext(key, ir.IntType(64)), _index(4))
+            pieces.append(builder.load(_address(context, builder, table, args[0], at, 4), align=8))
+        columns = [_QUAD.join(builder, [column]) for column in _transposed(builder, pieces)]
+        return context.make_tuple(builder, result, columns)
+
+    return result(table, keys, types.int64), emit
+
+
 def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
-    """Turn ``LANES`` registers of four values into four registers of ``LANES`` values."""
+    """Turn registers of four values into four registers, each with a value from every row."""
+    lanes = len(rows)
     # Stack every fourth row in one register; the rest stays within 128-bit groups, as is cheap.
     stacks = []
     for first in range(4):
@@ -231,7 +333,7 @@ def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
         stacks.append(pieces[0])
 
     def mix(a: Any, b: Any, pattern: tuple[int, ...]) -> Any:
-        order = [g + p % 4 + p // 4 * LANES for g in range(0, LANES, 4) for p in pattern]
+        order = [g + p % 4 + p // 4 * lanes for g in range(0, lanes, 4) for p in pattern]
         return _shuffle(builder, a, b, order)
 
     columns = []
