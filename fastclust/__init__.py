@@ -11,8 +11,10 @@ if TYPE_CHECKING:
     from fastclust.estimators.kernel import KernelKMeans as KernelKMeans
     from fastclust.estimators.kmeans import KMeans as KMeans
     from fastclust.estimators.kmedian import KMedian as KMedian
+    from fastclust.estimators.kmedoids import KMedoids as KMedoids
     from fastclust.estimators.minibatch import MiniBatchKMeans as MiniBatchKMeans
     from fastclust.estimators.spectral import SpectralClustering as SpectralClustering
+    from fastclust.estimators.subset_kmeans import SubsetKMeans as SubsetKMeans
     from fastclust.exploration import explore as explore
     from fastclust.persistence import load as load
     from fastclust.persistence import save as save
@@ -34,6 +36,8 @@ _HOMES = {
     "save": "persistence",
     "TightGroupWarning": "dropped",
     "explore": "exploration",
+    "KMedoids": "estimators.kmedoids",
+    "SubsetKMeans": "estimators.subset_kmeans",
     "trimmed_cost": "cost",
 }
 __all__ = list(_HOMES)

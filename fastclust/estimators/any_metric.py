@@ -1,0 +1,60 @@
+"""Estimators that choose rows as centres, and so work with any distance."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fastclust.data import Data
+from fastclust.estimators.centers import CenterClusterer
+from fastclust.metrics import EUCLIDEAN, Metric
+from fastclust.metrics.lookup import as_metric
+from fastclust.problem import Problem, Solution
+from fastclust_kernels.arrays import I64
+
+
+class AnyMetricClusterer(CenterClusterer):
+    """A subclass's ``_solve`` sets ``medoid_indices_``."""
+
+    _stored: ClassVar[tuple[str, ...]] = (*CenterClusterer._stored, "medoid_indices_")
+
+    metric: Any
+    medoid_indices_: I64
+
+    @property
+    def _precomputed(self) -> bool:
+        return isinstance(self.metric, str) and self.metric == "precomputed"
+
+    def _metric(self, data: Data) -> Metric:
+        metric = as_metric(self.metric)
+        if metric is EUCLIDEAN:
+            return super()._metric(data)
+        list(data.map(metric.check))
+        return metric
+
+    def _problem(self, X: Any, sample_weight: Any) -> Problem:
+        problem = super()._problem(X, sample_weight)
+        n, d = problem.data.shape
+        if self._precomputed and n != d:
+            raise ValueError(f"metric='precomputed' needs a square X, got shape {(n, d)}.")
+        return problem
+
+    def _centers_are_rows(self) -> bool:
+        """Whether the problem is to choose rows, and not any points."""
+        return True
+
+    def _publish_centers(self, problem: Problem, solution: Solution) -> Solution:
+        self.cluster_centers_ = problem.data.take(self.medoid_indices_)
+        return solution
+
+    def _centers(self) -> Any:
+        if not self._precomputed:
+            return super()._centers()
+        rows, n = np.array(self.medoid_indices_, np.int64), self.n_features_in_
+        if rows.shape != np.shape(self.cluster_centers_)[:1] or ((rows < 0) | (rows >= n)).any():
+            raise ValueError(f"medoid_indices_ must hold a row below {n} for each cluster.")
+        return rows
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self._precomputed
+        return tags

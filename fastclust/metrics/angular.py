@@ -1,0 +1,75 @@
+"""Distances between directions. Both come from chords, which stay accurate at small angles."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from fastclust.data import Block
+from fastclust.metrics.base import Metric, slices
+from fastclust.metrics.euclidean import EUCLIDEAN
+from fastclust_kernels.arrays import F64
+
+_VALUES_PER_CALL = 2**20
+
+
+class Angular(Metric):
+    @abstractmethod
+    def _directions(self, X: F64) -> F64:
+        """Each row as a point on the unit sphere."""
+
+    def _chords(self, X: Any, centers: F64) -> F64:
+        table, targets = np.empty((len(X), len(centers))), self._directions(centers)
+        for rows in slices(len(X), _VALUES_PER_CALL // X.shape[1]):
+            points = self._directions(np.asarray(X[rows], np.float64))
+            table[rows] = EUCLIDEAN.distances(points, targets)
+        return table
+
+
+class Cosine(Angular):
+    """One minus the cosine. A row of zeros is at right angles to every other kind of row."""
+
+    name = "cosine"
+    is_metric = False
+
+    def _directions(self, X: F64) -> F64:
+        largest = np.abs(X).max(axis=1, keepdims=True)  # so that no square overflows
+        points = np.hstack([X / np.where(largest > 0, largest, 1.0), largest == 0])
+        points /= np.linalg.norm(points, axis=1, keepdims=True)
+        return points
+
+    def distances(self, X: Any, centers: F64) -> F64:
+        table = self._chords(X, centers)
+        table *= table / 2
+        return table
+
+
+class Haversine(Angular):
+    """The arc on the unit sphere between rows of latitude and longitude, in radians."""
+
+    name = "haversine"
+
+    def check(self, block: Block) -> None:
+        if block.X.shape[1] != 2:
+            raise ValueError(
+                "metric='haversine' needs two columns, latitude and longitude, "
+                f"but X has {block.X.shape[1]}."
+            )
+        beyond = np.abs(block.X[:, 0]) > np.pi / 2 + 1e-6  # float32 rounds the poles upward
+        if beyond.any():
+            row = int(beyond.argmax())
+            raise ValueError(
+                f"metric='haversine' needs radians, but the latitude at row {block.start + row}, "
+                f"column 0 is {block.X[row, 0]:g}. Convert degrees with numpy.radians."
+            )
+
+    def _directions(self, X: F64) -> F64:
+        latitude, longitude = np.ascontiguousarray(X.T)
+        ring = np.cos(latitude)
+        return np.column_stack(
+            [ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)]
+        )
+
+    def distances(self, X: Any, centers: F64) -> F64:
+        table: F64 = 2 * np.arcsin(np.minimum(self._chords(X, centers) / 2, 1.0))
+        return table

@@ -1,0 +1,40 @@
+"""A distance given as the user's function of two rows."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba.extending import is_jitted
+
+from fastclust.metrics.base import Metric, slices
+from fastclust_kernels.arrays import F64
+from fastclust_kernels.metrics import pairwise
+
+_PYTHON_CALL = 4000  # multiply-adds that would take as long
+_WORK_PER_CALL = 2**25
+
+
+class Function(Metric):
+    """The function gets float64 copies of a row and a centre, so it cannot alter the data."""
+
+    name = "function"
+    is_metric = None
+
+    def __init__(self, function: Callable[[F64, F64], float]) -> None:
+        self.function = function
+
+    def work(self, d: int) -> int:
+        return 4 * d + (16 if is_jitted(self.function) else _PYTHON_CALL)
+
+    def distances(self, X: Any, centers: F64) -> F64:
+        table, centers = np.empty((len(X), len(centers))), np.array(centers, order="C")
+        fill = pairwise if is_jitted(self.function) else pairwise.py_func
+        for rows in slices(len(X), _WORK_PER_CALL // (8 * X.shape[1] + centers.size)):
+            fill(self.function, np.array(X[rows], np.float64, order="C"), centers, table[rows])
+        if not table.min() >= 0:
+            i, j = divmod(int((table >= 0).argmin()), len(centers))
+            raise ValueError(
+                f"metric must return a distance of 0 or more, but gave {table[i, j]} "
+                f"for the rows {X[i]} and {centers[j]}."
+            )
+        return table
