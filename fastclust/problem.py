@@ -10,7 +10,7 @@ import numpy as np
 
 from fastclust.data import Block, Data, InMemory
 from fastclust.fringe import Reading
-from fastclust.metrics import EUCLIDEAN, Cut, Metric
+from fastclust.metrics import EUCLIDEAN, Cut, Metric, Tracker
 from fastclust.progress import Report, silent
 from fastclust.trimming import Band, Track, find_cut
 from fastclust_kernels.accumulate import COST, COUNT, WEIGHT
@@ -47,10 +47,8 @@ def _tally(block: Block, at: Reading, cut: Cut) -> F64:
     return tracker.tally(block, at.power, cut)
 
 
-def _labels(block: Block, at: Reading, cut: Cut) -> I32:
-    if (known := at.labels(block, cut)) is not None:
-        return known
-    tracker = at.metric.track(block, at.centers)
+def labels_within(block: Block, tracker: Tracker, cut: Cut) -> I32:
+    """A block's labels, with -1 for the rows beyond the cut."""
     labels = tracker.labels.copy()
     if cut.row >= 0:
         tracker.refresh(block, cut.threshold)
@@ -58,6 +56,12 @@ def _labels(block: Block, at: Reading, cut: Cut) -> I32:
         labels[:later][tracker.distances[:later] > cut.threshold] = -1
         labels[later:][tracker.distances[later:] >= cut.threshold] = -1
     return labels
+
+
+def _labels(block: Block, at: Reading, cut: Cut) -> I32:
+    if (known := at.labels(block, cut)) is not None:
+        return known
+    return labels_within(block, at.metric.track(block, at.centers), cut)
 
 
 @dataclasses.dataclass
