@@ -8,11 +8,13 @@ if TYPE_CHECKING:
     from fastclust.dropped import TightGroupWarning as TightGroupWarning
     from fastclust.estimators.bisecting import BisectingKMeans as BisectingKMeans
     from fastclust.estimators.constrained import ConstrainedKMeans as ConstrainedKMeans
+    from fastclust.estimators.fuzzy import FuzzyCMeans as FuzzyCMeans
     from fastclust.estimators.kernel import KernelKMeans as KernelKMeans
     from fastclust.estimators.kmeans import KMeans as KMeans
     from fastclust.estimators.kmedian import KMedian as KMedian
     from fastclust.estimators.kmedoids import KMedoids as KMedoids
     from fastclust.estimators.minibatch import MiniBatchKMeans as MiniBatchKMeans
+    from fastclust.estimators.mixture import GaussianMixture as GaussianMixture
     from fastclust.estimators.spectral import SpectralClustering as SpectralClustering
     from fastclust.estimators.subset_kmeans import SubsetKMeans as SubsetKMeans
     from fastclust.exploration import explore as explore
@@ -26,6 +28,8 @@ __version__ = "0.1.0"
 _HOMES = {
     "BisectingKMeans": "estimators.bisecting",
     "ConstrainedKMeans": "estimators.constrained",
+    "FuzzyCMeans": "estimators.fuzzy",
+    "GaussianMixture": "estimators.mixture",
     "KMeans": "estimators.kmeans",
     "KMedian": "estimators.kmedian",
     "MiniBatchKMeans": "estimators.minibatch",

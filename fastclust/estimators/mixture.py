@@ -1,0 +1,397 @@
+"""A Gaussian mixture with outliers."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from fastclust import alternation, parameters
+from fastclust.blas import one_thread
+from fastclust.data import Block, Data, as_matrix
+from fastclust.estimators.base import Clusterer
+from fastclust.estimators.soft_starts import soft_starts
+from fastclust.gaussians import (
+    KINDS,
+    Gaussians,
+    covariance_shape,
+    from_precisions,
+    has_matrices,
+    stacked,
+)
+from fastclust.limits import check_memory, check_work
+from fastclust.problem import Problem
+from fastclust.restraints import eigenvalues
+from fastclust.solvers.mixture import USUAL_REG_COVAR, Fit, Rules, expect_and_maximise, from_centers
+from fastclust.trimming import Track, find_cut
+from fastclust_kernels.arrays import F64, I32
+
+_INITS = {
+    "kmeans": "kmeans",
+    "k-means++": "k-means++",
+    "random": "random",
+    "random_from_data": "random",
+}
+_COPIES = 16  # of all covariances, at the peak of a pass
+
+
+def _number_or_auto(name: str, value: Any, least: float) -> float:
+    if not isinstance(value, str):
+        return parameters.number(name, value, least)
+    parameters.choice(name, value, ["auto"])
+    return math.nan
+
+
+def _array(name: str, value: Any, shape: tuple[int, ...]) -> F64:
+    try:
+        array = np.asarray(value, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers: {error}") from None
+    if array.shape != shape:
+        raise ValueError(f"{name} has shape {array.shape}, but must have shape {shape}.")
+    return np.array(as_matrix(array.reshape(len(array), -1), name), np.float64).reshape(shape)
+
+
+def _weights(name: str, value: Any, k: int) -> F64:
+    weights = _array(name, value, (k,))
+    if weights.min() < 0 or abs(weights.sum() - 1.0) > 1e-6:
+        raise ValueError(f"{name} must not be negative, and must add up to 1.")
+    return weights
+
+
+def _precisions(value: Any, kind: str, k: int, d: int) -> F64:
+    result = stacked(kind, _array("precisions_init", value, covariance_shape(kind, k, d)))
+    sound = (eigenvalues(result) > 0).all(axis=1)
+    if has_matrices(kind):
+        scales = np.sqrt(np.abs(result.diagonal(0, 1, 2)))
+        sound &= (abs(result - result.mT) <= 1e-5 * scales[:, None] * scales[..., None]).all((1, 2))
+    if not sound.all():
+        raise ValueError(
+            f"precisions_init must be symmetric and positive definite, but is not for "
+            f"component {sound.argmin()}."
+        )
+    return result
+
+
+def _log_density(block: Block, track: Track, ceiling: float) -> F64:
+    return ceiling - track(block).distances
+
+
+def _predict(block: Block, track: Track, ceiling: float, threshold: float) -> I32:
+    rows = track(block)
+    return np.where(rows.distances - ceiling > threshold, np.int32(-1), rows.labels)
+
+
+class GaussianMixture(Clusterer):
+    """The likeliest mixture of Gaussians, without the rows that are least likely under it.
+
+    Parameters
+    ----------
+    n_components : int, default=1
+    n_outliers : int, float or "auto", default=0
+        The count, or the share in [0, 1), of rows to leave out and label -1.
+    covariance_type : {"full", "tied", "diag", "spherical"}, default="full"
+    max_eigenvalue_ratio : float, "auto" or None, default="auto"
+        tclust's bound: the largest eigenvalue of any covariance may be at most this many times
+        the least of any. "auto" is no bound without outliers, and otherwise 1,000 times the
+        ratio among the clusters at the start.
+    variance_floor : float, default=0.01
+        A component with few rows keeps, in every direction, this share of a typical component's
+        variance, so that it cannot collapse onto them. 0 turns that off.
+    tol : float, default=1e-3
+        Stop once a pass changes the kept rows' mean log density by less.
+    reg_covar : float or "auto", default="auto"
+        Added to every variance. "auto" is scikit-learn's 1e-6, or 1% of the variance within the
+        first clusters if that is less. It is 1e-6 if the whole start is given.
+    max_iter : int, default=100
+    n_init : int, default=1
+        Independent runs, of which the likeliest is kept.
+    init_params : {"kmeans", "k-means++", "random", "random_from_data"}, default="kmeans"
+        The centres whose nearest rows make the first components. The last two both draw rows.
+    weights_init : array-like of shape (n_components,), optional
+    means_init : array-like of shape (n_components, n_features), optional
+    precisions_init : array-like, optional
+        Inverse covariances, in the shape of ``covariances_``.
+    random_state : int, Generator or RandomState, optional
+    warm_start : bool, default=False
+        Continue from the last fit, if there is one.
+    verbose : bool, default=False
+        Show progress on standard error.
+    verbose_interval : int, default=10
+        Accepted for scikit-learn's sake. The progress bar shows every pass.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_components,)
+    means_ : ndarray of shape (n_components, n_features)
+    covariances_, precisions_, precisions_cholesky_ : ndarray
+        Of shape (n_components, n_features, n_features) if "full", (n_features, n_features) if
+        "tied", (n_components, n_features) if "diag" and (n_components,) if "spherical".
+    labels_ : ndarray of shape (n_samples,)
+        Each row's likeliest component, or -1 for an outlier.
+    n_outliers_ : int
+        The count, or the weight, that was left out.
+    threshold_ : float
+        Minus the log density of the least likely kept row; infinite without outliers.
+    max_eigenvalue_ratio_ : float
+        The bound that was used; infinite if there was none.
+    reg_covar_ : float
+        The value that was used.
+    converged_ : bool
+    n_iter_ : int
+    lower_bound_ : float
+        The kept rows' mean log density at the start of the last pass.
+    lower_bounds_ : list of float
+        The same for every pass.
+
+    Examples
+    --------
+    >>> GaussianMixture(n_outliers=1, random_state=0).fit([[0.0], [2.0], [99.0]]).means_
+    array([[1.]])
+    """
+
+    _count_parameter: ClassVar[str] = "n_components"
+    _stored: ClassVar[tuple[str, ...]] = (
+        *Clusterer._stored, "_kind", "weights_", "means_", "covariances_", "precisions_",
+        "precisions_cholesky_",
+    )  # fmt: skip
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        *,
+        n_outliers: float | str = 0,
+        covariance_type: str = "full",
+        max_eigenvalue_ratio: float | str | None = "auto",
+        variance_floor: float = 0.01,
+        tol: float = 1e-3,
+        reg_covar: float | str = "auto",
+        max_iter: int = 100,
+        n_init: int = 1,
+        init_params: str = "kmeans",
+        weights_init: Any = None,
+        means_init: Any = None,
+        precisions_init: Any = None,
+        random_state: Any = None,
+        warm_start: bool = False,
+        verbose: int = False,
+        verbose_interval: int = 10,
+    ) -> None:
+        self.n_components = n_components
+        self.n_outliers = n_outliers
+        self.covariance_type = covariance_type
+        self.max_eigenvalue_ratio = max_eigenvalue_ratio
+        self.variance_floor = variance_floor
+        self.tol = tol
+        self.reg_covar = reg_covar
+        self.max_iter = max_iter
+        self.n_init = n_init
+        self.init_params = init_params
+        self.weights_init = weights_init
+        self.means_init = means_init
+        self.precisions_init = precisions_init
+        self.random_state = random_state
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.verbose_interval = verbose_interval
+
+    @property
+    def n_clusters(self) -> int:
+        """``n_components``, under the name that every other clusterer gives it."""
+        return self.n_components
+
+    @n_clusters.setter
+    def n_clusters(self, count: int) -> None:
+        self.n_components = count
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters as scikit-learn does. ``n_clusters`` stands for ``n_components``."""
+        if "n_clusters" in params and "n_components" not in params:
+            params["n_components"] = params.pop("n_clusters")
+        super().set_params(**params)
+        return self
+
+    def _rules(self, problem: Problem) -> Rules:
+        kind = parameters.choice("covariance_type", self.covariance_type, KINDS)
+        (n, d), k = problem.data.shape, problem.k
+        if has_matrices(kind):
+            what = f"covariance_type={kind!r} with {k:,} components of {d:,} columns"
+            way_out = "Use covariance_type='diag', or fewer columns."
+            check_memory(8.0 * _COPIES * k * d * d, what, way_out)
+            check_work(10.0 * k * (n + d) * d * d, what, way_out)
+        else:
+            check_memory(8.0 * _COPIES * k * (3 * d + 48), f"n_components={k:,}", "Lower it.")
+        ratio = self.max_eigenvalue_ratio
+        if ratio is None or (isinstance(ratio, float) and ratio == math.inf):
+            ratio = math.inf
+        elif math.isnan(ratio := _number_or_auto("max_eigenvalue_ratio", ratio, 1.0)):
+            ratio = ratio if problem.m else math.inf
+        floor = parameters.number("variance_floor", self.variance_floor, 0.0, 1.0)
+        return Rules(kind, _number_or_auto("reg_covar", self.reg_covar, 0.0), floor, ratio)
+
+    def _given(self, kind: str, k: int, d: int) -> dict[str, F64]:
+        """The fields of the first mixture that parameters set."""
+        given = {}
+        if self.weights_init is not None:
+            given["weights"] = _weights("weights_init", self.weights_init, k)
+        if self.means_init is not None:
+            given["means"] = _array("means_init", self.means_init, (k, d))
+        if self.precisions_init is not None:
+            precisions = _precisions(self.precisions_init, kind, k, d)
+            given["covariances"], given["roots"] = from_precisions(precisions)
+        return given
+
+    def _last_fit(self, kind: str, k: int, d: int) -> dict[str, F64]:
+        if (self._kind, np.shape(self.means_)) != (kind, (k, d)):
+            raise ValueError(
+                "warm_start needs the n_components, covariance_type and columns of the last fit."
+            )
+        return self._gaussians(d)._asdict()
+
+    def _starts(
+        self, problem: Problem, rng: np.random.Generator, rules: Rules, warm: bool
+    ) -> Iterator[tuple[Gaussians, Rules]]:
+        """Each run's first mixture, and the rules, which the first start completes."""
+        k, d = problem.k, problem.data.shape[1]
+        init: Any = _INITS[parameters.choice("init_params", self.init_params, _INITS)]
+        runs = parameters.whole("n_init", self.n_init, 1, 10**6)
+        given = self._last_fit(rules.kind, k, d) if warm else self._given(rules.kind, k, d)
+        complete = len(given) == len(Gaussians._fields)
+        if complete and math.isnan(rules.reg_covar):
+            rules = rules._replace(reg_covar=self.reg_covar_ if warm else USUAL_REG_COVAR)
+        if warm and math.isnan(rules.ratio) and self.max_eigenvalue_ratio_ < math.inf:
+            rules = rules._replace(ratio=self.max_eigenvalue_ratio_)
+        for centers in soft_starts(given.get("means", init), runs, problem, rng):
+            if complete and not math.isnan(rules.ratio):
+                yield Gaussians(**given), rules
+            else:
+                start, rules = from_centers(problem, centers, rules)
+                yield start._replace(**given), rules
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the components and the outliers.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows. They are never written to.
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), optional
+            Weights act like repeated rows, so outliers are counted in weight.
+        """
+        with self._fitting(X, sample_weight) as (problem, rng), one_thread():
+            max_iter = parameters.whole("max_iter", self.max_iter, 0)
+            tol = parameters.number("tol", self.tol)
+            parameters.whole("verbose_interval", self.verbose_interval)
+            warm = parameters.flag("warm_start", self.warm_start) and hasattr(self, "converged_")
+            known = self.lower_bound_ if warm else -math.inf
+            fits = (
+                (expect_and_maximise(problem, start, rules, max_iter, tol, known), rules)
+                for start, rules in self._starts(problem, rng, self._rules(problem), warm)
+            )
+            self._publish(problem, *max(fits, key=lambda run: run[0].likelihoods[-1:]))
+        return self
+
+    def _publish(self, problem: Problem, fit: Fit, rules: Rules) -> None:
+        gaussians, data = fit.gaussians, problem.data
+        shape = covariance_shape(rules.kind, *gaussians.means.shape)
+        self._kind, self.max_eigenvalue_ratio_ = rules.kind, rules.ratio
+        self.reg_covar_ = rules.reg_covar
+        self.weights_, self.means_ = gaussians.weights, gaussians.means
+        self.covariances_ = gaussians.covariances.reshape(shape)
+        self.precisions_ = gaussians.precisions.reshape(shape)
+        self.precisions_cholesky_ = gaussians.roots.reshape(shape)
+        self.converged_, self.n_iter_ = fit.converged, len(fit.likelihoods)
+        self.lower_bounds_ = fit.likelihoods
+        self.lower_bound_: float = fit.likelihoods[-1] if fit.likelihoods else -math.inf
+        components = gaussians.components
+        cut, _ = find_cut(data, alternation.tracking(components), problem.m)
+        self.threshold_ = cut.threshold - gaussians.ceiling
+        self.labels_ = alternation.labels(data, components, cut)
+        useful = len(np.unique(gaussians.means[gaussians.weights > 1e-100], axis=0))
+        if useful < problem.k:
+            message = (
+                f"Only {useful} of the n_components={problem.k} components have rows of their own: "
+                "there are no more distinct rows to keep, or the others started far from all rows."
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        if fit.likelihoods and not fit.converged:
+            message = (
+                f"The fit did not converge in max_iter={self.n_iter_} passes. Raise it, or tol."
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+    def _gaussians(self, d: int) -> Gaussians:
+        """The fitted mixture. Users may have changed it, and the kernels trust its shape."""
+        kind, k = self._kind, max(1, np.size(self.weights_))
+        shape = covariance_shape(kind, k, d)
+        return Gaussians(
+            _weights("weights_", self.weights_, k),
+            _array("means_", self.means_, (k, d)),
+            stacked(kind, _array("covariances_", self.covariances_, shape)),
+            stacked(kind, _array("precisions_cholesky_", self.precisions_cholesky_, shape)),
+        )
+
+    def _against(self, X: Any, sample_weight: Any = None) -> tuple[Data, Gaussians]:
+        data = self._new_data(X, sample_weight)
+        return data, self._gaussians(data.shape[1])
+
+    def predict(self, X: Any) -> Any:
+        """Return each row's likeliest component, or -1 if ``-score_samples > threshold_``."""
+        return self._labels_in(Problem(self._new_data(X), len(self.means_)))
+
+    def _labels_in(self, sample: Problem) -> Any:
+        gaussians = self._gaussians(sample.data.shape[1])
+        track, limit = alternation.tracking(gaussians.components), float(self.threshold_)
+        return sample.data.per_row(_predict, track, gaussians.ceiling, limit, dtype=np.int32)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return each row's probability of each component. They add up to 1, for outliers too."""
+        data, gaussians = self._against(X)
+        return alternation.shares(data, gaussians.components)
+
+    def score_samples(self, X: Any) -> Any:
+        """Return each row's log density: lower is more outlying."""
+        data, gaussians = self._against(X)
+        track = alternation.tracking(gaussians.components)
+        return data.per_row(_log_density, track, gaussians.ceiling, dtype=np.float64)
+
+    def _likelihood(self, X: Any, sample_weight: Any) -> tuple[float, float]:
+        """The kept rows' mean log density, and their weight."""
+        data, gaussians = self._against(X, sample_weight)
+        m = self._outlier_share * data.total_weight
+        cost = alternation.trimmed_score(
+            Problem(data, len(gaussians.means), m), gaussians.components
+        )
+        return gaussians.ceiling - cost / (data.total_weight - m), data.total_weight - m
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return the rows' mean log density, without the same share of outliers as in the fit."""
+        return self._likelihood(X, sample_weight)[0]
+
+    def _free_parameters(self) -> int:
+        k, d = np.shape(self.means_)
+        triangle = d * (d + 1) // 2
+        spreads = {"full": k * triangle, "tied": triangle, "diag": k * d, "spherical": k}
+        return int(k - 1 + k * d + spreads[self._kind])
+
+    def bic(self, X: Any, sample_weight: Any = None) -> float:
+        """Return the Bayesian information criterion of the rows that ``score`` keeps."""
+        mean, kept = self._likelihood(X, sample_weight)
+        return -2.0 * mean * kept + self._free_parameters() * math.log(kept)
+
+    def aic(self, X: Any, sample_weight: Any = None) -> float:
+        """Return Akaike's information criterion of the rows that ``score`` keeps."""
+        mean, kept = self._likelihood(X, sample_weight)
+        return -2.0 * mean * kept + 2.0 * self._free_parameters()
+
+    def sample(self, n_samples: int = 1) -> tuple[F64, Any]:
+        """Draw rows from the mixture. Return them, grouped by component, and their components."""
+        check_is_fitted(self)
+        count, d = parameters.whole("n_samples", n_samples), self.n_features_in_
+        check_memory(8.0 * count * (2 * d + 1), f"n_samples={count:,}", "Draw fewer at a time.")
+        with one_thread():
+            return self._gaussians(d).draw(count, parameters.generator(self.random_state))
