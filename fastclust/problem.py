@@ -76,6 +76,8 @@ class Problem:
     report: Report = silent
     source_rows: I64 | None = None
     """For a problem on some of the user's rows, which ones they are."""
+    source_count: int = 0
+    """How many rows those were chosen from."""
     _band: Band | None = dataclasses.field(default=None, init=False)
 
     def replace(self, **changes: Any) -> "Problem":
@@ -84,7 +86,13 @@ class Problem:
     def on_rows(self, rows: I64, weights: F64, m: float) -> "Problem":
         """The same problem on a copy of some rows, in memory."""
         data = InMemory(self.data.take(rows), weights)
-        return self.replace(data=data, m=m, source_rows=self.sources(rows))
+        count = self.source_count or self.data.shape[0]
+        return self.replace(data=data, m=m, source_rows=self.sources(rows), source_count=count)
+
+    @property
+    def shrinkage(self) -> float:
+        """The user's rows for each of this problem's."""
+        return max(1.0, self.source_count / self.data.shape[0])
 
     def sources(self, rows: I64) -> I64:
         """Translate this problem's row numbers into the user's."""

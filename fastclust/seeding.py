@@ -76,12 +76,14 @@ def _first_row(problem: Problem, rng: np.random.Generator) -> I64:
 def plus_plus_rows(problem: Problem, rng: np.random.Generator) -> I64:
     """Greedy k-means++: for each centre, the best of ``2 + ln k`` draws.
 
-    Once the kept rows are all covered, the remaining centres repeat the first.
+    Trimming doubles the draws, since junk takes its share of them. Once the kept rows are all
+    covered, the remaining centres repeat the first.
     """
     rows = _first_row(problem, rng).repeat(problem.k)
     coverage = Coverage.of(problem, problem.centers_at(rows[:1]))
+    draws = min(sample.MARKS, (2 + int(math.log(problem.k))) * (2 if problem.m else 1))
     for j in range(1, problem.k):
-        drawn = coverage.draw(2 + int(math.log(problem.k)), rng)
+        drawn = coverage.draw(draws, rng)
         if not len(drawn) and coverage.cap == 0:  # only dropped rows are left to cover
             drawn = Coverage(problem, coverage.distances, math.inf).draw(1, rng)
         if not len(drawn):

@@ -1,9 +1,9 @@
 """The screen and the bounds must never change a label. test_builds runs these at other widths."""
 
-import naive
 import numpy as np
 import pytest
 
+import naive
 from fastclust.data import InMemory
 from fastclust.metrics import EUCLIDEAN
 from fastclust_kernels.vector import TILE

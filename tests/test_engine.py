@@ -1,11 +1,11 @@
 """Trimming, sums, sampling and descents against their NumPy twins."""
 
-import naive
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import naive
 from bench.datasets import planted
 from fastclust import KMeans, KMedian, trimmed_cost
 from fastclust.data import UNIT_WEIGHTS, InMemory

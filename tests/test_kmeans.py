@@ -1,11 +1,11 @@
 """KMeans, KMedian and trimmed_cost: answers, and the parameters that are theirs alone."""
 
-import naive
 import numpy as np
 import pytest
 from sklearn import cluster
 
 import fastclust
+import naive
 from bench import datasets
 from fastclust import KMeans, KMedian, trimmed_cost
 

@@ -4,7 +4,6 @@ import pickle
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
-import naive
 import numba
 import numpy as np
 import pandas as pd
@@ -19,6 +18,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from sklearn.utils.validation import has_fit_parameter
 
 import fastclust
+import naive
 
 EXPORTED = {name: getattr(fastclust, name) for name in fastclust.__all__}
 ESTIMATORS = [
@@ -70,8 +70,15 @@ def test_two_percent_of_junk(name, three_groups):
 
 @pytest.mark.parametrize(
     ("dtype", "scale", "offset"),
-    [("f4", 1, 1e5), ("f8", 1, 1.7e9), ("f8", 1e-30, 0), ("f8", 1e30, 0), ("f4", 1e-30, 0), ("f4", 1e30, 0)],
-)  # fmt: skip
+    [
+        ("f4", 1, 1e5),
+        ("f8", 1, 1.7e9),
+        ("f8", 1e-30, 0),
+        ("f8", 1e30, 0),
+        ("f4", 1e-30, 0),
+        ("f4", 1e30, 0),
+    ],
+)
 def test_shifting_scaling_and_rotating(name, three_groups, dtype, scale, offset):
     X = (three_groups @ [[0.6, 0.8], [-0.8, 0.6]] * scale + offset).astype(dtype)
     model = make(name).fit(X)
@@ -164,7 +171,9 @@ def test_all_distances_tie(name):
     assert np.flatnonzero(labels < 0).tolist() == list(range(33, 40))
 
 
-@pytest.mark.parametrize(("n", "d", "k", "m"), [(1, 1, 1, 0), (1, 3, 1, 0), (30, 1, 2, 1), (6, 2, 6, 0), (9, 2, 2, 7)])  # fmt: skip
+@pytest.mark.parametrize(
+    ("n", "d", "k", "m"), [(1, 1, 1, 0), (1, 3, 1, 0), (30, 1, 2, 1), (6, 2, 6, 0), (9, 2, 2, 7)]
+)
 def test_smallest_problems(name, n, d, k, m):
     labels = make(name, k, m).fit(np.random.default_rng(0).normal(size=(n, d))).labels_
     assert (labels < 0).sum() == m

@@ -19,10 +19,8 @@ from fastclust_kernels.accumulate import (
 )
 from fastclust_kernels.arrays import F64, I32, Floats, signed
 from fastclust_kernels.hartigan import transfer_rows
-from fastclust_kernels.jit import allocating_routine, kernel, routine, serial_kernel
+from fastclust_kernels.jit import allocating_routine, kernel, routine
 from fastclust_kernels.prune import follow_share, make_motion, refresh_rows
-from fastclust_kernels.rows import squared_distance, weight
-from fastclust_kernels.sample import capped_cost
 from fastclust_kernels.select import find_cut
 from fastclust_kernels.tile import make_panel
 
@@ -122,49 +120,3 @@ def descend_each(
             X, weights, m, power, max_iter, least_gain, single_moves,
             centers[t], labels[t], first[t], second[t], outcomes[t],
         )  # fmt: skip
-
-
-@serial_kernel
-def shed(
-    weights: F64,
-    power: int,
-    centers: F64,
-    labels: I32,
-    first: F64,
-    second: F64,
-    cap: float,
-    handicaps: F64,
-    out: F64,
-) -> None:
-    """Copy to ``out`` all centres but those whose rows would miss them least.
-
-    Each loss is multiplied by its handicap. Two close centres each look spare while the other is
-    there, so once one goes, its nearest neighbour stays (Fritzke 2020).
-    """
-    k, d = centers.shape
-    losses, state = np.empty(k), np.empty(k, np.int64)
-    free, shielded, gone = 0, 1, 2
-    for j in range(k):
-        losses[j], state[j] = 0.0, free
-    for i in range(len(labels)):
-        loss = capped_cost(second[i], cap, power) - capped_cost(first[i], cap, power)
-        losses[labels[i]] += weight(weights, i) * max(0.0, loss) * handicaps[labels[i]]
-    for _ in range(k - len(out)):
-        spare = 0
-        for j in range(k):
-            if state[j] < state[spare] or (state[j] == state[spare] and losses[j] < losses[spare]):
-                spare = j
-        state[spare] = gone
-        neighbour, least = -1, np.inf
-        for j in range(k):
-            apart = squared_distance(centers, spare, centers, j)
-            if state[j] != gone and apart < least:
-                neighbour, least = j, apart
-        if neighbour >= 0:
-            state[neighbour] = shielded
-    count = 0
-    for j in range(k):
-        if state[j] != gone:
-            for c in range(d):
-                out[count, c] = centers[j, c]
-            count += 1
