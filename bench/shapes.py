@@ -144,7 +144,7 @@ def shells(rng, n=2000):
 
 TUNED_ON = (spirals, polygons, tiles, worms)
 HELD_OUT = (helices, face, waves, pinwheel, shells)
-"""Written after the defaults were fixed."""
+"""No default was chosen on these."""
 
 PEERS = {
     "scikit-learn spectral": lambda k: cluster.SpectralClustering(

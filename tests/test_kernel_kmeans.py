@@ -5,7 +5,7 @@ from sklearn.datasets import make_circles
 from sklearn.metrics import adjusted_rand_score
 from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
 
-from bench import datasets
+from bench import datasets, shapes
 from fastclust import KernelKMeans, KMeans, limits
 from fastclust.kernel_map import Kernel, squared_distances
 
@@ -83,10 +83,10 @@ def test_too_few_landmarks_still_end():
         fit(X, 5, gamma=1.0, n_landmarks=1, init="random")
 
 
-@pytest.mark.parametrize(("n", "d"), [(500, 2), (3000, 16)])
+@pytest.mark.parametrize(("n", "d"), [(300, 2), (3000, 2), (3000, 16)])
 @pytest.mark.parametrize("kernel", ["rbf", "polynomial"])
 def test_two_percent_of_junk(n, d, kernel):
-    X, _, truth = datasets.planted(n, d, 4, n // 50)
+    X, _, truth = datasets.planted(n, d, 4, n // 50, imbalance=5)
     model = fit(X, 4, kernel=kernel, degree=2, n_outliers=0.02)
     np.testing.assert_array_equal(model.labels_ < 0, truth < 0)
     assert adjusted_rand_score(truth, model.labels_) > 0.97
@@ -131,6 +131,7 @@ def test_all_pairs_are_refused_beyond_memory(monkeypatch):
         ({"init": [0, 1, 2, 3]}, np.eye(4), "init as labels"),
         ({"init": np.eye(2)}, np.eye(4), "init has shape"),
         ({"kernel": "precomputed"}, np.ones((4, 5)), "square"),
+        ({"kernel": "precomputed", "n_outliers": "auto"}, np.eye(4), "needs features"),
         ({"kernel": "precomputed"}, np.tri(4), "symmetric"),
         ({"kernel": "precomputed"}, 1 - np.eye(4), "semi-definite"),
     ],
@@ -138,3 +139,8 @@ def test_all_pairs_are_refused_beyond_memory(monkeypatch):
 def test_bad_input_is_named(parameters, X, message):
     with pytest.raises(ValueError, match=message):
         fit(X, **parameters)
+
+
+def test_nested_outlines_in_noise_do_not_slip():
+    for X, y in shapes.draws(shapes.polygons):
+        assert shapes.rand_index(shapes.METHODS["KernelKMeans"], X, y) > 0.97

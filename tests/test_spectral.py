@@ -104,6 +104,7 @@ def test_outliers_leave_no_trace_in_the_graph(three_groups):
     assert not graph[300:].any()
 
 
+@pytest.mark.filterwarnings("ignore:.*tight group")
 @pytest.mark.parametrize("junk", ["far", "clumped", "one clump", "one value"])
 def test_two_percent_of_junk(junk):
     X, _, truth = datasets.planted(2000, 4, 5, 40, junk if junk == "clumped" else "far")

@@ -9,7 +9,7 @@ from fastclust.data import Data, InMemory, as_matrix
 from fastclust.descent import descend
 from fastclust.estimators.base import Clusterer
 from fastclust.estimators.centers import CenterClusterer
-from fastclust.estimators.matrices import check_square, in_memory
+from fastclust.estimators.matrices import in_memory, placeless
 from fastclust.estimators.starts import as_start
 from fastclust.kernel_map import Kernel, choose_landmarks, coordinates
 from fastclust.limits import check_memory, check_work
@@ -37,8 +37,8 @@ class KernelKMeans(CenterClusterer):
         "poly" is short for "polynomial". After a precomputed fit, new rows are given by their
         values against the training rows.
     gamma : float, optional
-        By default it follows the data. With "rbf" and a spectral start, it is the widest kernel
-        that holds the start's clusters together.
+        By default it follows the data. With "rbf" and a spectral start, it is a wide kernel
+        that still holds the start's clusters together.
     degree : int, default=3
     coef0 : float, default=1.0
     n_landmarks : int or "auto", default="auto"
@@ -110,6 +110,11 @@ class KernelKMeans(CenterClusterer):
         self.random_state = random_state
         self.verbose = verbose
 
+    def _problem(self, X: Any, sample_weight: Any) -> Problem:
+        if self.kernel == "precomputed":
+            X = placeless(as_matrix(X, "X"), self.n_outliers)
+        return super()._problem(X, sample_weight)
+
     def _kernel(self) -> Kernel:
         names = ["rbf", "polynomial", "poly", "linear", "precomputed"]
         name = parameters.choice("kernel", self.kernel, names)
@@ -152,6 +157,8 @@ class KernelKMeans(CenterClusterer):
     def _coordinates(self, X: Floats) -> Floats:
         if self.kernel == "linear":
             return X
+        if self._basis.shape != (len(self._landmarks),) * 2:
+            raise ValueError("The fitted basis does not match the landmarks.")
         dtype = np.dtype(np.float32 if self._narrow else np.float64)
         size = len(X) * len(self._basis) * dtype.itemsize
         check_memory(size, "The rows' coordinates in the feature space", "Pass fewer at a time.")
@@ -176,24 +183,24 @@ class KernelKMeans(CenterClusterer):
         return solver.Labelled(rows_in_order, weights, labels.astype(np.int32)).means(problem)
 
     def _embed(
-        self, problem: Problem, init: str, rng: np.random.Generator
+        self, problem: Problem, X: Floats, init: str, rng: np.random.Generator
     ) -> tuple[Problem, solver.Labelled | None]:
         """Fit the kernel and its landmarks. Return the problem there, and any spectral start."""
         self.gamma_, self._own = 1.0, 0.0
-        name, X = self._kernel().name, in_memory(problem.data)
+        name = self._kernel().name
         gamma = (
             self.gamma
             if self.gamma is None
             else parameters.number("gamma", self.gamma, strict=True)
         )
         if name == "precomputed":
-            check_square(X)
+            self.n_features_in_ = len(X)
             self._own = float(X[0, 0]) * np.allclose(X.diagonal(), X[0, 0], rtol=1e-6, atol=0)
         most, start = self._landmark_count(len(X), problem.k), None
         if init == "spectral" or (init == "auto" and (name == "rbf" or self._own > 0)):
             start = solver.spectral_start(problem, X, name == "precomputed", rng)
         if name == "rbf" and start:
-            self.gamma_ = gamma or solver.fitted_gamma(X, start, problem.k, rng)
+            self.gamma_ = gamma or solver.fitted_gamma(X, start, rng)
         elif name in ("rbf", "polynomial"):
             self.gamma_ = gamma or solver.plain_gamma(problem, X, name, rng)
         if name == "linear":
@@ -224,7 +231,8 @@ class KernelKMeans(CenterClusterer):
             runs = range(parameters.whole("n_init", self.n_init, 1, 10**6))
             max_iter = parameters.whole("max_iter", self.max_iter)
             tol = parameters.number("tol", self.tol)
-            problem, start = self._embed(problem, init, rng)
+            rows = as_matrix(X, "X") if self.kernel == "precomputed" else in_memory(problem.data)
+            problem, start = self._embed(problem, rows, init, rng)
             if start or init == "array":
                 centers = start.means(problem) if start else self._given_start(problem)
                 best = descend(problem, centers, max_iter, tol)

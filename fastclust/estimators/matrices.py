@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fastclust import parameters
 from fastclust.data import Data, as_matrix
 from fastclust.limits import check_memory
 from fastclust_kernels.arrays import F64, I32, Floats
@@ -22,9 +23,13 @@ def in_memory(data: Data) -> Floats:
     return X
 
 
-def check_square(X: Any) -> None:
+def placeless(X: Any, n_outliers: Any) -> F64:
+    """Stand in for a precomputed matrix, so that nothing takes its rows for points."""
+    if parameters.is_auto(n_outliers):
+        raise ValueError('n_outliers="auto" needs features. Give a count or a share instead.')
     if X.shape[0] != X.shape[1]:
         raise ValueError(f"A precomputed X must be square, got shape {X.shape}.")
+    return np.zeros((X.shape[0], 1))
 
 
 def as_pairwise(X: Any) -> Any:

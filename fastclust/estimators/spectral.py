@@ -15,9 +15,9 @@ from fastclust.affinity import SPARSITY_NEIGHBOURS, Nodes, Recipe
 from fastclust.estimators.base import Clusterer
 from fastclust.estimators.matrices import (
     as_pairwise,
-    check_square,
     in_memory,
     nearest_listed,
+    placeless,
     strongest_tie,
 )
 from fastclust.kernel_map import Kernel
@@ -196,8 +196,8 @@ class SpectralClustering(Clusterer):
         return affinity.tuned(count) if name == "auto" else affinity.plain(count)
 
     def _problem(self, X: Any, sample_weight: Any) -> Problem:
-        if self._affinity() in _PRECOMPUTED:  # only the number of rows counts
-            X = np.zeros((as_pairwise(X).shape[0], 1))
+        if self._affinity() in _PRECOMPUTED:
+            X = placeless(as_pairwise(X), self.n_outliers)
         return super()._problem(X, sample_weight)
 
     def _links(self, X: Any) -> tuple[Any, F64]:
@@ -210,7 +210,6 @@ class SpectralClustering(Clusterer):
     def _fit_matrix(
         self, X: Any, problem: Problem, options: Options, rng: np.random.Generator
     ) -> Result:
-        check_square(X)
         self.n_features_in_, self._rows = X.shape[1], np.empty((0, 0))
         A, scores = self._links(X)
         edges = A if self.affinity == "precomputed" else A.sign()
@@ -268,10 +267,15 @@ class SpectralClustering(Clusterer):
             )
             warnings.warn(message, UserWarning, stacklevel=3)
 
+    def _check_stored(self, n: int) -> None:
+        if not self._weights.shape == self._row_labels.shape == (n,):
+            raise ValueError(f"The fitted weights and labels are not those of {n} rows.")
+
     @property
     def _trees(self) -> tuple[Tree, Tree]:
         """Over all reference rows, and over the kept ones."""
         if self not in _TREES:
+            self._check_stored(len(self._rows))
             everything, kept = Tree(self._rows), self._row_labels >= 0
             _TREES[self] = everything, everything if kept.all() else Tree(self._rows[kept])
         return _TREES[self]
@@ -280,6 +284,7 @@ class SpectralClustering(Clusterer):
         check_is_fitted(self)
         matrix = as_pairwise(X)
         validate_data(self, X, skip_check_array=True, reset=False)
+        self._check_stored(matrix.shape[1])
         return self._links(matrix)
 
     def _sparsity(self, rows: Any) -> F64:

@@ -19,9 +19,11 @@ from fastclust_kernels.arrays import F64, I32, I64, Floats
 
 _START_ROWS, _MATRIX_START_ROWS, _WIDTH_ROWS = 10_000, 2_000, 1_500
 _ROWS_PER_CLUSTER = 20
-_WIDTHS = 16
+_WIDTHS = 24
 _SLACK = 0.003
 """A wider kernel is preferred while it contradicts the start on at most this share more."""
+_MARGIN = 2
+"""Doublings of gamma past the widest stable kernel, where nested rings balance on an edge."""
 
 
 class InSpan(Problem):
@@ -83,22 +85,22 @@ def spectral_start(
     return Labelled(rows, weights, found.labels)
 
 
-def _widest(squares: F64, k: int) -> float:
-    """A kernel that reaches about half of a cluster."""
+def _reaching(squares: F64, share: float) -> float:
+    """The coefficient of a kernel that reaches this share of the pairs."""
     apart = squares[(squares > 0) & (squares < np.inf)]
-    return 1 / max(float(np.quantile(apart, 0.5 / k)), 1e-300) if len(apart) else 1.0
+    return 1 / max(float(np.quantile(apart, share)), 1e-300) if len(apart) else 1.0
 
 
 def plain_gamma(problem: Problem, X: Floats, name: str, rng: np.random.Generator) -> float:
     """Scale a kernel to the typical squared distance, or for a polynomial the typical square."""
     points = X[sample(problem.data, _WIDTH_ROWS, rng)[0]]
     if name == "rbf":
-        return _widest(squared_distances(points, points), problem.k)
-    return _widest(squared_distances(points, np.zeros_like(points[:1])), 1)
+        return _reaching(squared_distances(points, points), 0.5 / problem.k)
+    return _reaching(squared_distances(points, np.zeros_like(points[:1])), 0.5)
 
 
-def fitted_gamma(X: Floats, start: Labelled, k: int, rng: np.random.Generator) -> float:
-    """Return the widest RBF kernel under which the start is about as stable as under any.
+def fitted_gamma(X: Floats, start: Labelled, rng: np.random.Generator) -> float:
+    """Return a wide RBF kernel under which the start is about as stable as under any.
 
     Each row is assigned to its nearest centre with itself left out, since under a narrow enough
     kernel every row would otherwise vouch for its own label.
@@ -107,7 +109,7 @@ def fitted_gamma(X: Floats, start: Labelled, k: int, rng: np.random.Generator) -
     points, weights = X[start.rows[chosen]], start.weights[chosen]
     names, labels = np.unique(start.labels[chosen], return_inverse=True)
     squares = squared_distances(points, points)
-    gamma = _widest(squares, k)
+    gamma = _reaching(squares, 0.9)
     with np.errstate(over="ignore"):
         K = np.exp(-gamma * squares)
     np.fill_diagonal(K, 0.0)
@@ -118,8 +120,12 @@ def fitted_gamma(X: Floats, start: Labelled, k: int, rng: np.random.Generator) -
             pull = means @ K
             nearest = ((pull * means).sum(axis=1)[:, None] - 2 * pull).argmin(axis=0)
             agreement.append(np.average(nearest == labels, weights=weights))
-            if agreement[-1] >= 1 - _SLACK or np.median(K.sum(axis=1)) < 1:
+            if (
+                sum(share >= 1 - _SLACK for share in agreement) > _MARGIN
+                or np.median(K.sum(axis=1)) < 1
+            ):
                 break
             K[K < 1e-100] = 0.0  # subnormal numbers are slow
             K *= K
-    return gamma * 2.0 ** int(np.argmax(np.array(agreement) >= max(agreement) - _SLACK))
+    stable = np.flatnonzero(np.array(agreement) >= max(agreement) - _SLACK)
+    return gamma * 2.0 ** int(stable[: _MARGIN + 1][-1])
