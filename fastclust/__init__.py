@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fastclust.cost import trimmed_cost as trimmed_cost
     from fastclust.dropped import TightGroupWarning as TightGroupWarning
+    from fastclust.estimators.annealed import AnnealedKMeans as AnnealedKMeans
     from fastclust.estimators.bisecting import BisectingKMeans as BisectingKMeans
     from fastclust.estimators.constrained import ConstrainedKMeans as ConstrainedKMeans
     from fastclust.estimators.fuzzy import FuzzyCMeans as FuzzyCMeans
+    from fastclust.estimators.genetic import GeneticKMeans as GeneticKMeans
     from fastclust.estimators.kernel import KernelKMeans as KernelKMeans
     from fastclust.estimators.kmeans import KMeans as KMeans
     from fastclust.estimators.kmedian import KMedian as KMedian
@@ -26,10 +28,12 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that the command can answer without importing Numba.
 _HOMES = {
+    "AnnealedKMeans": "estimators.annealed",
     "BisectingKMeans": "estimators.bisecting",
     "ConstrainedKMeans": "estimators.constrained",
     "FuzzyCMeans": "estimators.fuzzy",
     "GaussianMixture": "estimators.mixture",
+    "GeneticKMeans": "estimators.genetic",
     "KMeans": "estimators.kmeans",
     "KMedian": "estimators.kmedian",
     "MiniBatchKMeans": "estimators.minibatch",

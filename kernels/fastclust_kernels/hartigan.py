@@ -16,21 +16,34 @@ from fastclust_kernels.vector import TILE, add, load, minimum, multiply, splat, 
 
 
 @routine
-def _transfer(X: Floats, i: int, mass: float, old: int, new: int, sizes: F64, means: F64) -> float:
-    """Move a row if that lowers the cost, and return the gain."""
-    if old == new or sizes[old] <= mass * (1.0 + 1e-6):
-        return 0.0
+def hop_price(X: Floats, i: int, mass: float, old: int, new: int, sizes: F64, means: F64) -> float:
+    """What moving a row would add to the cost. It errs a hair high, so that ties never move."""
+    saved = mass * (sizes[old] / (sizes[old] - mass)) * squared_distance(X, i, means, old)
+    paid = mass * (sizes[new] / (sizes[new] + mass)) * squared_distance(X, i, means, new)
+    return float(paid - saved * (1.0 - 1e-9))
+
+
+@routine
+def hop(X: Floats, i: int, mass: float, old: int, new: int, sizes: F64, means: F64) -> None:
+    """Move a row, which must not be all of its cluster, and update both sizes and means."""
     leave, join = mass / (sizes[old] - mass), mass / (sizes[new] + mass)
-    saved = leave * sizes[old] * squared_distance(X, i, means, old)
-    paid = join * sizes[new] * squared_distance(X, i, means, new)
-    if not paid < saved * (1.0 - 1e-9):
-        return 0.0
     for c in range(X.shape[1]):
         means[old, c] -= leave * (X[i, c] - means[old, c])
         means[new, c] += join * (X[i, c] - means[new, c])
     sizes[old] -= mass
     sizes[new] += mass
-    return float(saved - paid)
+
+
+@routine
+def _transfer(X: Floats, i: int, mass: float, old: int, new: int, sizes: F64, means: F64) -> float:
+    """Move a row if that lowers the cost, and return the gain."""
+    if old == new or sizes[old] <= mass * (1.0 + 1e-6):
+        return 0.0
+    price = hop_price(X, i, mass, old, new, sizes, means)
+    if not price < 0.0:
+        return 0.0
+    hop(X, i, mass, old, new, sizes, means)
+    return -price
 
 
 @allocating_routine

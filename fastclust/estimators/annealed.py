@@ -1,0 +1,98 @@
+"""k-means with outliers, by simulated annealing."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from fastclust import parameters
+from fastclust.estimators.centers import CenterClusterer
+from fastclust.estimators.starts import as_start
+from fastclust.problem import Problem, Solution
+from fastclust.solvers.annealing import Schedule, Stage, anneal
+from fastclust.solvers.search import search
+
+
+class AnnealedKMeans(CenterClusterer):
+    """k-means by simulated annealing: of the centres' places first, then of the rows' clusters.
+
+    Large data is annealed on a weighted summary, and Lloyd iterations on all rows come last.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    n_outliers : int, float or "auto", default=0
+        The count, or the share in [0, 1), of rows to leave out and label -1.
+    effort : float, default=1.0
+        Scales the number of moves at each temperature.
+    temperature : float, default=1.0
+        The first temperature, as a multiple of one chosen from the data's cost. With 0, no move
+        that raises the cost is taken.
+    cooling : float, default=0.85
+        Each temperature is this share of the one before, down to a hundredth of the first.
+    init : {"k-means++", "random"}, callable or array, default="k-means++"
+    max_iter : int, default=300
+        The most Lloyd iterations over all rows.
+    tol : float, default=1e-4
+        They stop once the squared shifts add up to this share of the variance within clusters.
+    verbose : bool, default=False
+        Show progress on standard error.
+    random_state : int, Generator or RandomState, optional
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+    labels_ : ndarray of shape (n_samples,)
+        Each row's nearest centre, or -1 for an outlier.
+    inertia_ : float
+        The weighted sum of the kept rows' squared distances.
+    n_outliers_ : int
+        The count, or the weight, that was left out.
+    threshold_ : float
+        The distance of the farthest kept row; infinite without outliers.
+    n_iter_ : int
+        Lloyd iterations over all rows, at the end.
+    history_ : list of named tuples
+        For each temperature: ``move``, ``temperature``, ``acceptance`` and ``cost``.
+
+    Examples
+    --------
+    >>> AnnealedKMeans(2, n_outliers=1, random_state=0).fit([[0], [2], [9], [11], [99]]).n_outliers_
+    1
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        n_outliers: float | str = 0,
+        effort: float = 1.0,
+        temperature: float = 1.0,
+        cooling: float = 0.85,
+        init: Any = "k-means++",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        verbose: int = False,
+        random_state: Any = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.n_outliers = n_outliers
+        self.effort = effort
+        self.temperature = temperature
+        self.cooling = cooling
+        self.init = init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def _solve(self, problem: Problem, rng: np.random.Generator) -> Solution:
+        schedule = Schedule(
+            parameters.number("temperature", self.temperature, 0.0, 1e6),
+            parameters.number("cooling", self.cooling, 0.0, 0.9999, strict=True),
+        )
+        max_iter = parameters.whole("max_iter", self.max_iter)
+        tol, effort = parameters.number("tol", self.tol), parameters.effort(self.effort)
+        self.history_: list[Stage] = []
+        improve = functools.partial(anneal, schedule=schedule, history=self.history_)
+        return search(problem, rng, as_start(self.init), max_iter, tol, effort, improve)

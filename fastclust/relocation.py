@@ -1,0 +1,41 @@
+"""Random offers of a new place for one centre, for the searches that take worse steps too."""
+
+import numpy as np
+
+from fastclust.problem import Problem
+from fastclust.seeding import Coverage
+from fastclust.trials import Trial
+from fastclust_kernels.arrays import F64, I64
+
+_RIVALS = 3
+_FAR = 1e140
+
+
+def _weighted(problem: Problem, values: F64) -> F64:
+    weights = problem.data.weights
+    return values * weights if len(weights) else values
+
+
+def kept_sizes(problem: Problem, trial: Trial) -> F64:
+    """Each cluster's kept weight, with the rows at the threshold counted in full."""
+    kept = _weighted(problem, (trial.first <= trial.threshold).astype(np.float64))
+    return np.bincount(trial.labels, kept, problem.k).astype(np.float64)
+
+
+def propose_jumps(
+    problem: Problem, trial: Trial, count: int, rng: np.random.Generator
+) -> tuple[I64, F64]:
+    """Return centres and places for them; none if no cost is left. It needs two centres.
+
+    A place lies towards a row drawn by its cost. The centre is from another cluster: of a few
+    drawn at random, the one whose rows would miss it least.
+    """
+    rows = Coverage(problem, trial.first, trial.threshold).draw(count, rng)
+    homes, cap = trial.labels[rows], min(trial.threshold, _FAR)
+    # In many dimensions a centre right on a row would attract no other.
+    reach = np.where(trial.first[rows] < cap, rng.uniform(0.2, 1.0, len(rows)), 1.0)[:, None]
+    targets = (1 - reach) * trial.centers[homes] + reach * problem.centers_at(rows)
+    losses = np.minimum(trial.second, cap) ** 2 - np.minimum(trial.first, cap) ** 2
+    losses = np.bincount(trial.labels, _weighted(problem, losses), problem.k)
+    rivals = (homes[:, None] + rng.integers(1, problem.k, (len(rows), _RIVALS))) % problem.k
+    return rivals[np.arange(len(rows)), losses[rivals].argmin(axis=1)], targets

@@ -1,0 +1,100 @@
+"""Genetic k-means (Krishna and Murty 1999): selection, mutation and the k-means operator.
+
+An individual is a labelling of the rows, held with its means. Departures from the paper: the
+operator takes a few Lloyd steps instead of one, the fittest individual always survives, and a
+mutation may also move one centre elsewhere, which relabelling single rows would take ages to do.
+A generation takes O(p n k d) for p individuals. There is no approximation guarantee.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastclust.metrics.base import slices
+from fastclust.problem import Problem
+from fastclust.relocation import kept_sizes, propose_jumps
+from fastclust.solvers.lloyd import Start
+from fastclust.trials import Trial, descend_each
+from fastclust_kernels.arrays import F64, I64
+from fastclust_kernels.mutate import mutate
+
+_SIGMAS = 1.0
+_OPERATOR_STEPS, _STEPS, _GAIN, _PROGRESS = 5, 100, 1e-5, 1e-5
+_AT_ONCE = 16
+_WORK_PER_CALL = 10**9
+
+
+class Breeding(NamedTuple):
+    start: Start
+    size: int
+    generations: int
+    patience: float
+    mutation_rate: float
+    jump_rate: float
+
+
+class Generation(NamedTuple):
+    """The costs in one population."""
+
+    best: float
+    mean: float
+
+
+def select(costs: F64, count: int, rng: np.random.Generator) -> I64:
+    """Spin the roulette wheel, with fitness counted from a cost somewhat above the mean."""
+    with np.errstate(all="ignore"):
+        excess = np.nan_to_num(costs / costs.min() - 1, nan=0.0).clip(max=1e100)
+    fitness = np.maximum(excess.mean() + _SIGMAS * excess.std() - excess, 0.0)
+    return rng.choice(len(costs), count, p=fitness / fitness.sum() if fitness.any() else None)
+
+
+def _mutated(problem: Problem, parent: Trial, how: Breeding, rng: np.random.Generator) -> F64:
+    block, means = problem.data.whole(), parent.centers.copy()
+    if rng.random() < how.jump_rate:
+        movers, targets = propose_jumps(problem, parent, 1, rng)
+        means[movers] = targets
+        return means
+    rows = np.flatnonzero(rng.random(block.n) < how.mutation_rate)
+    rows = rows[parent.first[rows] <= parent.threshold]
+    rows, sizes = rows[block.weights_at(rows) > 0], kept_sizes(problem, parent)
+    for part in slices(len(rows), _WORK_PER_CALL // means.size):
+        uniforms = rng.random(len(rows[part]))
+        mutate(block.X, block.weights, rows[part], uniforms, parent.labels, sizes, means)
+    return means
+
+
+def _operate(problem: Problem, starts: list[F64]) -> list[Trial]:
+    return [
+        trial
+        for part in slices(len(starts), _AT_ONCE)
+        for trial in descend_each(problem, np.array(starts[part]), _OPERATOR_STEPS, _GAIN, True)
+    ]
+
+
+def evolve(
+    problem: Problem,
+    centers: F64,
+    rng: np.random.Generator,
+    effort: float,
+    how: Breeding,
+    history: list[Generation],
+) -> Trial:
+    """Evolve ``centers`` and fresh starts on a problem in memory, adding to ``history``."""
+    population = _operate(
+        problem, [centers, *(how.start(problem, rng) for _ in range(1, how.size))]
+    )
+    record, failures = math.inf, 0
+    for generation in range(how.generations + 1):
+        costs = np.array([individual.cost for individual in population])
+        best = population[costs.argmin()]
+        history.append(Generation(best.cost, float(costs.mean())))
+        problem.report("evolution", generation, best.cost)
+        failures = 0 if best.cost < record * (1 - _PROGRESS) else failures + 1
+        record = best.cost
+        hopeless = problem.k == 1 or not 0 < best.cost < math.inf
+        if hopeless or failures >= how.patience or generation == how.generations:
+            break
+        parents = (population[i] for i in select(costs, how.size - 1, rng))
+        population = [best, *_operate(problem, [_mutated(problem, p, how, rng) for p in parents])]
+    return descend_each(problem, best.centers[None], _STEPS, _GAIN, True)[0]
