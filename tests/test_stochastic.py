@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.metrics import adjusted_rand_score
 
 from bench import datasets
@@ -169,9 +170,9 @@ def test_each_mutation_improves_the_population_and_the_best_survives(jump_rate):
     options = {"n_generations": 15, "max_no_improvement": None, "jump_rate": jump_rate}
     model = GeneticKMeans(20, init=X[:20], **options, random_state=0).fit(X)
     best = [generation.best for generation in model.history_]
-    stuck = GeneticKMeans(20, init=X[:20], n_generations=0).fit(X)
+    unmutated = clone(model).set_params(jump_rate=0.0, mutation_rate=0.0).fit(X)
     assert len(best) == 16 and (np.diff(best) <= 0).all()
-    assert model.inertia_ < 0.97 * stuck.inertia_
+    assert model.inertia_ < unmutated.inertia_ * (1 - 1e-3)
 
 
 @pytest.mark.parametrize(
@@ -187,3 +188,8 @@ def test_each_mutation_improves_the_population_and_the_best_survives(jump_rate):
 def test_bad_parameters_are_named(three_groups, Method, name, value):
     with pytest.raises(ValueError, match=name):
         Method(3, **{name: value}).fit(three_groups)
+
+
+def test_a_schedule_that_would_take_days_is_refused(three_groups):
+    with pytest.raises(ValueError, match="Lower effort or cooling"):
+        AnnealedKMeans(3, effort=1e6, cooling=0.9999).fit(three_groups)

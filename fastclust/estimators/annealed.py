@@ -8,9 +8,11 @@ import numpy as np
 from fastclust import parameters
 from fastclust.estimators.centers import CenterClusterer
 from fastclust.estimators.starts import as_start
+from fastclust.limits import check_work
 from fastclust.problem import Problem, Solution
 from fastclust.solvers.annealing import Schedule, Stage, anneal
 from fastclust.solvers.search import search
+from fastclust.summary import summary_size
 
 
 class AnnealedKMeans(CenterClusterer):
@@ -57,8 +59,8 @@ class AnnealedKMeans(CenterClusterer):
 
     Examples
     --------
-    >>> AnnealedKMeans(2, n_outliers=1, random_state=0).fit([[0], [2], [9], [11], [99]]).n_outliers_
-    1
+    >>> AnnealedKMeans(2, random_state=0).fit([[0.0], [2.0], [9.0], [11.0]]).inertia_
+    4.0
     """
 
     def __init__(
@@ -93,6 +95,13 @@ class AnnealedKMeans(CenterClusterer):
         )
         max_iter = parameters.whole("max_iter", self.max_iter)
         tol, effort = parameters.number("tol", self.tol), parameters.effort(self.effort)
+        (n, d), k = problem.data.shape, problem.k
+        offer = min(n, 2 * summary_size(k, effort)) * (d + 8) + 1e5
+        check_work(
+            len(schedule.levels()) * effort * 10 * k * offer,
+            f"effort={effort:g} with cooling={schedule.cooling:g}",
+            "Lower effort or cooling.",
+        )
         self.history_: list[Stage] = []
         improve = functools.partial(anneal, schedule=schedule, history=self.history_)
         return search(problem, rng, as_start(self.init), max_iter, tol, effort, improve)
