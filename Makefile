@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench bench-full
+.PHONY: demo test lint bench bench-full perf perf-baseline perf-sabotage
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -24,6 +24,15 @@ bench: .venv/.cli
 
 bench-full: .venv/.cli .venv/.bench
 	$(BIN)/python -m bench.run --full $(ARGS)
+
+perf: .venv/.dev
+	$(BIN)/python -m pytest -q bench/perf --benchmark-columns=min,median,rounds
+
+perf-baseline: .venv/.dev
+	$(BIN)/python -m bench.perf.record
+
+perf-sabotage: .venv/.dev
+	$(BIN)/python -m bench.perf.sabotage
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -1,0 +1,1 @@
+"""The speed checks of ``make perf``. docs/speed-checks.md describes them."""

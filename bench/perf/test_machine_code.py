@@ -1,0 +1,56 @@
+"""What the compiler made of the assignment kernel."""
+
+import platform
+import re
+
+import numba
+import numpy as np
+import pytest
+from llvmlite import binding
+
+from fastclust import KMeans
+from fastclust_kernels import prune
+
+# Two pipes with a latency of four cycles need eight independent multiply-adds in flight.
+IN_FLIGHT = 8
+
+
+def widest_multiply(machine, features):
+    """A pattern for float32 vector multiplies at the processor's full width."""
+    if machine in ("aarch64", "arm64"):
+        return r"\bfmla(\.4s\b|\s+v\d+\.4s)"
+    if machine not in ("x86_64", "amd64"):
+        pytest.skip(f"the vector instructions of {machine} are not known here")
+    register = "zmm" if features.get("avx512f") else "ymm" if features.get("avx") else "xmm"
+    operation = r"vfmadd\d+ps" if features.get("fma") else r"v?mulps"
+    return rf"\b{operation}\b.*%{register}\d+"
+
+
+def most_in_one_loop(assembly, pattern):
+    """The most matches between a label and a jump back to it, with no other label between."""
+    loops = re.findall(r"^(\.?LBB\w+):(.*?)(?=^\.?LBB\w+:|\Z)", assembly, re.MULTILINE | re.DOTALL)
+    bodies = (re.match(rf".*{re.escape(label)}\b", block, re.DOTALL) for label, block in loops)
+    return max((len(re.findall(pattern, body[0])) for body in bodies if body), default=0)
+
+
+@pytest.fixture(scope="module")
+def assembly():
+    """Compiled anew, with the types of a real fit, since Numba cannot show cached code."""
+    X = np.random.default_rng(0).normal(size=(100, 4))
+    KMeans(2, init=X[:2]).fit(X)
+    used = prune.follow.parallel
+    options = {key: value for key, value in used.targetoptions.items() if key != "nopython"}
+    fresh = numba.njit(**options)(used.py_func)
+    fresh.compile(used.signatures[0])
+    return fresh.inspect_asm(used.signatures[0])
+
+
+def test_assignment_is_vectorised(assembly):
+    pattern = widest_multiply(platform.machine().lower(), binding.get_host_cpu_features())
+    found = most_in_one_loop(assembly, pattern)
+    assert found >= IN_FLIGHT, f"The best inner loop has {found} instructions like {pattern}."
+
+
+def test_assignment_is_parallel(assembly):
+    launches = assembly.count("numba_parallel_for")
+    assert launches, "The kernel starts no threads, which timings on one thread cannot show."

@@ -1,0 +1,93 @@
+"""The harness must never report a win that it did not measure."""
+
+import json
+import math
+
+import numpy as np
+import pytest
+
+from bench import peak_memory, peers, run
+from bench.perf.test_machine_code import most_in_one_loop, widest_multiply
+from bench.report import Target
+from bench.sections.contest import RATIO, ratios
+from bench.timing import race
+
+
+@pytest.mark.parametrize(
+    ("figure", "relation", "caveat", "verdict"),
+    [
+        (5.0, ">=", "", "met"),
+        (4.9, ">=", "", "MISSED"),
+        (5.0, "<", "", "MISSED"),
+        (9.0, ">=", "absent: faiss", "open (absent: faiss)"),
+        (1.0, ">=", "absent: faiss", "MISSED (absent: faiss)"),
+        (math.nan, "<=", "", "not measured"),
+    ],
+)
+def test_verdicts(figure, relation, caveat, verdict):
+    assert Target("claim", figure, relation, 5, caveat).verdict == verdict
+
+
+def test_ratios_take_the_best_rival_even_if_it_beats_us():
+    times = {"fastclust": 1.0, "scikit-learn a": 4.0, "scikit-learn b": 3.0, "faiss": 2.0}
+    rows = {name: {RATIO: ratio} for name, ratio in times.items()}
+    assert (ratios([rows]), ratios([rows], "scikit-learn")) == ([2.0], [3.0])
+    assert ratios([rows | {"other": {RATIO: 0.5}}]) == [0.5]
+
+
+def test_a_missing_peer_is_absent(monkeypatch):
+    monkeypatch.setattr(peers, "OTHERS", {"ghost": peers.Peer("no_such_module", None)})
+    assert peers.absent(full=True) == ["ghost"]
+    assert "ghost" not in peers.lloyd_programs(np.eye(2), 1, full=True)
+
+
+def test_a_race_alternates_until_patience_ends():
+    order = []
+    programs = {name: lambda name=name: order.append(name) for name in "ab"}
+    race(programs, repeats=2, rest=0)
+    assert math.isnan(race(programs, repeats=2, rest=0, patience=0)["a"].spread)
+    assert "".join(order) == "abab" + "ab"
+
+
+def test_a_freed_array_counts_in_the_peak():
+    assert peak_memory.allocated(lambda: np.ones(10**6).sum()) == pytest.approx(8e6, rel=0.01)
+
+
+def test_only_full_width_multiplies_in_a_loop_count():
+    wide = "\tvfmadd231ps\t%ymm1, %ymm2, %ymm3\n"
+    narrow = "\tvfmadd231ps\t%xmm1, %xmm2, %xmm3\n\tvfmadd231ss\t%xmm1, %xmm2, %xmm3\n"
+    code = (
+        f".LBB0_1:\n{wide * 9}\tjmp\t.LBB0_12\n.LBB0_2:\n{wide * 2}{narrow}\tjne\t.LBB0_2\n{wide}"
+    )
+    assert most_in_one_loop(code, widest_multiply("x86_64", {"avx": True, "fma": True})) == 2
+
+
+@pytest.fixture
+def run_on(tmp_path, monkeypatch):
+    monkeypatch.setattr("threadpoolctl.threadpool_limits", lambda limit: None)  # it would last
+
+    def run_on(path):
+        quick = ["--clusters", "3", "--repeats", "1", "--seeds", "1", "--out", str(tmp_path)]
+        return run.main(run.parse(["--file", str(path), *quick]))
+
+    return run_on
+
+
+def test_own_csv_gives_table_json_and_plot(run_on, three_groups, tmp_path):
+    lines = ["name,x,y", "gap,1.0,", *(f"row,{x},{y}" for x, y in three_groups)]
+    (tmp_path / "rows.csv").write_text("\n".join(lines))
+    assert run_on(tmp_path / "rows.csv") == 0
+    record = json.loads((tmp_path / "file.json").read_text())
+    groups = three_groups.reshape(3, 100, 2)
+    best = ((groups - groups.mean(axis=1, keepdims=True)) ** 2).sum()
+    costs = [row["cost"] for rows in record["tables"].values() for row in rows]
+    assert costs == pytest.approx([best] * 5)
+    assert "300 rows of 2 float64 columns" in (tmp_path / "file.md").read_text(encoding="utf-8")
+    assert (tmp_path / "file.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_own_file_with_nan_is_refused(run_on, three_groups, tmp_path):
+    three_groups[7, 1] = np.nan
+    np.save(tmp_path / "rows.npy", three_groups)
+    with pytest.raises(SystemExit, match="NaN at row 7, column 1"):
+        run_on(tmp_path / "rows.npy")
