@@ -26,6 +26,7 @@ SECTIONS = {
     "kernels": "roofline",
     "memory": "footprint",
     "startup": "footprint",
+    "subsets": "paper",
     "file": "own_file",
 }
 """Each is a function of that name, in that module of ``bench.sections``."""

@@ -59,7 +59,10 @@ def test_only_full_width_multiplies_in_a_loop_count():
     code = (
         f".LBB0_1:\n{wide * 9}\tjmp\t.LBB0_12\n.LBB0_2:\n{wide * 2}{narrow}\tjne\t.LBB0_2\n{wide}"
     )
-    assert most_in_one_loop(code, widest_multiply("x86_64", {"avx": True, "fma": True})) == 2
+    assert (
+        most_in_one_loop(code, widest_multiply("float32", "x86_64", {"avx": True, "fma": True}))
+        == 2
+    )
 
 
 @pytest.fixture

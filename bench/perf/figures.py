@@ -47,6 +47,7 @@ FITS = {
     "lloyd-narrow": Fit(KMeans, _mixture(100_000, 2, 50), 50, {}, True),
     "lloyd-trimmed": Fit(KMeans, _mixture(50_000, 16, 32), 32, _TRIM, True),
     "lloyd-wide": Fit(KMeans, _mixture(20_000, 96, 64), 64, {}, True),
+    "lloyd-grouped": Fit(KMeans, _mixture(10_000, 256, 64), 64, {}, True),
     "weiszfeld": Fit(KMedian, _mixture(50_000, 8, 20), 20, _TRIM, True),
     "seeding": Fit(KMeans, _mixture(20_000, 4, 40), 40, {"algorithm": "lloyd", "max_iter": 1}),
     "search": Fit(KMeans, _mixture(40_000, 4, 40), 25, {}),

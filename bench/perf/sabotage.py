@@ -21,7 +21,7 @@ from bench.timing import markdown
 class Fault(NamedTuple):
     module: str
     code: str
-    caught_by: tuple[str, ...]
+    caught_by: str
 
 
 _LANE_BY_LANE = """
@@ -34,11 +34,12 @@ def _lane_by_lane(builder, *operands):
 
 
 multiply_add = intrinsic(lambda typer, a, b, c: _lanewise(_lane_by_lane, a, b, c))
+FAST_PAIRS = False
 """
 FAULTS = {
     # With this allowance for rounding, no bound ever rules a centre out.
-    "pruning off": Fault("prune", "SLACK = 1e9", ("test_distances",)),
-    "scalar kernel": Fault("vector", _LANE_BY_LANE, ("test_assignment_is_vectorised",)),
+    "pruning off": Fault("rows", "SLACK = 1e9", "test_distances"),
+    "scalar kernel": Fault("vector", _LANE_BY_LANE, "test_assignment_is_vectorised[float32]"),
 }
 
 

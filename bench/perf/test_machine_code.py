@@ -15,14 +15,17 @@ from fastclust_kernels import prune
 IN_FLIGHT = 8
 
 
-def widest_multiply(machine, features):
-    """A pattern for float32 vector multiplies at the processor's full width."""
+def widest_multiply(kind, machine, features):
+    """A pattern for the vector multiplies of one kind of number, at the processor's full width."""
+    if kind == "int16" and not features.get("avx512vnni" if features.get("avx512f") else "avx2"):
+        pytest.skip("this processor multiplies 16-bit integers no faster than floats")
     if machine in ("aarch64", "arm64"):
         return r"\bfmla(\.4s\b|\s+v\d+\.4s)"
     if machine not in ("x86_64", "amd64"):
         pytest.skip(f"the vector instructions of {machine} are not known here")
     register = "zmm" if features.get("avx512f") else "ymm" if features.get("avx") else "xmm"
-    operation = r"vfmadd\d+ps" if features.get("fma") else r"v?mulps"
+    floats = r"vfmadd\d+ps" if features.get("fma") else r"v?mulps"
+    operation = "(?:vpmaddwd|vpdpwssd)" if kind == "int16" else floats
     return rf"\b{operation}\b.*%{register}\d+"
 
 
@@ -45,10 +48,11 @@ def assembly():
     return fresh.inspect_asm(used.signatures[0])
 
 
-def test_assignment_is_vectorised(assembly):
-    pattern = widest_multiply(platform.machine().lower(), binding.get_host_cpu_features())
+@pytest.mark.parametrize("kind", ["float32", "int16"])
+def test_assignment_is_vectorised(kind, assembly):
+    pattern = widest_multiply(kind, platform.machine().lower(), binding.get_host_cpu_features())
     found = most_in_one_loop(assembly, pattern)
-    assert found >= IN_FLIGHT, f"The best inner loop has {found} instructions like {pattern}."
+    assert found >= IN_FLIGHT, f"The best inner loop has {found} full-width {kind} multiplies."
 
 
 def test_assignment_is_parallel(assembly):

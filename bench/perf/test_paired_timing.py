@@ -10,10 +10,11 @@ from bench import datasets
 # Wide, because neighbours on a shared machine slow even CPU time, through caches and clocks.
 SLOWEST = 1.5
 ROUNDS, ATTEMPTS = 5, 3
+# None has enough centres for group bounds, which the pinned commit would have to compile too.
 CASES = {
     "pruned": (functools.partial(datasets.overlapping, 300_000, 2, 100), 100, 0),
     "trimmed": (functools.partial(datasets.overlapping, 200_000, 16, 12), 12, 0.01),
-    "scanned": (functools.partial(datasets.gaussian, 10_000, 128, np.float64), 256, 0),
+    "scanned": (functools.partial(datasets.gaussian, 30_000, 64, np.float64), 128, 0),
 }
 
 

@@ -16,21 +16,32 @@ from fastclust.metrics import EUCLIDEAN, Cut
 from fastclust.trimming import find_cut
 from fastclust_kernels.arrays import F32
 from fastclust_kernels.jit import threads
-from fastclust_kernels.vector import TILE, add, load, multiply_add, splat, store
+from fastclust_kernels.vector import (
+    FAST_PAIRS,
+    TILE,
+    add,
+    load,
+    multiply_add,
+    pair_dot,
+    splat,
+    store,
+)
 
-_SHARE = "share of peak, %"
 
-
-@numba.njit(parallel=True)
-def _spin(state: F32, factor: float, steps: int) -> None:
+def _spinner(step: Any) -> Any:
     """Twelve or more independent multiply-adds in registers, enough to hide their latency."""
-    for thread in numba.prange(len(state)):
-        mine, x = state[thread], splat(factor)
-        a, b, c, d = load(mine, 0), load(mine, TILE), load(mine, 2 * TILE), load(mine, 3 * TILE)
-        for _ in range(steps):
-            a, b = multiply_add(a, x, x), multiply_add(b, x, x)
-            c, d = multiply_add(c, x, x), multiply_add(d, x, x)
-        store(mine, 0, add(add(a, b), add(c, d)))
+
+    @numba.njit(parallel=True)
+    def spin(state: F32, factor: float, steps: int, out: F32) -> None:
+        for thread in numba.prange(len(state)):
+            mine, x = state[thread], splat(factor)
+            a, b = load(mine, 0), load(mine, TILE)
+            c, d = load(mine, 2 * TILE), load(mine, 3 * TILE)
+            for _ in range(steps):
+                a, b, c, d = step(a, x, a), step(b, x, b), step(c, x, c), step(d, x, d)
+            store(out[thread], 0, add(add(a, b), add(c, d)))
+
+    return spin
 
 
 @numba.njit(parallel=True)
@@ -48,10 +59,16 @@ class Job(NamedTuple):
     """The least floating-point operations, or bytes moved, that the job needs."""
 
 
-def _arithmetic_peak(options: Namespace) -> Job:
+def _arithmetic_peaks(options: Namespace) -> dict[str, Job]:
     state = np.ones((threads(), 4 * TILE), np.float32)
-    steps = rows_at_scale(20_000_000, 1, options)
-    return Job(functools.partial(_spin, state, 0.5, steps), 2.0 * state.size * steps)
+    steps = rows_at_scale(10_000_000, 1, options)
+    kinds = {"float32": (multiply_add, 2), **({"int16": (pair_dot, 4)} if FAST_PAIRS else {})}
+    # A factor of 0 keeps the floats at 1, away from overflow and from slow subnormals.
+    arguments = state, 0.0, steps, np.empty_like(state)
+    return {
+        name: Job(functools.partial(_spinner(step), *arguments), operations * state.size * steps)
+        for name, (step, operations) in kinds.items()
+    }
 
 
 def _bandwidth_peak(size: int) -> Job:
@@ -60,24 +77,24 @@ def _bandwidth_peak(size: int) -> Job:
     return Job(functools.partial(_stream, values, out), values.nbytes)
 
 
-def _shares(case: Case, peak: Job, jobs: dict[str, Job], unit: str, repeats: int) -> list[Row]:
-    jobs = {"peak": peak, **jobs}
-    for job in jobs.values():
+def _shares(case: Case, peaks: dict[str, Job], jobs: dict[str, Job], repeats: int) -> list[Row]:
+    both = peaks | jobs
+    for job in both.values():
         job.call()
     # Without a rest, since only our own threads run, and waking them is no part of a kernel.
-    timings = race({name: job.call for name, job in jobs.items()}, repeats, rest=0)
-    rates = {name: job.amount / timings[name].seconds / 1e9 for name, job in jobs.items()}
+    timings = race({name: job.call for name, job in both.items()}, 2 * repeats, rest=0)
+    rates = {name: job.amount / timings[name].seconds / 1e9 for name, job in both.items()}
     return [
         {
             "kernel": name,
             "case": case.name,
             "ms": 1e3 * timings[name].seconds,
             "spread, %": round(100 * timings[name].spread, 1),
-            unit: rates[name],
-            f"peak {unit}": rates["peak"],
-            _SHARE: 100 * rates[name] / rates["peak"],
+            "rate": rates[name],
+            **{f"{peak} peak": rates[peak] for peak in peaks},
+            **{f"% of {peak} peak": 100 * rates[name] / rates[peak] for peak in peaks},
         }
-        for name in list(jobs)[1:]
+        for name in jobs
     ]
 
 
@@ -114,16 +131,17 @@ def _passes(case: Case) -> dict[str, Job]:
 
 
 def kernels(options: Namespace) -> Iterator[Part]:
-    peak, repeats, rows, wide = _arithmetic_peak(options), 2 * options.repeats, [], []
+    peaks, share, rows, wide = _arithmetic_peaks(options), "% of float32 peak", [], []
     for case in gaussian_cases(options):
-        rows += _shares(case, peak, {"assignment": _assignment(case)}, "GFLOP/s", repeats)
+        rows += _shares(case, peaks, {"assignment": _assignment(case)}, options.repeats)
         if case.X.shape[1] >= 64:
-            wide.append(rows[-1][_SHARE])
-    yield Table("One full scan, against the multiply-add peak", rows, Chart("case", _SHARE))
-    yield Target(
-        "Assignment at d >= 64: % of the multiply-add peak", geometric_mean(wide), ">=", 70
-    )
+            wide.append(rows[-1][share])
+    yield Table("One full scan, in billions of operations a second", rows, Chart("case", share))
+    if FAST_PAIRS:
+        yield "With many columns and centres the screen multiplies in int16, so it can pass 100%."
+    yield Target(f"Assignment at d >= 64: {share}", geometric_mean(wide), ">=", 70)
 
     case = gaussian_case(4_000_000, 16, 16, options)
-    rows = _shares(case, _bandwidth_peak(case.X.nbytes), _passes(case), "GB/s", repeats)
-    yield Table("Other passes, against the speed of reading memory", rows, Chart("kernel", _SHARE))
+    peaks = {"reading": _bandwidth_peak(case.X.nbytes)}
+    rows = _shares(case, peaks, _passes(case), options.repeats)
+    yield Table("Other passes, in GB a second", rows, Chart("kernel", "% of reading peak"))
