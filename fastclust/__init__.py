@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from fastclust.estimators.kmedoids import KMedoids as KMedoids
     from fastclust.estimators.minibatch import MiniBatchKMeans as MiniBatchKMeans
     from fastclust.estimators.mixture import GaussianMixture as GaussianMixture
+    from fastclust.estimators.ptas import KMedianPTAS as KMedianPTAS
     from fastclust.estimators.spectral import SpectralClustering as SpectralClustering
     from fastclust.estimators.subset_kmeans import SubsetKMeans as SubsetKMeans
     from fastclust.exploration import explore as explore
@@ -36,6 +37,7 @@ _HOMES = {
     "GeneticKMeans": "estimators.genetic",
     "KMeans": "estimators.kmeans",
     "KMedian": "estimators.kmedian",
+    "KMedianPTAS": "estimators.ptas",
     "MiniBatchKMeans": "estimators.minibatch",
     "KernelKMeans": "estimators.kernel",
     "SpectralClustering": "estimators.spectral",

@@ -1,0 +1,83 @@
+"""k-median with outliers by random sampling."""
+
+from typing import Any
+
+import numpy as np
+
+from fastclust import parameters
+from fastclust.estimators.centers import CenterClusterer
+from fastclust.problem import Problem, Solution
+from fastclust.solvers.ptas import ptas
+from fastclust.solvers.search import polish
+
+
+class KMedianPTAS(CenterClusterer):
+    """The (1 + ε) scheme of Feng et al. (2019) for Euclidean k-median, run under a budget.
+
+    Centres are the medians of subsets of uniform samples, drawn from the rows that are farthest
+    from the centres so far. The theorem's sizes cannot be run on any computer, so its bound does
+    not hold here: ``guarantee_`` says by how much a fit fell short.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    n_outliers : int, float or "auto", default=0
+        The count, or the share in [0, 1), of rows to leave out and label -1.
+    epsilon : float in (0, 1], default=0.5
+        The theorem's ε. Samples, subsets and the default budget are in inverse proportion to it.
+    budget : int, optional
+        The most candidate centres to try, though never fewer than one for each cluster. By
+        default about ``224 * n_clusters / epsilon``. With one seed and ``polish=False``, a larger
+        budget never gives a higher cost.
+    polish : bool, default=True
+        Go on with the local search of `KMedian`, which never raises the cost.
+    random_state : int, Generator or RandomState, optional
+    verbose : bool, default=False
+        Show progress on standard error.
+
+    Attributes
+    ----------
+    guarantee_ : dict
+        The sizes ``used`` and ``needed``, whether the enumeration was ``complete``, whether the
+        theorem ``applies``, and the ``reasons`` if not.
+    cluster_centers_, labels_, inertia_, n_outliers_, threshold_
+        As for `KMedian`.
+    n_iter_ : int
+        The candidates that were tried.
+
+    Examples
+    --------
+    >>> model = KMedianPTAS(1, n_outliers=1, random_state=0).fit([[0.0], [1.0], [5.0], [99.0]])
+    >>> model.labels_, model.guarantee_["applies"]
+    (array([ 0,  0,  0, -1], dtype=int32), False)
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        n_outliers: float | str = 0,
+        epsilon: float = 0.5,
+        budget: int | None = None,
+        polish: bool = True,
+        random_state: Any = None,
+        verbose: int = False,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.n_outliers = n_outliers
+        self.epsilon = epsilon
+        self.budget = budget
+        self.polish = polish
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _power(self) -> int:
+        return 1
+
+    def _solve(self, problem: Problem, rng: np.random.Generator) -> Solution:
+        epsilon = parameters.number("epsilon", self.epsilon, 0.0, 1.0, strict=True)
+        budget = None if self.budget is None else parameters.whole("budget", self.budget)
+        polished = parameters.flag("polish", self.polish)
+        found, self.guarantee_ = ptas(problem, rng, epsilon, budget)
+        solution = polish(problem, found.centers, rng) if polished else found
+        return solution._replace(n_iter=found.n_iter)
