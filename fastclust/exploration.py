@@ -17,7 +17,7 @@ from fastclust.limits import check_work
 from fastclust.problem import Problem
 from fastclust.progress import reporting, silent
 from fastclust.seeding import Coverage, plus_plus
-from fastclust.solvers.search import improve
+from fastclust.solvers.population import improve
 from fastclust.summary import summarise, summary_size
 from fastclust.trials import Trial
 from fastclust_kernels.arrays import F64

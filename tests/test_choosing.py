@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
+import fastclust
 from bench import datasets
 from bench.choosing import TRUE_K, auto, warns, with_junk
 from fastclust import KMeans, KMedian, TightGroupWarning, explore, trimmed_cost
@@ -15,6 +16,10 @@ from fastclust.junk import junk_weight
 from fastclust.metrics import Metric
 from fastclust.problem import Problem
 from sources import Sliceable, in_blocks
+
+
+def is_estimator(name):
+    return hasattr(getattr(fastclust, name), "fit")
 
 
 class Manhattan(Metric):
@@ -44,6 +49,16 @@ def test_auto_is_the_fit_with_the_count_that_it_found(estimator, three_groups):
     assert model.inertia_ == estimator(3, n_outliers=9, random_state=0).fit(X).inertia_
     cost = trimmed_cost(X, model.cluster_centers_, "auto", 2 if estimator is KMeans else 1)
     assert cost == pytest.approx(model.inertia_)
+
+
+@pytest.mark.parametrize("name", [name for name in fastclust.__all__ if is_estimator(name)])
+def test_every_estimator_takes_auto_and_reports_a_dropped_group(name, three_groups):
+    group = 90 + 0.3 * np.random.default_rng(0).normal(size=(8, 2))
+    model = getattr(fastclust, name)(3, n_outliers="auto", random_state=0)
+    with pytest.warns(TightGroupWarning, match="about 8 rows"):
+        model.fit(np.vstack([with_junk(three_groups, 3), group]))
+    assert model.n_outliers_ == 11
+    assert np.flatnonzero(model.labels_ < 0).tolist() == list(range(300, 311))
 
 
 def test_auto_counts_weight(three_groups):

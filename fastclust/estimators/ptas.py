@@ -27,8 +27,8 @@ class KMedianPTAS(CenterClusterer):
         The theorem's ε. Samples, subsets and the default budget are in inverse proportion to it.
     budget : int, optional
         The most candidate centres to try, though never fewer than one for each cluster. By
-        default about ``224 * n_clusters / epsilon``. With one seed and ``polish=False``, a larger
-        budget never gives a higher cost.
+        default ``16 / epsilon`` for each cluster and each halving of the rows. With one seed and
+        ``polish=False``, a larger budget never gives a higher cost.
     polish : bool, default=True
         Go on with the local search of `KMedian`, which never raises the cost.
     random_state : int, Generator or RandomState, optional

@@ -156,7 +156,9 @@ class _Search:
                 outcomes, medians = outcomes[best], np.vstack([medians, found])[best]
                 parents = np.append(parents, np.full(len(found), parent))[best]
         children = []
-        for parent, median, outcome in zip(parents, medians[:, None], outcomes, strict=True):
+        for parent, median, outcome in zip(
+            parents.tolist(), medians[:, None], outcomes, strict=True
+        ):
             node, to_median = nodes[parent], self.problem.metric.distances(block.X, median)[:, 0]
             centers = np.vstack([node.centers, median])
             children.append(_Node(centers, np.minimum(node.distances, to_median), *outcome))
@@ -199,7 +201,7 @@ def ptas(
     summary = summarise(problem, rng)
     (n, d), k, rungs = summary.data.shape, problem.k, _rung_count(summary)
     if budget is None:
-        budget = math.ceil(_DEFAULT_WIDTH * k * max(rungs, 14) / max(epsilon, 1 / 64))
+        budget = math.ceil(_DEFAULT_WIDTH * k * rungs / max(epsilon, 1 / 64))
     what, beam = f"budget={budget:,}", min(math.sqrt(budget / (k * rungs)), _WIDEST)
     check_work(8.0 * budget * max(n, 4096) * (d + 8), what, "Lower budget.")
     check_memory(16.0 * beam * (n + k * d) * (k > 1), what, "Lower budget.")
