@@ -266,7 +266,8 @@ def _shares(block: Block, components: Components) -> Floats:
 
 
 def check_shares(data: Data, k: int, what: str, way_out: str) -> None:
-    check_memory(data.shape[0] * k * data.dtype.itemsize, what, way_out)
+    if not data.lazy:
+        check_memory(data.shape[0] * k * data.dtype.itemsize, what, way_out)
 
 
 def shares(data: Data, components: Components) -> Any:

@@ -110,9 +110,8 @@ class FuzzyCMeans(CenterClusterer):
         runs = parameters.whole("n_init", self.n_init, 1, 10**6)
         max_iter = parameters.whole("max_iter", self.max_iter)
         tol = parameters.number("tol", self.tol)
-        alternation.check_shares(
-            problem.data, problem.k, "membership_", "Fit on a sample, then predict in parts."
-        )
+        way_out = "Fit on a sample and predict in parts, or pass a Dask array."
+        alternation.check_shares(problem.data, problem.k, "membership_", way_out)
         fits = []
         for start in soft_starts(self.init, runs, problem, rng):
             fits.append(fuzzy_c_means(problem, start, rng, exponents, max_iter, tol))

@@ -337,14 +337,14 @@ class GaussianMixture(Clusterer):
 
     def _against(self, X: Any, sample_weight: Any = None) -> tuple[Data, Gaussians]:
         data = self._new_data(X, sample_weight)
-        return data, self._gaussians(data.shape[1])
+        return data, self._gaussians(data.width)
 
     def predict(self, X: Any) -> Any:
         """Return each row's likeliest component, or -1 if ``-score_samples > threshold_``."""
         return self._labels_in(Problem(self._new_data(X), len(self.means_)))
 
     def _labels_in(self, sample: Problem) -> Any:
-        gaussians = self._gaussians(sample.data.shape[1])
+        gaussians = self._gaussians(sample.data.width)
         track, limit = alternation.tracking(gaussians.components), float(self.threshold_)
         return sample.data.per_row(_predict, track, gaussians.ceiling, limit, dtype=np.int32)
 
