@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench bench-full perf perf-baseline perf-sabotage
+.PHONY: demo test lint bench bench-full perf perf-baseline perf-sabotage paper
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -33,6 +33,9 @@ perf-baseline: .venv/.dev
 
 perf-sabotage: .venv/.dev
 	$(BIN)/python -m bench.perf.sabotage
+
+paper: .venv/.plot
+	$(BIN)/python -m bench.paper
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
