@@ -3,7 +3,8 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 from bench.datasets import planted
-from fastclust import BisectingKMeans
+from fastclust import BisectingKMeans, trimmed_cost
+from fastclust.solvers.bisecting import without_leaf
 
 STRATEGIES = ["biggest_inertia", "largest_cluster"]
 
@@ -73,6 +74,31 @@ def test_junk_of_any_size_does_no_harm(seed, init):
     X = np.where(data.labels[:, None] < 0, data.X * 10.0 ** (100 * seed), data.X)
     model = BisectingKMeans(12, n_outliers=0.02, init=init, random_state=seed).fit(X)
     assert adjusted_rand_score(data.labels, model.labels_) == 1
+
+
+def families(parents, names):
+    """The set of leaves under each node."""
+    under = [frozenset([name]) for name in names]
+    found = set(under)
+    for born in range(len(parents) - 1, 0, -1):
+        under[parents[born]] |= under[born]
+        found.add(under[parents[born]])
+    return found
+
+
+def test_removing_a_leaf_keeps_the_rest_of_the_tree():
+    rng = np.random.default_rng(0)
+    for _ in range(100):
+        parents, j = [0, *rng.integers(np.arange(1, 7)).tolist()], int(rng.integers(7))
+        expected = {family - {j} for family in families(parents, range(7))} - {frozenset()}
+        assert families(*without_leaf(parents, j)) == expected
+
+
+def test_groups_that_a_split_cut_through_are_joined_again():
+    for seed in range(6):
+        data = planted(3000, 3, 40, imbalance=3, seed=seed)
+        model = BisectingKMeans(40, random_state=seed).fit(data.X)
+        assert model.inertia_ < 1.01 * trimmed_cost(data.X, data.centers, 0)
 
 
 def test_refining_lowers_the_cost():

@@ -43,8 +43,8 @@ class BisectingKMeans(CenterClusterer):
         Split the cluster with the highest cost, or with the most kept weight. A cluster whose
         kept rows are all equal is passed over.
     refine : bool, default=True
-        Let rows change cluster between splits, and end with Lloyd iterations. With False, the
-        centres are those of the splits alone.
+        Let rows change cluster between splits, undo splits that cut through a group, and end
+        with Lloyd iterations. With False, the centres are those of the splits alone.
 
     Attributes
     ----------

@@ -2,8 +2,8 @@
 
 Splits come in rounds, each of which adds a fixed share of clusters. Between rounds the outliers
 are chosen again among all rows, and a split sees only kept rows. With ``refine``, rows also move
-to their nearest centre then, which mends a group that an early split cut through; large data is
-split on its summary, and a descent on all rows comes last.
+to their nearest centre then, and a group that an early split cut through is joined again; large
+data is split on its summary, and a descent on all rows comes last.
 
 Even splits take O(n d log k) in all, and each pass of refining takes O(n k d) at most.
 There is no approximation guarantee.
@@ -18,6 +18,8 @@ import numpy as np
 
 from fastclust.data import UNIT_WEIGHTS, Block
 from fastclust.descent import descend, occupy
+from fastclust.metrics import EUCLIDEAN
+from fastclust.metrics.base import slices
 from fastclust.problem import Problem, Solution
 from fastclust.progress import silent
 from fastclust.seeding import plus_plus
@@ -27,7 +29,7 @@ from fastclust_kernels import select
 from fastclust_kernels.accumulate import COST, HEAD, WEIGHT
 from fastclust_kernels.arrays import F64, I32, I64
 
-_GROWTH = 1.4
+_GROWTH, _MENDS = 1.4, 16
 
 
 class Splitting(NamedTuple):
@@ -113,9 +115,9 @@ def _kept_weights(block: Block, distances: F64, m: float) -> F64:
 class _Leaves:
     """A partition of all rows, outliers too, with each row's distance to its own centre."""
 
-    def __init__(self, problem: Problem, centers: F64) -> None:
+    def __init__(self, problem: Problem, centers: F64, parents: list[int]) -> None:
         self.problem, self.block = problem.replace(report=silent), problem.data.whole()
-        self.parents = [0]
+        self.parents = parents
         self.reassign(centers)
 
     def reassign(self, centers: F64) -> None:
@@ -170,7 +172,7 @@ class _Leaves:
 
 def _split_all(problem: Problem, rng: np.random.Generator, how: Splitting) -> _Leaves:
     whole = problem.replace(k=1, report=silent)
-    leaves = _Leaves(problem, descend(whole, plus_plus(whole, rng), 3, how.tol).centers)
+    leaves = _Leaves(problem, descend(whole, plus_plus(whole, rng), 3, how.tol).centers, [0])
     while (count := len(leaves.centers)) < problem.k:
         if how.refine and count > 2:
             leaves.reassign(occupy(problem.replace(k=count), np.array(leaves.centers)).centers)
@@ -180,10 +182,58 @@ def _split_all(problem: Problem, rng: np.random.Generator, how: Splitting) -> _L
     return leaves
 
 
+def _cheapest_merge(solution: Solution) -> tuple[int, int, float]:
+    """The two clusters whose union would add least to the cost, and what it would add."""
+    centers, inverses = solution.centers, 1 / solution.sizes
+    partners, prices = np.empty(len(centers), np.int64), np.empty(len(centers))
+    for part in slices(len(centers), 2**20 // len(centers)):
+        table = EUCLIDEAN.distances(centers[part], centers) / np.sqrt(
+            inverses[part, None] + inverses
+        )
+        np.fill_diagonal(table[:, part], np.inf)
+        partners[part], prices[part] = table.argmin(axis=1), table.min(axis=1)
+    first = int(prices.argmin())
+    return first, int(partners[first]), float(prices[first]) * float(prices[first])
+
+
+def without_leaf(parents: list[int], j: int) -> tuple[list[int], I64]:
+    """Let leaf ``j``'s sibling stand for both. Return the new parents, and the old numbers."""
+    numbers, above = np.arange(len(parents)), np.array(parents)
+    # If j was split, the half that left it last takes over its place in the order of births.
+    gone = max((born for born in numbers[1:].tolist() if parents[born] == j), default=j)
+    numbers[j], above[above == gone] = gone, j
+    return np.delete(above - (above > gone), gone).tolist(), np.delete(numbers, gone)
+
+
+def _mend(problem: Problem, leaves: _Leaves, rng: np.random.Generator, how: Splitting) -> _Leaves:
+    """Trade two halves of one group for a split elsewhere, while that gains twice its price."""
+    best = descend(leaves.problem, np.array(leaves.centers), 1)
+    for _ in range(_MENDS):
+        if not (best.sizes > 0).all():
+            break
+        stays, goes, price = _cheapest_merge(best)
+        if not 2 * price < best.sums[:, COST].max():
+            break
+        centers = best.centers.copy()
+        centers[stays] = np.average(centers[[stays, goes]], 0, best.sizes[[stays, goes]])
+        parents, numbers = without_leaf(leaves.parents, goes)
+        trial = _Leaves(problem, centers[numbers], parents)
+        if not trial.split_up_to(problem.k, rng, how):
+            break
+        solution = descend(trial.problem, np.array(trial.centers), 1)
+        if not solution.cost < best.cost - price:
+            break
+        leaves, best = trial, solution
+    return leaves
+
+
 def bisect(problem: Problem, rng: np.random.Generator, how: Splitting) -> tuple[Solution, I64]:
     """Return the solution, and for each cluster the one that it was split from."""
-    leaves = _split_all(summarise(problem, rng) if how.refine else problem, rng, how)
+    rows = summarise(problem, rng) if how.refine else problem
+    leaves = _split_all(rows, rng, how)
     spare = problem.k - len(leaves.centers)  # too few distinct rows
+    if how.refine and problem.k > 2 and not spare:
+        leaves = _mend(rows, leaves, rng, how)
     centers = np.array(leaves.centers + leaves.centers[:1] * spare)
     solution = descend(problem, centers, how.max_iter * how.refine, how.tol, how.least_gain)
     solution = solution._replace(n_iter=max(1, solution.n_iter))
