@@ -28,8 +28,8 @@ def summary_size(k: int, effort: float = 1.0) -> int:
 
 def _thin(
     block: Block, track: Track, power: int, cut: Cut, rates: F64, per_cost: float, seed: int
-) -> tuple[I64, F64, I64, I64, F64]:
-    """A block's chosen rows, their weights, clusters and strata, and the strata's true weights."""
+) -> tuple[Any, ...]:
+    """Chosen rows, their weights, chances, clusters and strata, and the strata's true weights."""
     tracker = track(block)
     tracker.refresh(block)
     tracker.tally(block, power, cut)
@@ -42,13 +42,16 @@ def _thin(
     )  # fmt: skip
     rows = np.flatnonzero(chances > 0)
     strata = (bits[rows] >> 52 & 2047) * 2 + (counted[rows] < 0)
-    weights = block.weights_at(rows) / chances[rows]
-    return rows + block.start, weights, counted[rows].astype(np.int64), strata, totals.sum(axis=0)
+    chosen = rows + block.start, block.weights_at(rows), chances[rows], counted[rows] + 1, strata
+    return *chosen, totals.sum(axis=0)
 
 
-def _calibrate(weights: F64, groups: I64, totals: F64) -> None:
-    """Scale weights so that each group has its true total."""
-    weights *= totals[groups] / np.bincount(groups, weights)[groups]
+def _calibrate(own: F64, borrowed: F64, groups: I64, totals: F64) -> F64:
+    """Scale the weight that rows carry for rows not drawn, so that each group has its total."""
+    missing = np.maximum(totals - np.bincount(groups, own, len(totals)), 0.0)
+    carried = np.bincount(groups, borrowed, len(totals))
+    result: F64 = borrowed * (missing / np.where(carried > 0, carried, 1.0))[groups]
+    return result
 
 
 def summarise_around(
@@ -66,13 +69,12 @@ def summarise_around(
         rates, per_cost, int(rng.integers(2**62)),
     )  # fmt: skip
     *columns, totals = zip(*found, strict=True)
-    rows, weights, clusters, strata = map(np.concatenate, columns)
-    _calibrate(weights, clusters + 1, np.append(dropped, sizes))
+    rows, own, chances, clusters, strata = map(np.concatenate, columns)
+    borrowed = _calibrate(own, own / chances - own, clusters, np.append(dropped, sizes))
     # Last, because a little too much weight on far junk would cost the summary a centre.
-    _calibrate(weights, strata, np.sum(totals, axis=0))
-    lost = problem.data.total_weight - weights.sum()
-    m = min(problem.m, max(0.0, problem.m - lost) + 0.5 * rough.sizes.sum())
-    return problem.on_rows(rows, weights, m)
+    weights = own + _calibrate(own, borrowed, strata, np.sum(totals, axis=0))
+    most = weights.sum() - weights[clusters > 0].sum() / 2  # in case whole strata went undrawn
+    return problem.on_rows(rows, weights, min(problem.m, float(most)))
 
 
 def _rough_centers(problem: Problem, size: int, rng: np.random.Generator) -> Any:
