@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastclust.data import Block
-from fastclust.metrics import Cut
+from fastclust.metrics import EUCLIDEAN, Cut
 from fastclust.problem import Problem, Solution
 from fastclust.trimming import Track
 from fastclust_kernels.accumulate import move
@@ -63,6 +63,16 @@ def occupy(problem: Problem, centers: F64) -> Solution:
             "Rescale X, or raise n_outliers to drop them."
         )
     return solution
+
+
+def suits_single_moves(problem: Problem) -> bool:
+    """Whether Hartigan's moves apply, and clusters are small enough for one row to move a mean.
+
+    On a summary they would only overfit.
+    """
+    n, d = problem.data.shape
+    applies = problem.power == 2 and problem.metric is EUCLIDEAN and problem.data.resident
+    return applies and problem.shrinkage == 1 and n <= problem.k * (100 + 10 * d)
 
 
 def _move_single_rows(problem: Problem, solution: Solution, means: F64) -> float:

@@ -51,7 +51,8 @@ class BoundedTracker(Tracker):
     def follow(self, block: Block, centers: F64) -> None:
         before = centers[:0] if self.centers is None else self.centers
         # Groups repay their upkeep only once the centres have slowed enough for bounds to bite.
-        if self._groups is None and len(self._clock) and self._last_work < 0.8 * block.n * self.k:
+        limit = block.n * self.k * (0.8 if len(self._clock) < self.k else 1.0)
+        if self._groups is None and len(self._clock) and self._last_work < limit:
             self._groups = self.second[:, None].repeat(len(self._clock), axis=1)
         if self._groups is not None:
             self._wind_clock(centers)

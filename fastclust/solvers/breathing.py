@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from fastclust.metrics import EUCLIDEAN
+from fastclust.descent import suits_single_moves
 from fastclust.problem import Problem
 from fastclust.seeding import Coverage
 from fastclust.trials import Trial, descend_each
@@ -21,13 +21,12 @@ _CROWDED_STEPS, _STEPS, _LEAST_GAIN = 3, 30, 3e-4
 _FIRST_DEPTH = 0.15  # as a share of k
 _NOISE = 0.5  # in the logarithm of a centre's loss, so that trials differ
 _PROGRESS = 1e-3  # a smaller relative gain is kept, but counts as a failure
-_WORK = 3e8  # divided by the multiply-adds of one scan: the rounds that any problem may have
+_WORK = 2e8  # divided by the multiply-adds of one scan: the rounds that any problem may have
 
 
 def settle(problem: Problem, starts: F64) -> list[Trial]:
-    """Descend far enough to compare solutions. Single-row moves would only overfit a summary."""
-    single_moves = problem.power == 2 and problem.shrinkage == 1 and problem.metric is EUCLIDEAN
-    return descend_each(problem, starts, _STEPS, _LEAST_GAIN, single_moves)
+    """Descend far enough to compare solutions."""
+    return descend_each(problem, starts, _STEPS, _LEAST_GAIN, suits_single_moves(problem))
 
 
 def _newcomers(problem: Problem, best: Trial, count: int, rng: np.random.Generator) -> F64:

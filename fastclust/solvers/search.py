@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastclust.descent import descend
+from fastclust.descent import descend, suits_single_moves
 from fastclust.problem import Problem, Solution
 from fastclust.seeding import plus_plus
 from fastclust.solvers.lloyd import Start
@@ -12,6 +12,8 @@ from fastclust.solvers.population import improve
 from fastclust.summary import summarise, summarise_around, summary_size
 from fastclust.trials import Trial
 from fastclust_kernels.arrays import F64
+
+_MISLED = 1.15  # a cost this far above the summary's means that the summary missed something
 
 Improve = Callable[[Problem, F64, np.random.Generator, float], Trial]
 """A search from given centres on a problem in memory, with a given effort."""
@@ -26,16 +28,20 @@ def search(
     effort: float = 1.0,
     improve: Improve = improve,
 ) -> Solution:
-    """Find low-cost centres. There is no approximation guarantee."""
-    size = summary_size(problem.k, effort)
+    """Find low-cost centres. There is no approximation guarantee.
+
+    The search costs O(k² d) for each pass over the summary, whatever the number of rows.
+    """
+    size, single_moves = summary_size(problem.k, effort), suits_single_moves(problem)
+
+    def solve_on(summary: Problem, centers: F64) -> tuple[Solution, float]:
+        found = improve(summary, centers, rng, effort)
+        return descend(problem, found.centers, max_iter, tol, tol / 10, single_moves), found.cost
+
     summary = summarise(problem, rng, size)
-    found = improve(summary, start(summary, rng), rng, effort)
-    solution = descend(problem, found.centers, max_iter, tol, tol / 10)
-    if solution.cost > 1.2 * found.cost and summary is not problem:
-        found = improve(
-            summarise_around(problem, solution, size, rng), solution.centers, rng, effort
-        )
-        again = descend(problem, found.centers, max_iter, tol, tol / 10)
+    solution, promised = solve_on(summary, start(summary, rng))
+    if solution.cost > _MISLED * promised and summary.shrinkage > problem.shrinkage:
+        again, _ = solve_on(summarise_around(problem, solution, size, rng), solution.centers)
         solution = min(solution, again, key=lambda solution: solution.cost)
     return solution
 
