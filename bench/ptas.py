@@ -1,7 +1,9 @@
 """``KMedianPTAS``: cost against budget, against brute force, on planted clusters and at scale."""
 
+import contextlib
 import functools
 import warnings
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -12,6 +14,13 @@ from fastclust import KMeans, KMedian, KMedianPTAS, TightGroupWarning, trimmed_c
 from fastclust_kernels.arrays import F64
 
 BUDGETS = (10, 150, 1_000, None, 20_000)
+
+
+@contextlib.contextmanager
+def warnings_of_groups_ignored() -> Iterator[None]:
+    """A small budget does drop true clusters, which the costs show."""
+    with warnings.catch_warnings(action="ignore", category=TightGroupWarning):
+        yield
 
 
 def optimum(X: F64, k: int, m: int) -> float:
@@ -53,6 +62,7 @@ def brute_force_table(seeds: int = 100) -> str:
     return markdown(["epsilon", f"Over the optimum: mean of {seeds}", "Worst"], rows)
 
 
+@warnings_of_groups_ignored()
 def budget_table(n: int = 5000, k: int = 10, m: int = 100, seeds: int = 3) -> str:
     rows = []
     for d, junk, imbalance in [
@@ -117,7 +127,6 @@ def scale_table(n: int = 1_000_000) -> str:
 
 
 def main() -> None:
-    warnings.simplefilter("ignore", TightGroupWarning)  # small budgets do drop true clusters
     for table in (brute_force_table, budget_table, planted_table, scale_table):
         print(table(), flush=True)
 

@@ -26,6 +26,7 @@ SECTIONS = {
     "kernels": "roofline",
     "memory": "footprint",
     "startup": "footprint",
+    "ptas": "paper",
     "subsets": "paper",
     "file": "own_file",
 }

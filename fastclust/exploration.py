@@ -9,17 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastclust import parameters
-from fastclust.data import as_data
 from fastclust.estimators.kmeans import KMeans
+from fastclust.estimators.kmedoids import KMedoids
 from fastclust.extras import require
 from fastclust.junk import junk_weight
 from fastclust.limits import check_work
-from fastclust.problem import Problem
-from fastclust.progress import reporting, silent
-from fastclust.seeding import Coverage, plus_plus
-from fastclust.solvers.population import improve
-from fastclust.summary import summarise, summary_size
-from fastclust.trials import Trial
+from fastclust.progress import reporting
+from fastclust.solvers.curve import curve, has_room
+from fastclust.summary import summary_size
 from fastclust_kernels.arrays import F64
 
 if TYPE_CHECKING:
@@ -30,9 +27,6 @@ _SHARES = (0, 0.01, 0.02, 0.05, 0.1)
 _MOST_VALUES = 1000
 _EXACT_ROWS = 2**20
 _CLEAR = 1.5
-_LOOK_AHEAD = 3
-_SIDE_EFFORT = 0.25
-"""For the curves that decide nothing, and start from the centres of the one that does."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -107,79 +101,32 @@ class Exploration:
             Where to draw. By default, in a new figure of ``matplotlib.pyplot``.
         """
         colours = require("matplotlib", "plot").colormaps["viridis"]
+
+        def style(index: int, suggested: int, count: int) -> dict[str, Any]:
+            if index == suggested:
+                return {"marker": ".", "color": "crimson", "linewidth": 2, "zorder": 3}
+            return {"marker": ".", "color": colours(0.9 * index / count), "linewidth": 1}
+
         if figure is None:
             figure = require("matplotlib.pyplot", "plot").figure(None, (11, 4.5), layout="tight")
         by_share, by_k = figure.subplots(1, 2, sharey=True)
         shares = 100 * np.array(self.m_values) / self.total_weight
         row, column = self.k_values.index(self.n_clusters), self.m_values.index(self.n_outliers)
+        every = math.ceil(len(self.k_values) / 6)
         for i, (k, costs) in enumerate(zip(self.k_values, self.costs, strict=True)):
-            colour = "crimson" if i == row else colours(0.9 * i / len(self.k_values))
-            by_share.plot(shares, costs, ".-", color=colour, linewidth=1 + (i == row))
-            if i == row or i % math.ceil(len(self.k_values) / 8) == 0:
-                by_share.annotate(f" {k}", (shares[-1], costs[-1]), color=colour, va="center")
+            label = f"k={k}" if i == row or i % every == 0 else None
+            by_share.plot(shares, costs, label=label, **style(i, row, len(self.k_values)))
         for j, (share, costs) in enumerate(zip(shares, self.costs.T, strict=True)):
-            colour = "crimson" if j == column else colours(0.9 * j / len(shares))
-            by_k.plot(self.k_values, costs, ".-", color=colour, label=f"{share:.3g}%")
+            by_k.plot(self.k_values, costs, label=f"{share:.3g}%", **style(j, column, len(shares)))
         for axes, x in ((by_share, shares[column]), (by_k, self.n_clusters)):
             axes.plot(x, self.costs[row, column], "o", color="crimson", mfc="none", markersize=12)
+            axes.legend(loc="upper right", ncols=2, fontsize="small")
         by_share.set(xlabel="Rows dropped (%)", ylabel="Trimmed cost", title="One curve for each k")
         by_share.set_yscale("log" if np.nanmin(self.costs) > 0 else "symlog")
         by_k.set(xlabel="Clusters, k", title="One curve for each share dropped")
         by_k.locator_params(axis="x", integer=True)
-        by_k.legend()
         figure.suptitle(f"Suggested: k={self.n_clusters}, m={self.n_outliers:,.8g}")
         return figure
-
-
-class _Curve:
-    """Fits for rising k at one m, on one summary, each started from a neighbour's centres."""
-
-    def __init__(
-        self, problem: Problem, ks: list[int], rng: np.random.Generator, guide: "_Curve | None"
-    ) -> None:
-        ks = [k for k in ks if _fits(problem, k)]
-        size = summary_size(max(ks, default=1))
-        self.summary = summarise(problem.replace(k=max(ks, default=1)), rng, size)
-        self.fits: dict[int, Trial] = {}
-        centers = None
-        for k in ks:
-            small = self.summary.replace(k=k, report=silent)
-            starts = [plus_plus(small, rng) if centers is None else _grow(small, centers, rng)]
-            if guide and k in guide.fits:
-                starts.append(guide.fits[k].centers)
-            start = min(starts, key=lambda centers: small.evaluate(centers).cost)
-            self.fits[k] = improve(small, start, rng, _SIDE_EFFORT if guide else 1.0)
-            centers = self.fits[k].centers
-            problem.report(f"m={problem.m:.8g}", k, self.fits[k].cost)
-
-    def bends(self) -> dict[int, float]:
-        """The fall in cost on the way to each k, over the steepest of the next few falls.
-
-        Falls are slopes on logarithmic axes, where data without clusters gives a straight line.
-        """
-        ks, costs = list(self.fits), np.array([fit.cost for fit in self.fits.values()])
-        if not costs.all():  # there are only so many distinct rows
-            return {ks[int(costs.argmin())]: math.inf}
-        falls = np.maximum(-np.diff(np.log(costs)) / np.diff(np.log(ks)), 1e-3)
-        return {
-            k: float(falls[i] / falls[i + 1 : i + 1 + _LOOK_AHEAD].max())
-            for i, k in enumerate(ks[1:-1])
-        }
-
-
-def _fits(problem: Problem, k: int) -> bool:
-    data = problem.data
-    return k <= data.shape[0] and (not data.counts_rows or k + problem.m <= data.total_weight)
-
-
-def _grow(problem: Problem, centers: F64, rng: np.random.Generator) -> F64:
-    """Add centres greedily until there are ``problem.k``."""
-    coverage = Coverage.of(problem, centers)
-    rows = np.zeros(problem.k - len(centers), np.int64)
-    for j in range(len(rows)):
-        if len(drawn := coverage.draw(16, rng)):
-            rows[j] = coverage.add_best(drawn)
-    return np.vstack([centers, problem.centers_at(rows)])
 
 
 def _values(name: str, given: Any) -> list[Any]:
@@ -200,6 +147,7 @@ def explore(
     n_outliers: float | str | Iterable[float | str] | None = None,
     *,
     power: int = 2,
+    metric: Any = "euclidean",
     sample_weight: Any = None,
     random_state: Any = None,
     verbose: bool = False,
@@ -218,6 +166,8 @@ def explore(
         The counts, or shares in [0, 1), to leave out. By default 0, 1, 2, 5 and 10%.
     power : {1, 2}, default=2
         2 for the cost of `KMeans`, 1 for that of `KMedian`.
+    metric : str or callable, default="euclidean"
+        With any other of `KMedoids`, the costs are those of medoids, which take longer.
     sample_weight : array-like of shape (n_samples,), optional
     random_state : int, Generator or RandomState, optional
     verbose : bool, default=False
@@ -236,10 +186,14 @@ def explore(
     (3, 1)
     """
     power, rng = parameters.whole("power", power, 1, 2), parameters.generator(random_state)
-    data = as_data(X, sample_weight)
+    free = isinstance(metric, str) and metric == "euclidean"
+    model = KMeans(1) if free else KMedoids(1, metric=metric)
+    problem = model._problem(X, sample_weight)
+    data = problem.data
     (n, d), total = data.shape, data.total_weight
     if n_clusters is None:
-        n_clusters = range(1, min(_MOST_CLUSTERS, max(1, n // 5)) + 1)
+        rows = min(n, int(total)) if data.counts_rows else n
+        n_clusters = range(1, min(_MOST_CLUSTERS, max(1, rows // 5)) + 1)
     ks = sorted(
         {parameters.whole("n_clusters", k, 1, n) for k in _values("n_clusters", n_clusters)}
     )
@@ -248,31 +202,31 @@ def explore(
         for m in _values("n_outliers", _SHARES if n_outliers is None else n_outliers)
         if not parameters.is_auto(m)
     }
-    work = (len(ms) + 1.0) * sum(ks) * (d + 8) * min(n, 300 * summary_size(ks[-1]))
+    work = (len(ms) + 1.0) * sum(ks) * problem.metric.work(d) * min(n, 300 * summary_size(ks[-1]))
     check_work(30 * work, f"A grid up to n_clusters={ks[-1]:,}", "Try fewer or lower values.")
-    problem = Problem(data, ks[-1], 0.0, power, KMeans()._metric(data))
-    if not _fits(problem, ks[-1]):
+    problem = problem.replace(k=ks[-1], power=power)
+    if not has_room(problem, ks[-1]):
         raise ValueError(f"n_clusters={ks[-1]} is more than the rows' total weight, {total:g}.")
     with reporting(parameters.flag("verbose", verbose)) as problem.report:
         # With the most centres, no small cluster is taken for junk. The bend needs neighbours.
         m = junk_weight(problem)
         padded = sorted({max(1, ks[0] - 1), *ks, ks[-1] + 1})
-        guide = _Curve(problem.replace(m=m), padded, rng, None)
+        guide = curve(problem.replace(m=m), padded, free, rng, None)
         by_k = guide.bends()
         bends = np.array([by_k.get(k, math.nan) for k in ks])
         sharpness = np.nan_to_num(bends)
         clear = bool(sharpness.max() >= _CLEAR)
         k = ks[int(sharpness.argmax())] if clear or ks[0] > 1 else 1
         suggested = junk_weight(problem.replace(k=k)) if k < ks[-1] else m
-        m_values, exact = sorted({*ms, suggested}), n <= _EXACT_ROWS
+        m_values, exact = sorted({*ms, suggested}), n <= _EXACT_ROWS or not free
         costs = np.full((len(ks), len(m_values)), math.nan)
         for j, weight in enumerate(m_values):
             trimmed = problem.replace(m=weight)
-            curve = guide if weight == m else _Curve(trimmed, ks, rng, guide)
-            judge = trimmed if exact else curve.summary
+            summary, fits = guide if weight == m else curve(trimmed, ks, free, rng, guide)
+            judge = trimmed if exact else summary
             for i, count in enumerate(ks):
-                if count in curve.fits:
-                    costs[i, j] = judge.replace(k=count).evaluate(curve.fits[count].centers).cost
+                if count in fits:
+                    costs[i, j] = judge.replace(k=count).evaluate(fits[count].centers).cost
     return Exploration(
         k, _count(suggested), clear, ks, list(map(_count, m_values)),
         costs, bends, exact, total,

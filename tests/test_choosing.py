@@ -9,24 +9,17 @@ from scipy.spatial.distance import cdist
 import fastclust
 from bench import datasets
 from bench.choosing import TRUE_K, auto, warns, with_junk
-from fastclust import KMeans, KMedian, TightGroupWarning, explore, trimmed_cost
+from fastclust import KMeans, KMedian, KMedoids, TightGroupWarning, explore, trimmed_cost
 from fastclust.data import as_data
 from fastclust.dropped import tight_group
 from fastclust.junk import junk_weight
-from fastclust.metrics import Metric
+from fastclust.metrics.lookup import as_metric
 from fastclust.problem import Problem
 from sources import Sliceable, in_blocks
 
 
 def is_estimator(name):
     return hasattr(getattr(fastclust, name), "fit")
-
-
-class Manhattan(Metric):
-    name = "manhattan"
-
-    def distances(self, X, centers):
-        return cdist(X, centers, "cityblock")
 
 
 @pytest.mark.parametrize(
@@ -72,7 +65,7 @@ def test_auto_counts_weight(three_groups):
 
 def test_auto_works_in_any_metric_and_in_blocks():
     X = with_junk(datasets.planted(30_000, 3, 4).X, 150)
-    assert junk_weight(Problem(as_data(X), 4, metric=Manhattan())) == 150
+    assert junk_weight(Problem(as_data(X), 4, metric=as_metric("manhattan"))) == 150
     assert junk_weight(Problem(in_blocks(X, 7001, remembers=False), 4)) == 150
 
 
@@ -124,7 +117,8 @@ def test_a_trimmed_tight_group_is_reported(three_groups):
         model = KMeans(3, n_outliers=0.05, random_state=0).fit(X)
     assert caught[0].filename == __file__
     assert (model.labels_ < 0).sum() == 15
-    assert tight_group(Problem(as_data(X), 3, metric=Manhattan()), model.labels_) == (303, 6)
+    with pytest.warns(TightGroupWarning, match="about 6 rows, row 303"):
+        KMedoids(3, n_outliers=0.05, metric="precomputed", random_state=0).fit(cdist(X, X))
     with warnings.catch_warnings():
         warnings.simplefilter("error", TightGroupWarning)
         model.fit(X, sample_weight=np.arange(309) < 303)
@@ -178,6 +172,16 @@ def test_explore_gives_the_costs_of_separate_fits(power, estimator, three_groups
     assert "n_clusters=3, n_outliers=6" in str(found)
     again = explore(X, [5, 2, 3, 1], [0, 0.05], power=power, random_state=0)
     assert again.table == found.table
+
+
+@pytest.mark.parametrize("metric", ["manhattan", "precomputed"])
+def test_explore_in_another_metric_gives_the_costs_of_medoids(metric, three_groups):
+    X = with_junk(three_groups, 6)
+    X = cdist(X, X, "chebyshev") if metric == "precomputed" else X
+    found = explore(X, range(2, 6), 0, power=1, metric=metric, random_state=0)
+    assert (found.n_clusters, found.m_values) == (3, [0, 6])
+    model = KMedoids(3, n_outliers="auto", metric=metric, random_state=0).fit(X)
+    assert found.costs[1, 1] == pytest.approx(model.inertia_)
 
 
 def test_explore_admits_that_noise_has_no_clear_k():
