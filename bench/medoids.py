@@ -17,7 +17,7 @@ from scipy.spatial.distance import cdist
 
 from bench.datasets import SHARED, features, known, planted
 from bench.timing import markdown
-from fastclust import KMedoids
+from fastclust import KMeans, KMedian, KMedoids, lower_bound
 from fastclust_kernels.arrays import F64
 
 Solver = Callable[[F64, int, int], float]
@@ -88,14 +88,42 @@ def large() -> str:
     return markdown(header, [(model.inertia_ / reference, seconds, peak / 1e6)])
 
 
+def certified_for_graphs() -> str:
+    shortfalls = []
+    for file, k, _, value in known("kmedian_graph"):
+        D = graph_distances(file)
+        model = KMedoids(k, metric="precomputed", random_state=0).fit(D)
+        shortfalls.append(1 - lower_bound(model, D) / value)
+    figures = [f"{summary(shortfalls):.3%}" for summary in (np.mean, min, max)]
+    return markdown(["Mean shortfall from the optimum", "Least", "Largest"], [figures])
+
+
+def certified_for_free_centres() -> str:
+    sets = [(f"planted, {d} columns", planted(1500, d, 10, 30).X, 10, 30) for d in (2, 5, 8, 20)]
+    sets += [
+        (f"uniform, {d} columns", np.random.default_rng(0).random((1500, d)), 10, 0)
+        for d in (2, 20)
+    ]
+    if SHARED.is_dir():
+        public = ("mssc/iris", 3, 0), ("outliers/m5data", 3, 200), ("mssc/glass", 6, 0)
+        sets += [(name, features(name), k, m) for name, k, m in public]
+    rows = []
+    for name, X, k, m in sets:
+        models = (cls(k, n_outliers=m, random_state=0).fit(X) for cls in (KMeans, KMedian))
+        rows.append((name, k, m, *(f"{lower_bound(f, X) / f.inertia_:.1%}" for f in models)))
+    return markdown(["Data", "k", "m", "KMeans", "KMedian"], rows)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--full", action="store_true")
     full = parser.parse_args().full
     print("200,000 x 10, manhattan, k=20, 1% junk\n", large(), sep="\n")
+    print("lower_bound as a share of the cost\n", certified_for_free_centres(), sep="\n")
     if not SHARED.is_dir():
         print("Skipped the rest: the public benchmark sets are not in ../shared/data.")
         return
+    print("lower_bound on the pmed graphs\n", certified_for_graphs(), sep="\n")
     print("pmed graphs\n", gaps("kmedian_graph", graph_distances, 3, True), sep="\n")
     tsplib = gaps("kmedian_floor_euclidean", floored_distances, 3 if full else 1, full)
     print("TSPLIB p-median\n", tsplib, sep="\n")

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fastclust.bound import lower_bound as lower_bound
     from fastclust.cost import trimmed_cost as trimmed_cost
     from fastclust.dropped import TightGroupWarning as TightGroupWarning
     from fastclust.estimators.annealed import AnnealedKMeans as AnnealedKMeans
@@ -48,6 +49,7 @@ _HOMES = {
     "explore": "exploration",
     "KMedoids": "estimators.kmedoids",
     "SubsetKMeans": "estimators.subset_kmeans",
+    "lower_bound": "bound",
     "trimmed_cost": "cost",
 }
 __all__ = list(_HOMES)

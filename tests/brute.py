@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+from scipy.optimize import linprog
 
 
 def trimmed(costs, weights, m):
@@ -46,3 +47,18 @@ def instance(seed, n):
     X = [rng.random((n, 2)), 1.0 * rng.integers(0, 6, (n, 2)), rng.standard_t(1, (n, 3))][seed % 3]
     whole = 1.0 * rng.integers(0, 4, n) + (np.arange(n) < 8)
     return X, [np.ones(n), whole, 0.1 + 2 * rng.random(n)][seed // 3 % 3]
+
+
+def relaxed_optimum(table, k, weights, m):
+    """The optimum of the linear programme in which centres may be open in part."""
+    n, t = table.shape
+    served = np.hstack([np.kron(np.eye(n), np.ones(t)), np.zeros((n, t))])
+    if_open = np.hstack([np.eye(n * t), -np.tile(np.eye(t), (n, 1))])
+    return linprog(
+        np.append(weights[:, None] * table, np.zeros(t)),
+        A_ub=np.vstack([if_open, served]),
+        b_ub=np.append(np.zeros(n * t), np.ones(n)),
+        A_eq=[weights @ served, np.append(np.zeros(n * t), np.ones(t))],
+        b_eq=[weights.sum() - m, k],
+        bounds=(0, 1),
+    ).fun

@@ -17,7 +17,7 @@ from fastclust.metrics.coordinatewise import CHEBYSHEV
 from fastclust.problem import Problem
 from fastclust.seeding import Coverage
 from fastclust.solvers.enumeration import best_columns
-from fastclust.solvers.swaps import Swaps
+from fastclust.solvers.swaps import improved
 from fastclust.summary import summarise, summary_size
 from fastclust_kernels.arrays import F64, I64
 
@@ -113,21 +113,6 @@ def _is_metric(problem: Problem, rows: I64, table: F64) -> bool | None:
     return True if columns.min(axis=0).max() <= slack and columns.max() < cap else None
 
 
-def _good_columns(problem: Problem, table: F64, rng: np.random.Generator) -> I64:
-    """A subset found by swaps, for the enumeration to measure its bounds against."""
-    choice, pool = Choice.of(problem, table), np.arange(table.shape[1])
-    best = choice.standing(pool[: problem.k])
-    while best.cost > 0:
-        swaps, before = Swaps(choice, best, pool, rng), best.cost
-        swaps.descend()
-        swaps.anneal(*swaps.temperatures(), _ANNEALING_SWEEPS * swaps.sweep_work)
-        swaps.descend()
-        best = min(best, choice.standing(swaps.best), key=lambda standing: standing.cost)
-        if best.cost > 0.9 * before:
-            break
-    return best.chosen
-
-
 def _padded(rows: I64, problem: Problem) -> I64:
     """Make up k rows, when there are too few distinct ones, from the heaviest others."""
     others = np.setdiff1d(np.arange(problem.data.shape[0]), rows)
@@ -148,7 +133,8 @@ def best_subset(
     is_metric = _is_metric(sample, rows, table)
     if len(rows) > problem.k:
         table = np.minimum(powered(table, problem.power), HUGE)
-        start = _good_columns(sample, table, rng)
+        choice, first = Choice.of(sample, table), np.arange(problem.k)
+        start = improved(choice, first, len(rows), _ANNEALING_SWEEPS, rng).chosen
         columns, cost, bound, passes = best_columns(sample, table, start, budget)
         chosen = rows[columns]
     else:

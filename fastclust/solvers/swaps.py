@@ -98,3 +98,20 @@ class Swaps:
         for call in range(calls):
             first, last = (hot * (cold / hot) ** (c / calls) for c in (call, call + 1))
             self._run(first, last, int(work / calls))
+
+
+def improved(
+    choice: Choice, chosen: I64, candidates: int, sweeps: int, rng: np.random.Generator
+) -> Standing:
+    """Swap among all candidates, annealing for so many sweeps, while that gains much."""
+    best, pool = choice.standing(chosen), np.arange(candidates)
+    while best.cost > 0:
+        swaps, before = Swaps(choice, best, pool, rng), best.cost
+        swaps.descend()
+        if sweeps:
+            swaps.anneal(*swaps.temperatures(), sweeps * swaps.sweep_work)
+            swaps.descend()
+        best = min(best, choice.standing(swaps.best), key=lambda standing: standing.cost)
+        if best.cost > 0.9 * before:
+            break
+    return best

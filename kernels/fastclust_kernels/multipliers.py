@@ -78,17 +78,17 @@ def _evaluate(
     picks: F64,
     slope: F64,
 ) -> float:
-    """Return the bound at these prices, which are lowered to their threshold, and its slope."""
+    """Return the bound at these prices, and its slope."""
     reach, weights = problem.reach, problem.weights
     guess = 0.0
     for i in range(len(prices)):
         guess = max(guess, prices[i])
     total, threshold = trimmed_sum(prices, weights, problem.m, guess, scratch)
-    spare = problem.m
+    spare, tied = problem.m, 0.0
     for i in range(len(prices)):
         slope[i] = prices[i] <= threshold
         spare -= weights[i] * (prices[i] > threshold)
-        prices[i] = min(prices[i], threshold)
+        tied += weights[i] * (prices[i] == threshold)
     for j in range(len(status)):
         collected[j] = collection(reach, weights, prices, j) if status[j] != OUT else 0.0
     _choose(status, problem.k, collected, scratch, picks)
@@ -101,13 +101,9 @@ def _evaluate(
             start, stop = span(reach, j)
             for e in range(start, stop):
                 slope[reach.rows[e]] -= reach.costs[e] < prices[reach.rows[e]]
-    # Of the rows tied at the threshold, drop those that no chosen candidate serves.
-    unserved = 0.0
-    for i in range(len(prices)):
-        unserved += weights[i] * (prices[i] == threshold and slope[i] == 1.0)
     for i in range(len(prices) if spare > 0.0 else 0):
-        if prices[i] == threshold and slope[i] == 1.0:
-            slope[i] -= min(1.0, spare / unserved)
+        if prices[i] == threshold:
+            slope[i] -= min(1.0, spare / tied)
     return total
 
 
