@@ -8,6 +8,7 @@ from fastclust import parameters
 from fastclust.data import as_data, as_matrix
 from fastclust.junk import junk_weight
 from fastclust.limits import MAX_CLUSTERS
+from fastclust.metrics import euclidean_for
 from fastclust.problem import Problem
 
 
@@ -18,7 +19,7 @@ def trimmed_cost(
 
     Parameters
     ----------
-    X : array-like of shape (n_samples, n_features)
+    X : array-like or sparse matrix of shape (n_samples, n_features)
     centers : array-like of shape (n_clusters, n_features)
     n_outliers : int, float or "auto"
         The count, or the share in [0, 1), of rows to leave out. "auto" is the count that an
@@ -34,11 +35,12 @@ def trimmed_cost(
     2.0
     """
     power = parameters.whole("power", power, 1, 2)
-    data, centers = as_data(X, sample_weight), as_matrix(centers, "centers").astype(np.float64)
+    data = as_data(X, sample_weight, sparse=True)
+    centers = as_matrix(centers, "centers").astype(np.float64)
     if centers.shape[1] != data.shape[1]:
         raise ValueError(f"centers has {centers.shape[1]} columns, but X has {data.shape[1]}.")
     k = parameters.whole("The number of centers", len(centers), 1, MAX_CLUSTERS)
-    problem = Problem(data, k, 0.0, power)
+    problem = Problem(data, k, 0.0, power, euclidean_for(data))
     if parameters.is_auto(n_outliers):
         problem.m = junk_weight(problem)
     else:

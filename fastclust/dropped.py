@@ -62,7 +62,7 @@ def tight_group(problem: Problem, labels: Any) -> tuple[int, int] | None:
     count = min(len(dropped), _SAMPLE)
     rows = np.concatenate([np.sort(rng.choice(dropped, count, replace=False)), kept])
     X = data.take(rows)
-    table = problem.metric.distances(X, problem.metric.as_centers(X, problem.sources(rows)))
+    table = problem.metric.to_rows(X, X, problem.sources(rows))
     mates = np.sort(table[count::2, count + 1 :: 2].diagonal())
     apart, to_kept = table[:count, :count], table[:count, count:].min(axis=1)
     for width in (1.2, 3.0):

@@ -207,7 +207,7 @@ def explore(
     problem = problem.replace(k=ks[-1], power=power)
     if not has_room(problem, ks[-1]):
         raise ValueError(f"n_clusters={ks[-1]} is more than the rows' total weight, {total:g}.")
-    with reporting(parameters.flag("verbose", verbose)) as problem.report:
+    with reporting(parameters.flag("verbose", verbose)) as (problem.report, _):
         # With the most centres, no small cluster is taken for junk. The bend needs neighbours.
         m = junk_weight(problem)
         padded = sorted({max(1, ks[0] - 1), *ks, ks[-1] + 1})

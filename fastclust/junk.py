@@ -117,7 +117,7 @@ def _cover(summary: Problem, rng: np.random.Generator) -> tuple[Any, float, floa
         far = np.flatnonzero(first > bulk.edge)
         while swaps_left and weights[far].sum() >= least and failures < _PATIENCE:
             drawn = rng.permutation(far)[:_DRAWS]
-            table = metric.distances(block.X[far], summary.centers_at(drawn))
+            table = metric.to_rows(block.X[far], block.X[drawn], summary.sources(drawn))
             at, groups = np.nonzero(table < first[far, None])
             gains, _ = _worth(
                 groups, len(drawn), table[at, groups], first[far[at]], weights[far[at]],

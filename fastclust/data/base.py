@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from fastclust.progress import Watch, unwatched
 from fastclust_kernels.arrays import F64, I64, frozen
 
 R = TypeVar("R")
@@ -54,10 +55,6 @@ def by_block(rows: I64, edges: I64) -> Iterator[tuple[int, I64]]:
         yield index, order[ends[index] : ends[index + 1]]
 
 
-def _unwatched(done: int, total: int) -> None:
-    pass
-
-
 class Data(ABC):
     """Weighted rows, wherever they are stored."""
 
@@ -68,11 +65,13 @@ class Data(ABC):
     """Whether ``whole`` works, so that passes are cheap."""
     report_rows = 2**20
     """The most values that one block may hand back during a selection."""
+    sparse = False
+    """Whether blocks and taken rows are SciPy CSR arrays."""
     lazy = False
     """Whether ``per_row`` only plans its result, which then takes no memory here."""
     rereads = False
     """Whether each pass fetches the rows anew, so that it pays to remember what saves one."""
-    watch: Callable[[int, int], None] = staticmethod(_unwatched)
+    watch: Watch = staticmethod(unwatched)
     """Told how many of how many rows a pass has covered, where passes are slow."""
 
     @abstractmethod
@@ -99,6 +98,11 @@ class Data(ABC):
     def width(self) -> int:
         """The number of columns. Unlike ``shape``, it never needs a pass that counts rows."""
         return self.shape[1]
+
+    @property
+    def row_entries(self) -> float:
+        """The values stored for an average row, which is what a distance costs."""
+        return self.width
 
     def whole(self) -> Block:
         """Return all rows as one block."""

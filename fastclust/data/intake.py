@@ -5,12 +5,14 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.utils import check_array
 
 from fastclust.data.base import UNIT_WEIGHTS, Data
 from fastclust.data.checks import check_finite, float_type
 from fastclust.data.mapped import Mapped, check_file, mapping_of
 from fastclust.data.memory import InMemory
+from fastclust.data.sparse import as_csr
 from fastclust.data.streamed import BLOCK_BYTES, Streamed
 from fastclust.limits import check_memory
 from fastclust_kernels.arrays import F64, Floats, frozen
@@ -101,7 +103,7 @@ def _form_in_blocks(X: Any) -> Callable[[Any], Data] | None:
     return Mapped if X.size * float_type(X.dtype).itemsize > BLOCK_BYTES else None
 
 
-def as_data(X: Any, sample_weight: Any = None) -> Data:
+def as_data(X: Any, sample_weight: Any = None, *, sparse: bool = False) -> Data:
     """Check ``X`` and its weights, and choose the form that suits their storage.
 
     Rows that are not in memory are checked as they are read.
@@ -111,5 +113,10 @@ def as_data(X: Any, sample_weight: Any = None) -> Data:
         if sample_weight is not None:
             data.weights = as_weights(sample_weight, data.shape[0])
         return data
-    matrix = as_matrix(X, "X")
-    return InMemory(matrix, as_weights(sample_weight, len(matrix)))
+    if issparse(X) and not sparse:
+        raise TypeError(
+            "X is sparse, and only KMeans and MiniBatchKMeans take sparse data. "
+            "Use one of them, reduce X with TruncatedSVD, or call X.toarray()."
+        )
+    matrix = as_csr(X) if issparse(X) else as_matrix(X, "X")
+    return InMemory(matrix, as_weights(sample_weight, matrix.shape[0]))

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from fastclust.data.base import UNIT_WEIGHTS, Block, Data, R
 from fastclust_kernels.arrays import F64, I64, frozen
 
@@ -14,7 +16,12 @@ class InMemory(Data):
 
     def __init__(self, X: Any, weights: F64 = UNIT_WEIGHTS) -> None:
         self.shape, self.dtype, self.weights = X.shape, X.dtype, frozen(weights)
-        self._block = Block(frozen(X), self.weights, 0, {})
+        self.sparse = not isinstance(X, np.ndarray)
+        self._block = Block(X if self.sparse else frozen(X), self.weights, 0, {})
+
+    @property
+    def row_entries(self) -> float:
+        return float(self._block.X.size / self.shape[0])
 
     def map(self, function: Callable[..., R], *args: Any) -> list[R]:
         return [function(self._block, *args)]

@@ -11,17 +11,19 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from fastclust import parameters
 from fastclust.data import Data, as_data, header_of
 from fastclust.dropped import at_hand, warn_of_tight_group
+from fastclust.estimators.callbacks import CallsBack
 from fastclust.junk import junk_weight
 from fastclust.limits import MAX_CLUSTERS, check_work
-from fastclust.metrics import EUCLIDEAN, Metric
+from fastclust.metrics import Metric, euclidean_for
 from fastclust.problem import Problem
 from fastclust.progress import reporting
 
 
-class Clusterer(ClusterMixin, BaseEstimator):  # type: ignore[misc]
+class Clusterer(CallsBack, ClusterMixin, BaseEstimator):  # type: ignore[misc]
     """Base of all estimators. A subclass's ``fit`` works inside ``_fitting``."""
 
     _count_parameter: ClassVar[str] = "n_clusters"
+    _takes_sparse: ClassVar[bool] = False
     _stored: ClassVar[tuple[str, ...]] = ("n_outliers_", "threshold_", "_outlier_share")
     """The fitted attributes that prediction needs, besides the features' count and names."""
 
@@ -33,14 +35,14 @@ class Clusterer(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         return 2
 
     def _metric(self, data: Data) -> Metric:
-        return EUCLIDEAN
+        return euclidean_for(data)
 
     def _problem(self, X: Any, sample_weight: Any) -> Problem:
         """Check the data and the parameters that all estimators have."""
         name = self._count_parameter
         k = parameters.whole(name, getattr(self, name), 1, MAX_CLUSTERS)
-        data = as_data(X, sample_weight)
-        (n, d), total = data.shape, data.total_weight
+        data = as_data(X, sample_weight, sparse=self._takes_sparse)
+        n, d, total = data.shape[0], data.row_entries, data.total_weight
         if k > n:
             raise ValueError(f"{name}={k} is more than the number of rows, n_samples={n}.")
         asked = 0 if parameters.is_auto(self.n_outliers) else self.n_outliers  # see _fitting
@@ -65,7 +67,11 @@ class Clusterer(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             problem = self._problem(X, sample_weight)
             validate_data(self, header_of(X), skip_check_array=True)
             self.n_features_in_ = problem.data.shape[1]
-            with reporting(bool(verbose)) as problem.report:
+            with (
+                self._calling_back(X) as listener,
+                reporting(bool(verbose), listener) as progress,
+            ):
+                problem.report, problem.data.watch = progress
                 if parameters.is_auto(self.n_outliers):
                     problem.m = junk_weight(problem)
                 self.n_outliers_ = int(problem.m) if problem.m.is_integer() else problem.m
@@ -88,7 +94,12 @@ class Clusterer(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         if hasattr(X, "columns"):  # a wrong name explains more than the faults that it causes
             validate_data(self, header_of(X), skip_check_array=True, reset=False)
-            return as_data(X, sample_weight)
-        data = as_data(X, sample_weight)
+            return as_data(X, sample_weight, sparse=self._takes_sparse)
+        data = as_data(X, sample_weight, sparse=self._takes_sparse)
         validate_data(self, header_of(X), skip_check_array=True, reset=False)
         return data
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self._takes_sparse
+        return tags

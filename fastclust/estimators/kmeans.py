@@ -61,6 +61,8 @@ class KMeans(CenterClusterer):
     array([[1.]])
     """
 
+    _takes_sparse = True
+
     def __init__(
         self,
         n_clusters: int = 8,

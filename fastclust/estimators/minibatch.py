@@ -70,6 +70,8 @@ class MiniBatchKMeans(CenterClusterer):
 
     _stored: ClassVar[tuple[str, ...]] = (*CenterClusterer._stored, "_counts", "n_steps_")
 
+    _takes_sparse = True
+
     def __init__(
         self,
         n_clusters: int = 8,

@@ -2,5 +2,6 @@
 
 from fastclust.metrics.base import Cut, Metric, Tracker
 from fastclust.metrics.euclidean import EUCLIDEAN
+from fastclust.metrics.sparse import euclidean_for
 
-__all__ = ["EUCLIDEAN", "Cut", "Metric", "Tracker"]
+__all__ = ["EUCLIDEAN", "Cut", "Metric", "Tracker", "euclidean_for"]

@@ -98,6 +98,10 @@ class Metric(ABC):
         """Return the centres that stand at ``rows``, which are the user's rows ``indices``."""
         return rows.astype(np.float64)
 
+    def to_rows(self, X: Any, rows: Any, indices: I64) -> F64:
+        """Return the table from ``X`` to the centres that would stand at ``rows``."""
+        return self.distances(X, self.as_centers(rows, indices))
+
     def gains(
         self, block: Block, candidates: Any, distances: F64, cap: float, power: int
     ) -> tuple[F64, Callable[[int], None]]:

@@ -19,6 +19,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from fastclust.blas import one_thread
 from fastclust.data import UNIT_WEIGHTS, Block, InMemory
 from fastclust.descent import descend
 from fastclust.metrics import EUCLIDEAN, Cut
@@ -39,6 +40,7 @@ _REVIEW_EVERY = 16  # steps
 _REMEMBERED = 4096  # rows
 _SURPLUS_SIGMAS, _JUNK_FACTOR = 5.0, 3.0
 _SURPRISE = 1.25
+_WIDE = 1024  # columns
 
 
 class Stream(NamedTuple):
@@ -118,6 +120,23 @@ def _may_regroup(stream: Stream, sums: F64, ratio: float) -> bool:
     return bool((np.sqrt(stream.counts / 2) * gaps).min() < math.sqrt(cost))
 
 
+def _merge(points: F64, weights: F64, k: int, rng: np.random.Generator) -> Solution:
+    """Cluster a few weighted points, searching from the first ``k``."""
+    union = Problem(InMemory(points, weights), k)
+    if points.shape[1] <= max(_WIDE, 4 * len(points)):
+        return descend(union, improve(union, points[:k], rng).centers)
+    # They span few of the columns, so search in coordinates made from their distances.
+    squared = np.minimum(EUCLIDEAN.distances(points, points), 1e100) ** 2
+    with one_thread():
+        values, vectors = np.linalg.eigh((squared[:1] + squared[:, :1] - squared) / 2)
+    flat = vectors * np.sqrt(np.maximum(values, 0.0))
+    labels = improve(Problem(InMemory(flat, weights), k), flat[:k], rng).labels
+    means = points[:k].copy()
+    for j in np.unique(labels[weights > 0]):
+        means[j] = np.average(points[labels == j], axis=0, weights=weights[labels == j])
+    return union.evaluate(means)
+
+
 def _regroup(
     stream: Stream, batch: Problem, cut: Cut, rng: np.random.Generator
 ) -> tuple[Stream, float]:
@@ -127,8 +146,7 @@ def _regroup(
     kept = batch.on_rows(rows, weights[rows], 0.0).replace(k=min(batch.k, len(rows)), report=silent)
     fresh = descend(kept, plus_plus(kept, rng), max_iter=3)
     points = np.vstack([stream.centers, fresh.centers])
-    union = Problem(InMemory(points, np.append(stream.counts, fresh.sizes)), batch.k)
-    merged = descend(union, improve(union, stream.centers, rng).centers)
+    merged = _merge(points, np.append(stream.counts, fresh.sizes), batch.k, rng)
     # Clusters that stay keep their numbers.
     _, order = linear_sum_assignment(EUCLIDEAN.distances(stream.centers, merged.centers))
     added = fresh.cost + merged.cost
@@ -154,7 +172,8 @@ def _step(
 
 def _batches(problem: Problem, size: int, rng: np.random.Generator) -> Iterator[Problem]:
     """Draw batches by weight without end. Storage is read for many at once, in row order."""
-    most = max(_FIRST_READ if size <= 4096 else 1, _READ_VALUES // (size * problem.data.shape[1]))
+    width = max(1, int(problem.data.row_entries))
+    most = max(_FIRST_READ if size <= 4096 else 1, _READ_VALUES // (size * width))
     count = min(_FIRST_READ, most)
     while True:
         rows = np.sort(problem.data.draw_rows(count * size, rng))

@@ -1,0 +1,76 @@
+"""The bar, and scikit-learn's callbacks."""
+
+import re
+
+import numpy as np
+import pytest
+from sklearn.pipeline import make_pipeline
+
+from fastclust import KMeans
+from fastclust.data import as_data
+from sources import Sliceable
+
+
+class Recorder:
+    def __init__(self, fails=False):
+        self.events, self.fails = [], fails
+
+    def setup(self, estimator, context):
+        self.events.append("setup")
+
+    def on_fit_task_begin(self, estimator, context):
+        if self.fails and context.parent:
+            raise RuntimeError("stop")
+
+    def on_fit_task_end(self, estimator, context, *, metadata=None, fitted_estimator=None):
+        self.events.append((context.task_name, metadata or fitted_estimator.inertia_))
+
+    def teardown(self, estimator, context):
+        self.events.append("teardown")
+
+
+def test_verbose_shows_phase_pass_and_cost_on_standard_error(three_groups, capsys):
+    model = KMeans(3, n_outliers=3, verbose=True, random_state=0).fit(Sliceable(three_groups))
+    out, err = capsys.readouterr()
+    assert not out
+    assert "seeding, pass 2" in err
+    shown = re.findall(r"descent, pass (\d+), cost ([\d.]+)", err)[-1]
+    assert (int(shown[0]), float(shown[1])) == (model.n_iter_, pytest.approx(model.inertia_, 1e-5))
+
+
+def test_a_quiet_fit_prints_nothing(three_groups, capsys):
+    KMeans(3).fit(three_groups)
+    assert capsys.readouterr() == ("", "")
+
+
+def test_a_pass_is_watched_block_by_block():
+    data, seen = as_data(Sliceable(np.zeros((10_000, 1)))), []
+    data.watch = lambda *counts: seen.append(counts)
+    list(data.map(lambda block: None))
+    assert seen == [(4096, 10_000), (8192, 10_000), (10_000, 10_000)]
+
+
+def test_callbacks_hear_each_step_and_the_end(three_groups):
+    pytest.importorskip("sklearn.callback")
+    recorder = Recorder()
+    model = KMeans(3, init=three_groups[:3]).set_callbacks(recorder).fit(three_groups)
+    first, *steps, end, last = recorder.events
+    assert (first, end, last) == ("setup", ("fit", model.inertia_), "teardown")
+    assert [facts["step"] for _, facts in steps] == list(range(1, model.n_iter_ + 1))
+    assert steps[-1] == ("descent", {"step": model.n_iter_, "cost": model.inertia_})
+
+
+def test_callbacks_are_torn_down_when_a_fit_fails(three_groups):
+    pytest.importorskip("sklearn.callback")
+    recorder = Recorder(fails=True)
+    model = KMeans(3).set_callbacks(recorder)
+    with pytest.raises(RuntimeError, match="stop"):
+        model.fit(three_groups)
+    assert recorder.events == ["setup", "teardown"]
+    assert not hasattr(model, "n_features_in_")
+
+
+def test_a_pipeline_hands_its_progress_bar_down(three_groups, capsys):
+    callback = pytest.importorskip("sklearn.callback")
+    make_pipeline(KMeans(3)).set_callbacks(callback.ProgressBar()).fit(three_groups)
+    assert "KMeans" in capsys.readouterr().out
