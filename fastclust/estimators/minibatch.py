@@ -24,7 +24,7 @@ class MiniBatchKMeans(CenterClusterer):
         The count, or the share in [0, 1), of rows to leave out and label -1. In ``partial_fit``
         it applies to each batch.
     init : {"k-means++", "random"}, callable or array, default="k-means++"
-        The first centres. Unless it is an array, a short search on a sample improves them.
+        The first centres. Unless it is an array, they are first improved on a sample.
     max_iter : int, default=100
         The most rows to draw, in multiples of the number of rows.
     batch_size : int, default=1024

@@ -34,7 +34,7 @@ from fastclust_kernels import select
 from fastclust_kernels.accumulate import COST, HEAD, WEIGHT
 from fastclust_kernels.arrays import F64, frozen
 
-_SEEDING_EFFORT = 0.25
+_SEEDING_STEPS, _SEEDING_EFFORT = 20, 0.25
 _FIRST_READ, _READ_VALUES = 16, 2**23  # batches; and the most values in any later read
 _REVIEW_EVERY = 16  # steps
 _REMEMBERED = 4096  # rows
@@ -70,15 +70,31 @@ class Stopping(NamedTuple):
     patience: float
 
 
+def _could_free_a_centre(centers: F64, counts: F64, gain: float) -> bool:
+    """Merging two clusters costs at least half the lighter one's weight times the squared gap."""
+    if len(centers) == 1 or not gain > 0:
+        return False
+    gaps = EUCLIDEAN.track(InMemory(centers).whole(), centers).second
+    return bool((np.sqrt(counts / 2) * gaps).min() < math.sqrt(gain))
+
+
+def _improved(sample: Problem, centers: F64, rng: np.random.Generator) -> tuple[float, F64]:
+    """Descend, and search as well if some cluster is so wide that it may hold two groups."""
+    solution = descend(sample, centers, _SEEDING_STEPS, least_gain=1e-3)
+    costs, sizes = solution.sums[:, COST], np.maximum(solution.sizes, 0.0)
+    excess = costs - sizes * np.median(costs[sizes > 0] / sizes[sizes > 0])
+    if not _could_free_a_centre(solution.centers, sizes, excess.max()):
+        return solution.cost, solution.centers
+    trial = improve(sample, solution.centers, rng, _SEEDING_EFFORT)
+    return trial.cost, trial.centers
+
+
 def _first_centers(sample: Problem, rng: np.random.Generator, seeding: Seeding) -> F64:
     if not seeding.search:
         centers: F64 = seeding.start(sample, rng)
         return centers
-    trials = (
-        improve(sample, seeding.start(sample, rng), rng, _SEEDING_EFFORT)
-        for _ in range(seeding.runs)
-    )
-    return min(trials, key=lambda trial: trial.cost).centers
+    runs = (_improved(sample, seeding.start(sample, rng), rng) for _ in range(seeding.runs))
+    return min(runs, key=lambda run: run[0])[1]
 
 
 def _distances(block: Block, track: Track) -> F64:
@@ -109,15 +125,11 @@ def _absorb(stream: Stream, sums: F64) -> Stream:
 def _may_regroup(stream: Stream, sums: F64, ratio: float) -> bool:
     """Whether a centre starves or the batch fits badly, and freeing a centre could pay."""
     cost, seen = sums[:, COST].sum(), stream.counts.sum()
-    if ratio == 0 or seen == 0 or len(stream.counts) == 1:
+    if ratio == 0 or seen == 0:
         return False
     if stream.counts.min() >= ratio * stream.counts.max():
         cost -= _SURPRISE * stream.cost / seen * sums[:, WEIGHT].sum()
-    if not cost > 0:
-        return False
-    gaps = EUCLIDEAN.track(InMemory(stream.centers).whole(), stream.centers).second
-    # Merging two clusters costs at least half the lighter one's weight times the squared gap.
-    return bool((np.sqrt(stream.counts / 2) * gaps).min() < math.sqrt(cost))
+    return _could_free_a_centre(stream.centers, stream.counts, cost)
 
 
 def _merge(points: F64, weights: F64, k: int, rng: np.random.Generator) -> Solution:
