@@ -27,7 +27,8 @@ class Repair:
     """The local search, which starts from each group's cheapest cluster."""
 
     def __init__(self, links: Links, costs: F64, rng: np.random.Generator) -> None:
-        self.links, self.rng, self.colors = links, rng, costs.argmin(axis=1)
+        self.links, self.rng = links, rng
+        self.colors: I64 = costs.argmin(axis=1)
         regrets = costs - costs.min(axis=1, keepdims=True)
         gaps = np.where(regrets > 0, regrets, np.inf).min(axis=1)
         gaps = gaps[gaps < np.inf]
@@ -69,7 +70,7 @@ def _search_all(links: Links, k: int, fines: F64, work: int) -> I64 | None:
     for share in _calls(work):
         verdict = coloring.backtrack(links.starts, links.others, share, state)
         if verdict == coloring.FOUND:
-            return np.asarray(state.colors)
+            return state.colors
         if verdict == coloring.IMPOSSIBLE:
             involved = state.visited == state.cursor[1] + 1
             ends = links.groups[np.searchsorted(links.rows, links.pairs)]

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
+import fastclust
 from bench.datasets import planted
 from fastclust import MiniBatchKMeans, trimmed_cost
 from fastclust.data import InMemory
@@ -127,6 +128,15 @@ def test_storage_is_read_for_many_batches_at_once():
 def test_partial_fit_continues_a_fit(three_groups):
     model = MiniBatchKMeans(1, random_state=0).fit(three_groups).partial_fit([[304.0, 304.0]])
     np.testing.assert_allclose(model.cluster_centers_[0], (three_groups.sum(axis=0) + 304) / 301)
+
+
+def test_a_junk_row_right_after_a_fit_or_a_load_moves_no_centre(three_groups, tmp_path):
+    model = MiniBatchKMeans(3, n_outliers=0.02, random_state=0).fit(three_groups)
+    before = model.cluster_centers_.copy()
+    fastclust.save(model, tmp_path / "model.npz")
+    for each in (model, fastclust.load(tmp_path / "model.npz")):
+        np.testing.assert_array_equal(each.partial_fit([[1e9, 1e9]]).cluster_centers_, before)
+        assert (each.partial_fit([[0.5, 0.5]]).cluster_centers_ != before).any()
 
 
 def test_without_labels(three_groups):

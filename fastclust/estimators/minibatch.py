@@ -10,7 +10,7 @@ from fastclust.descent import occupy
 from fastclust.estimators.centers import CenterClusterer
 from fastclust.estimators.starts import as_start, count_runs, is_array
 from fastclust.problem import Problem, Solution
-from fastclust.solvers.minibatch import Seeding, Stopping, Stream, begin, extend, minibatch
+from fastclust.solvers.minibatch import Seeding, Stopping, Stream, begin, extend, minibatch, primed
 from fastclust.summary import summary_size
 
 
@@ -177,6 +177,8 @@ class MiniBatchKMeans(CenterClusterer):
         dtype = np.asarray(self.cluster_centers_).dtype
         if stream is None or not np.array_equal(stream.centers.astype(dtype), centers):
             stream = Stream(centers, np.asarray(self._counts))
+        if not stream.recent.size and self.threshold_ < math.inf:
+            stream = primed(stream, float(self.threshold_), data.total_weight / data.shape[0])
         self._take_in(batch, stream, parameters.generator(self.random_state))
 
     def _take_in(self, batch: Problem, stream: Stream, rng: np.random.Generator) -> None:

@@ -27,7 +27,7 @@ from fastclust.problem import Problem, Solution
 from fastclust.progress import silent
 from fastclust.seeding import plus_plus
 from fastclust.solvers.lloyd import Start
-from fastclust.solvers.search import improve
+from fastclust.solvers.population import improve
 from fastclust.summary import summarise
 from fastclust.trimming import Track
 from fastclust_kernels import select
@@ -249,6 +249,11 @@ def begin(batch: Problem, rng: np.random.Generator, seeding: Seeding) -> Stream:
     m = _generous(batch.m, batch.data.total_weight, batch.data.shape[0])
     sample = summarise(batch.replace(m=m), rng, seeding.size)
     return Stream(_first_centers(sample, rng, seeding), np.zeros(batch.k))
+
+
+def primed(stream: Stream, threshold: float, row_weight: float) -> Stream:
+    """Let a fit's threshold stand in for recent rows, so that a tiny batch cannot bring junk."""
+    return stream._replace(recent=np.tile([[threshold], [row_weight]], _REMEMBERED // 16))
 
 
 def extend(
