@@ -24,6 +24,7 @@ class Clusterer(CallsBack, ClusterMixin, BaseEstimator):  # type: ignore[misc]
 
     _count_parameter: ClassVar[str] = "n_clusters"
     _takes_sparse: ClassVar[bool] = False
+    _needs_all_rows: ClassVar[bool] = False
     _stored: ClassVar[tuple[str, ...]] = ("n_outliers_", "threshold_", "_outlier_share")
     """The fitted attributes that prediction needs, besides the features' count and names."""
 
@@ -42,6 +43,8 @@ class Clusterer(CallsBack, ClusterMixin, BaseEstimator):  # type: ignore[misc]
         name = self._count_parameter
         k = parameters.whole(name, getattr(self, name), 1, MAX_CLUSTERS)
         data = as_data(X, sample_weight, sparse=self._takes_sparse)
+        if self._needs_all_rows:
+            data.whole()  # refuses rows in blocks, before any is read
         n, d, total = data.shape[0], data.row_entries, data.total_weight
         if k > n:
             raise ValueError(f"{name}={k} is more than the number of rows, n_samples={n}.")

@@ -70,6 +70,8 @@ class BisectingKMeans(CenterClusterer):
     np.int64(2)
     """
 
+    _needs_all_rows = True
+
     def __init__(
         self,
         n_clusters: int = 8,

@@ -65,6 +65,8 @@ class ConstrainedKMeans(CenterClusterer):
     True
     """
 
+    _needs_all_rows = True
+
     def __init__(
         self,
         n_clusters: int = 8,

@@ -79,6 +79,8 @@ class KernelKMeans(CenterClusterer):
         *Clusterer._stored, "gamma_", "_own", "_landmarks", "_basis", "_narrow", "_means",
     )  # fmt: skip
 
+    _needs_all_rows = True
+
     def __init__(
         self,
         n_clusters: int = 8,

@@ -98,6 +98,8 @@ class SpectralClustering(Clusterer):
     _stored: ClassVar[tuple[str, ...]] = (*Clusterer._stored, "_rows", "_weights", "_row_labels")
     _rows: Floats
 
+    _needs_all_rows = True
+
     def __init__(
         self,
         n_clusters: int = 8,
