@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastclust.choice import Choice
+from fastclust.metrics.base import slices
 from fastclust.problem import Problem
 from fastclust.solvers.lagrangian import bound_of, fresh_state, pass_work, raise_bound, relax
 from fastclust_kernels.arrays import F64, I64, frozen
@@ -37,7 +38,7 @@ class _Branch(NamedTuple):
 
 def _grain(choice: Choice, table: F64) -> float:
     """1 if every subset's cost is a whole number, which closes branches that nearly tie."""
-    parts = table[0], np.append(choice.weights, choice.m), table
+    parts = [np.append(choice.weights, choice.m), *(table[rows] for rows in slices(len(table), 256))]
     return float(all(np.array_equal(part, np.rint(part)) for part in parts))
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fastclust.choice import powered
+from fastclust.choice import HUGE, powered
 from fastclust.data import Block
-from fastclust.descent import far_kept_rows, occupy
+from fastclust.descent import far_kept_rows
 from fastclust.metrics import Cut, Metric
 from fastclust.metrics.base import slices
 from fastclust.problem import Problem, Solution
@@ -32,8 +32,11 @@ def settle(problem: Problem, rows: I64) -> tuple[I64, Solution]:
         if not trial.cost < solution.cost:
             break
         rows, solution = moved, trial
-    if solution.cost == math.inf:
-        occupy(problem, solution.centers)  # raises the error that explains it
+    if solution.cost >= HUGE:  # the search could not tell such costs apart
+        raise ValueError(
+            "X has kept rows so far from their centres that the cost overflows. "
+            "Rescale X, or raise n_outliers to drop them."
+        )
     return rows, solution
 
 

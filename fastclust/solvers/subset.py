@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclust.choice import HUGE, Choice, powered
+from fastclust.choice import HUGE, Choice
 from fastclust.guarantee import Guarantee, assess
 from fastclust.limits import check_memory
 from fastclust.metrics.coordinatewise import CHEBYSHEV
@@ -57,7 +57,8 @@ def _plan(
     entries = _REQUESTED_ENTRIES if requested else entries
     if n * count <= entries and n * d <= _REQUESTED_ENTRIES:
         return summarise(problem, rng, n), count, False
-    sample = summarise(problem, rng, summary_size(k))
+    size = min(summary_size(k), max(8 * k, _DEFAULT_ENTRIES // (2 * k)))
+    sample = summarise(problem, rng, size)
     n = sample.data.shape[0]
     if requested:
         return sample, min(count, n), False
@@ -88,7 +89,7 @@ def draw_candidates(
         if not len(drawn):
             drawn = Coverage(problem, nearest, math.inf).draw(1, rng)
         if not len(drawn):
-            return rows[: j + 1], table[:, : j + 1], True
+            return rows[: j + 1], np.ascontiguousarray(table[:, : j + 1]), True
     return rows, table, False
 
 
@@ -132,7 +133,7 @@ def best_subset(
     rows, table, exhausted = draw_candidates(sample, count, capped, rng)
     is_metric = _is_metric(sample, rows, table)
     if len(rows) > problem.k:
-        table = np.minimum(powered(table, problem.power), HUGE)
+        np.square(np.minimum(table, HUGE**0.5, out=table), out=table)
         choice, first = Choice.of(sample, table), np.arange(problem.k)
         start = improved(choice, first, len(rows), _ANNEALING_SWEEPS, rng).chosen
         columns, cost, bound, passes = best_columns(sample, table, start, budget)
