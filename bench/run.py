@@ -57,7 +57,7 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     add("--clusters", type=count, default=8, help="for --file (default: 8)")
     add("--scale", type=amount, default=1.0, help="multiply the rows by this, for a trial run")
     add("--repeats", type=count, default=3, help="runs of each program (default: 3)")
-    add("--patience", type=amount, default=3.0, help="seconds before repeats stop (default: 3)")
+    add("--patience", type=amount, default=2.0, help="seconds before repeats stop (default: 2)")
     add("--seeds", type=count, default=3, help="for programs that draw a start (default: 3)")
     add("--out", type=Path, default=Path(__file__).parent / "results", help="where to write")
     options = parser.parse_args(arguments)

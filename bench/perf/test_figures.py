@@ -7,7 +7,7 @@ import pytest
 from bench.perf.figures import FITS, Figure, baseline, measure
 
 MARGINS = {
-    # Bounds come from the float32 screen, so its rounding may move a few rows across them.
+    # Bounds come from the screen, in float32 or int16 by processor. The two differ by about 0.1%.
     "distances": 0.02,
     # Labels are exact. Sums differ in their last digits where there is no fused multiply-add,
     # which could tip a near tie.

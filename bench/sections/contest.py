@@ -17,7 +17,7 @@ from bench.peak_memory import Resident
 from bench.peers import OURS, Fitted, Program
 from bench.report import Chart, Row, Table
 from bench.timing import race
-from fastclust import trimmed_cost
+from fastclust import TightGroupWarning, trimmed_cost
 from fastclust_kernels.arrays import Floats
 from fastclust_kernels.jit import threads
 
@@ -97,6 +97,7 @@ def contest(
     resident = Resident()
     threadpoolctl.threadpool_limits(threads())  # here, since a peer may have just been loaded
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        warnings.simplefilter("ignore", TightGroupWarning)
         for name, program in programs.items():
             if name.startswith(OURS):  # which kernels are compiled depends on the data's size
                 calls[name]()
