@@ -36,7 +36,7 @@ class MiniBatchKMeans(CenterClusterer):
     tol : float, default=0.0
         Stop once a step's squared shifts add up to this share of the variance within clusters.
     max_no_improvement : int or None, default=10
-        Stop after this many batches in a row that do not lower the smoothed cost.
+        Stop after this many batches in a row that do not clearly lower the smoothed cost.
     init_size : int, optional
         About how many rows to seed from. The default is 64 for each cluster and at least 4,096.
     n_init : int or "auto", default="auto"

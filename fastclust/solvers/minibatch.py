@@ -40,6 +40,8 @@ _REVIEW_EVERY = 16  # steps
 _REMEMBERED = 4096  # rows
 _SURPLUS_SIGMAS, _JUNK_FACTOR = 5.0, 3.0
 _SURPRISE = 1.25
+_SMOOTHED_ROWS = 10**5  # enough to know the cost; a longer memory would only lag behind it
+_NOISE = 0.1  # times the share of the rows in a batch: the least fall that is an improvement
 _WIDE = 1024  # columns
 
 
@@ -211,7 +213,7 @@ def minibatch(
     # Batches count drawn rows, so the summary must count as its rows, whatever they weigh.
     scale = summary.data.shape[0] / summary.data.total_weight
     stream = Stream(first.centers, np.maximum(first.sizes, 0.0) * scale, first.cost * scale)
-    smoothing = min(1.0, 2 * size / (n + 1))
+    smoothing = min(1.0, 2 * size / (min(n, _SMOOTHED_ROWS) + 1))
     # Means fit the rows they came from better than fresh rows, by about this factor.
     optimism = 1 + 2 * problem.k / summary.data.shape[0]
     smooth, least, failures = optimism * first.cost / first.sizes.sum(), math.inf, 0
@@ -224,7 +226,8 @@ def minibatch(
         stream, sums = _step(stream, batch, cut, ratio if review else 0.0, rng)
         if (kept := sums[:, WEIGHT].sum()) > 0:
             smooth += smoothing * (sums[:, COST].sum() / kept - smooth)
-        least, failures = min(least, smooth), 0 if smooth < least else failures + 1
+        improved = smooth < least * (1 - _NOISE * size / n)
+        least, failures = (smooth, 0) if improved else (least, failures + 1)
         problem.report("mini-batch", step + 1, smooth * (problem.data.total_weight - problem.m))
         if failures >= stopping.patience:
             break
