@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
 
 from fastclust.estimators.kmeans import KMeans
@@ -24,6 +25,8 @@ _GROSS = 30.0
 _ROUNDS = 4
 _TRIAL_ROWS, _TRIAL_CLUSTERS = 10_000, 64
 _MOST_STRETCH = 50.0
+_CLEAR = 2.0
+"""A separation that halving one cluster cannot give: 1.3 if it is normal, 1.7 if uniform."""
 # For a normal variable, in deviations: from the first decile to the last, and the median error.
 _DECILES, _MEDIAN_ERROR = 2.563, 0.6745
 
@@ -66,10 +69,21 @@ def spread_out(n: int, size: int, seed: int) -> I64:
     return np.random.default_rng(seed).integers(edges[:-1], edges[1:])
 
 
-def _survey_column(cells: F64) -> tuple[float, float, float, float, float]:
+def _grain(values: F64, spread: float) -> float:
+    """Return the usual step between the levels of a column of counts or flags, or else 0."""
+    levels, counts = np.unique(values, return_counts=True)
+    common = counts > max(1, len(values) / 200)  # junk between the levels makes no level
+    steps = np.diff(levels[common])
+    steps = steps[steps <= _GROSS * spread]  # and nor does a placeholder
+    if not len(steps) or counts[common].sum() < 0.8 * len(values):
+        return 0.0
+    return float(np.quantile(steps, 0.5, method="lower"))
+
+
+def _survey_column(cells: F64) -> tuple[float, float, float, float]:
     values = np.sort(np.clip(cells[~np.isnan(cells)], -1e300, 1e300))
     if not len(values) or values[0] == values[-1]:
-        return float(values[:1].sum()), 1.0, 1.0, 1.0, 0.0
+        return float(values[:1].sum()), 1.0, 1.0, 1.0
     low, median, high = np.quantile(values, [0.1, 0.5, 0.9], method="nearest")
     apart = np.quantile(np.abs(values[values != median] - median), 0.5, method="lower")
     # Deciles see the small segments that quartiles miss, but a tenth of junk would move them.
@@ -77,13 +91,12 @@ def _survey_column(cells: F64) -> tuple[float, float, float, float, float]:
     if sparse := high == low:  # mostly zero: the other values set the scale
         spread = apart / _DECILES
     spread = max(spread, 1e-300)
-    steps = np.diff(values[np.abs(values - median) <= _GROSS * spread])
-    grain = np.quantile(steps[steps > 0], 0.5, method="lower") if steps.any() else 0.0
     window = max(1, len(values) // 5)
     narrowest = (values[window:] - values[:-window]).min()
-    least = spread if sparse else spread / _MOST_STRETCH
-    peak = np.clip(max(narrowest, grain / 2), least, spread) if narrowest else spread
-    return median, spread, peak, least, grain
+    # Split by a 0/1 column, clusters have no spread in it, and it would outweigh all others.
+    least = max(spread if sparse else spread / _MOST_STRETCH, _grain(values, spread) / 2)
+    peak = min(narrowest or spread, spread)
+    return median, max(spread, least), max(peak, least), least
 
 
 class Survey(NamedTuple):
@@ -95,8 +108,6 @@ class Survey(NamedTuple):
     """The spread of the densest fifth of the values."""
     least: F64
     """The least spread that trial fits may conclude."""
-    grain: F64
-    """The usual step between neighbouring values: 1 for counts, next to 0 for measurements."""
 
     @classmethod
     def of(cls, X: F64) -> "Survey":
@@ -129,27 +140,79 @@ def trial_fit(rows: Rows, k: int, share: float, seed: int, donors: F64 | None = 
     return fit(filled(rows.X, donors), rows.weights)
 
 
-def _rescalings(
-    rows: Rows, survey: Survey, start: F64, k: int, share: float, seed: int
-) -> Iterator[tuple[float, F64]]:
-    """Fit and rescale in turn. Yield each spread, after a measure of how well its fit explains
-    the rows: their surprise under normal clusters that share those spreads."""
-    spread, donors = start, None
-    for _ in range(_ROUNDS):
-        scaled = rows.scaled(Scaling(survey.median, spread))
-        model = trial_fit(scaled, k, share, seed, donors)
+class _Trial(NamedTuple):
+    """What one fit says about the scale. Spreads and centres are in the table's units."""
+
+    spread: F64
+    """The one that the fit used."""
+    centers: F64
+    within: F64
+    surprise: float
+    """Minus the mean log-likelihood of normal clusters with the spreads ``within``."""
+    separation: float
+    """The least gap between two clusters, over the sum of their deviations across it."""
+    seam: F64
+    """The direction of that gap, in scaled units."""
+
+
+class _Trials(NamedTuple):
+    rows: Rows
+    survey: Survey
+    k: int
+    share: float
+    seed: int
+
+    def run(self, spread: F64, before: _Trial | None) -> _Trial:
+        scaled = self.rows.scaled(Scaling(self.survey.median, spread))
+        donors = before.centers / spread if before else None
+        model = trial_fit(scaled, self.k, self.share, self.seed, donors)
         labels, kept = model.labels_[model.labels_ >= 0], scaled.where(model.labels_ >= 0)
-        squares = (kept.X - model.cluster_centers_[labels]) ** 2
-        seen = kept.weights @ ~np.isnan(squares)
-        variance = kept.weights @ np.nan_to_num(squares) / np.where(seen > 0, seen, 1)
-        # Rounding hides a spread of grain/√12. Without it, any 0/1 column would explain all.
-        within = spread * np.sqrt(variance + (survey.grain / spread) ** 2 / 12)
-        within = np.maximum(within, survey.least)
+        centers, least = model.cluster_centers_, self.survey.least / spread
+        errors = kept.X - centers[labels]
+        seen, errors = kept.weights @ ~np.isnan(errors), np.nan_to_num(errors)
+        within = np.sqrt(kept.weights @ errors**2 / np.where(seen > 0, seen, 1))
+        within = spread * np.maximum(within, least)
         shares = np.bincount(labels, kept.weights) / kept.weights.sum()
-        yield np.log(within).sum() - shares @ np.log(np.maximum(shares, 1e-300)), within
-        if np.ptp(np.log(within / spread)) < 0.05:
-            return
-        spread, donors = within, model.cluster_centers_ * (spread / within)
+        surprise = np.log(within).sum() - shares @ np.log(np.maximum(shares, 1e-300))
+        weakest = _weakest_gap(centers, errors, labels, least)
+        return _Trial(spread, centers * spread, within, surprise, *weakest)
+
+    def rescalings(self, start: F64) -> Iterator[_Trial]:
+        """Fit and rescale in turn, until the spreads settle."""
+        trial = None
+        for _ in range(_ROUNDS):
+            yield (trial := self.run(trial.within if trial else start, trial))
+            if np.ptp(np.log(trial.within / trial.spread)) < 0.05:
+                return
+
+    def best_spread(self) -> F64:
+        starts = self.survey.spread, self.survey.peak
+        trials = (trial for start in starts for trial in self.rescalings(start))
+        best = trial = min(trials, key=lambda trial: trial.surprise)
+        # k-means would rather halve a large, wide segment than find a small one, and the halves
+        # then make their column look narrow. Give that column less say, if clear gaps follow.
+        spread = best.within
+        for _ in range(_ROUNDS if best.separation < 1.5 * _CLEAR else 0):
+            spread = spread * (1 + 0.6 * trial.seam**2 / (trial.seam**2).max())
+            trial = self.run(spread, trial)
+            if trial.separation > max(_CLEAR, 1.25 * best.separation):
+                return np.maximum(spread, trial.within)
+        return best.within
+
+
+def _weakest_gap(centers: F64, errors: F64, labels: I64, least: F64) -> tuple[float, F64]:
+    if len(centers) == 1:
+        return np.inf, np.ones(len(least))
+    lengths = cdist(centers, centers)
+    deviations = np.zeros_like(lengths)
+    for j in np.unique(labels):
+        directions = (centers - centers[j]) / np.maximum(lengths[j], 1e-300)[:, None]
+        across = ((errors[labels == j] @ directions.T) ** 2).mean(axis=0)
+        deviations[j] = np.sqrt(np.maximum(across, directions**2 @ least**2))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        separations = np.nan_to_num(lengths / (deviations + deviations.T), nan=np.inf)
+    a, b = np.unravel_index(separations.argmin(), separations.shape)
+    return float(separations[a, b]), centers[a] - centers[b]
 
 
 def find_scaling(
@@ -170,10 +233,5 @@ def find_scaling(
     rows, k = rows.where(~gross), min(k, _TRIAL_CLUSTERS)
     if scale == "robust" or len(rows.X) < 5 * k:  # too few rows to show a cluster's spread
         return robust
-    share = min(max(share - gross.mean(), 0.0) + 0.01, 0.5)
-    trials = (
-        trial
-        for start in (survey.spread, survey.peak)
-        for trial in _rescalings(rows, survey, start, k, share, seed)
-    )
-    return Scaling(survey.median, min(trials, key=lambda trial: trial[0])[1])
+    share = min(max(share - gross.mean(), 0.0) + 0.002 if share else 0.01, 0.5)
+    return Scaling(survey.median, _Trials(rows, survey, k, share, seed).best_spread())

@@ -118,6 +118,18 @@ def test_a_coin_toss_does_not_take_over(three_groups):
     assert adjusted_rand_score(np.arange(300) // 100, labels) == 1
 
 
+@pytest.mark.parametrize("nuisance", ["wide segment", "coin toss"])
+def test_a_small_segment_is_found_before_a_large_one_is_halved(nuisance):
+    rng = np.random.default_rng(0)
+    truth = rng.choice(3, 4000, p=[0.5, 0.48, 0.02])
+    X = rng.normal(size=(4000, 3)) + np.array([[0, 0, 0], [9, 0, 0], [9, 6, 0]])[truth]
+    if nuisance == "wide segment":
+        X[truth == 0, 2] *= 4
+    else:  # with a few stray values between the two sides
+        X[30:, 2], X[:30, 2] = rng.integers(2, size=3970), rng.random(30)
+    assert agreement(truth, fit_table(pd.DataFrame(X), 3, n_outliers=0.005).labels) > 0.95
+
+
 def test_an_array_is_not_scaled(three_groups):
     X = three_groups * [1, 3]
     result = fit_table(X, 3, n_outliers=4)
