@@ -21,6 +21,10 @@ _CONVINCING = 20
 class TightGroupWarning(UserWarning):
     """Some of the rows labelled -1 lie close together, apart from every cluster."""
 
+    row: int
+    """The index of one of the group's rows."""
+    size: int
+
 
 def _cluster_mates(problem: Problem, labels: Any, rng: np.random.Generator) -> I64:
     """Pairs of kept rows, one after the other, that share a cluster."""
@@ -85,9 +89,9 @@ def warn_of_tight_group(sample: Problem, labels: Any, n: int, parameter: str) ->
     """Warn the caller of ``fit`` if the rows labelled -1, in a sample of ``n``, hold a group."""
     if found := tight_group(sample, labels):
         row, size = sample.sources(np.array([found[0]]))[0], round(found[1] * n / len(labels))
-        warnings.warn(
+        warning = TightGroupWarning(
             f"The dropped rows hold a tight group of about {size:,} rows, row {row} among them. "
-            f"If it is a true cluster, raise {parameter} or lower n_outliers.",
-            TightGroupWarning,
-            stacklevel=5,
+            f"If it is a true cluster, raise {parameter} or lower n_outliers."
         )
+        warning.row, warning.size = int(row), size
+        warnings.warn(warning, stacklevel=5)
