@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_CLUSTERS = 30
-_SHARES = (0, 0.01, 0.02, 0.05, 0.1)
+SHARES = (0, 0.01, 0.02, 0.05, 0.1)
 _MOST_VALUES = 1000
 _EXACT_ROWS = 2**20
 _CLEAR = 1.5
@@ -199,7 +199,7 @@ def explore(
     )
     ms = {
         parameters.outlier_weight(m, total, data.counts_rows)
-        for m in _values("n_outliers", _SHARES if n_outliers is None else n_outliers)
+        for m in _values("n_outliers", SHARES if n_outliers is None else n_outliers)
         if not parameters.is_auto(m)
     }
     work = (len(ms) + 1.0) * sum(ks) * problem.metric.work(d) * min(n, 300 * summary_size(ks[-1]))

@@ -1,6 +1,7 @@
 """The command's options, and the meaning of those that are not plain."""
 
 import json
+import re
 from decimal import Decimal, InvalidOperation
 from typing import Annotated, Any
 
@@ -16,6 +17,15 @@ Clusters = Annotated[int, Option("-k", "--clusters", metavar="K", help="The numb
 Outliers = Annotated[
     str, Option(metavar="N|P%|auto", help="Rows to leave out: a count, a percentage or auto.")
 ]
+ClusterGrid = Annotated[
+    str | None,
+    Option("-k", "--clusters", metavar="K-K,K", help="The numbers to try. Default: 1-30."),
+]
+OutlierGrid = Annotated[
+    str | None, Option(metavar="N,P%", help="The outliers to try. Default: 0,1%,2%,5%,10%.")
+]
+Cost = Annotated[str, Option(metavar="NAME", help="Whose cost to compare: kmeans or kmedian.")]
+Plot = Annotated[str | None, Option(metavar="FILE", help="Draw the costs: .png, .svg or .pdf.")]
 Method = Annotated[
     str, Option(metavar="NAME", help=f"One of {', '.join(map(str.lower, estimator_names()))}.")
 ]
@@ -74,6 +84,31 @@ def outliers_from(text: str) -> int | float | str:
             f"--outliers takes a count, a percentage below 100% or auto: not {text!r}."
         )
     return share
+
+
+def clusters_from(text: str) -> list[int]:
+    """Read 2-8 or 3,5,8 as the values of ``n_clusters``."""
+    values: list[int] = []
+    for part in text.split(","):
+        found = re.fullmatch(r"\s*(\d{1,9})(?:(?:-|\.\.|:)(\d{1,9}))?\s*", part)
+        run = range(int(found[1]), int(found[2] or found[1]) + 1) if found else range(0)
+        if not 0 < len(run) <= 1000:
+            raise ValueError(f"-k takes up to 1,000 numbers, as in 2-8 or 3,5,8: not {text!r}.")
+        values += run
+    return values
+
+
+def power_from(method: str) -> int:
+    powers = {"kmeans": 2, "kmedian": 1}
+    if (name := method.lower().replace("-", "")) not in powers:
+        raise ValueError(f"explore takes --method kmeans or kmedian: not {method!r}.")
+    return powers[name]
+
+
+def picture_format(path: str) -> str:
+    if (kind := path.rpartition(".")[2].lower()) not in ("png", "svg", "pdf"):
+        raise ValueError(f"--plot takes a .png, .svg or .pdf file: not {path!r}.")
+    return kind
 
 
 def estimator_from(method: str, settings: list[str] | None) -> Any:

@@ -15,6 +15,7 @@ import typer
 import fastclust
 from fastclust.atomic import replacing, same_file
 from fastclust.cli import arguments as a
+from fastclust.extras import require
 
 app = typer.Typer(
     add_completion=False,
@@ -75,13 +76,19 @@ def _run(inputs: list[str], **outputs: str | None) -> Iterator[dict[str, BinaryI
 
 
 def _deliver(
-    result: Any, files: dict[str, BinaryIO], output: str | None, as_json: bool, quiet: bool
+    result: Any,
+    files: dict[str, BinaryIO],
+    output: str | None,
+    as_json: bool,
+    quiet: bool,
+    *,
+    rows: bool = True,
 ) -> None:
     if "report" in files:
         files["report"].write(result.to_html().encode())
     if "output" in files:
         result.write_to(files["output"], output, verbose=not quiet)
-    elif not as_json:
+    elif rows and not as_json:
         try:
             result.write_to(sys.stdout.buffer, verbose=not (quiet or sys.stdout.isatty()))
             sys.stdout.flush()
@@ -183,3 +190,59 @@ def predict(
             loaded = TableModel.around(loaded)
         result = loaded.predict(table, verbose=not quiet, **_reading(context))
         _deliver(result, files, output, as_json, quiet)
+
+
+@app.command()
+def explore(
+    context: typer.Context,
+    table: a.Table,
+    clusters: a.ClusterGrid = None,
+    outliers: a.OutlierGrid = None,
+    output: a.Output = None,
+    plot: a.Plot = None,
+    method: a.Cost = "kmeans",
+    columns: a.Columns = None,
+    exclude: a.Exclude = None,
+    weights: a.Weights = None,
+    scale: a.Scale = None,
+    sample: a.Sample = None,
+    seed: a.Seed = 0,
+    as_json: a.Json = False,
+    quiet: a.Quiet = False,
+    sheet: a.Sheet = None,
+    delimiter: a.Delimiter = None,
+    encoding: a.Encoding = "utf-8",
+    header_row: a.HeaderRow = None,
+    skip_footer: a.SkipFooter = None,
+    decimal: a.DecimalMark = None,
+    thousands: a.Thousands = None,
+    missing: a.Missing = None,
+    units: a.Units = None,
+    lenient: a.Lenient = False,
+) -> None:
+    """Suggest the numbers of clusters and outliers, from a grid of fits."""
+    ks = None if clusters is None else a.clusters_from(clusters)
+    ms = None if outliers is None else [a.outliers_from(part) for part in outliers.split(",")]
+    power, kind = a.power_from(method), plot and a.picture_format(plot)
+    with _run([table], output=output, plot=plot) as files:
+        from fastclust.tables import explore_table
+
+        result = explore_table(
+            table,
+            ks,
+            ms,
+            power=power,
+            columns=columns or None,
+            exclude=exclude,
+            weights=weights,
+            scale=scale,
+            sample=sample,
+            random_state=seed,
+            verbose=not quiet,
+            **_reading(context),
+        )
+        if plot:
+            figure = require("matplotlib.figure", "plot").Figure((11, 4.5), layout="tight")
+            result.plot(figure).savefig(files["plot"], format=kind, dpi=150)
+        # The summary has the same costs in a form fit for a terminal.
+        _deliver(result, files, output, as_json, quiet, rows=quiet or not sys.stdout.isatty())

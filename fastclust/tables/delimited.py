@@ -53,6 +53,13 @@ def _lines(text: TextIO) -> Iterator[str]:
         yield line
 
 
+def _has_padded_quote(text: str, delimiter: str) -> bool:
+    """Tell whether a cell may start with spaces and a quote, which splitters take for text."""
+    if ' "' not in text:
+        return False
+    return bool(re.search(f'[\r\n{re.escape(delimiter)}] +"', "\n" + text))
+
+
 def _records(lines: Iterable[str], delimiter: str, row: int) -> Iterator[tuple[Record, int]]:
     """Yield each record with the number of the line after it, reading no further than that."""
     source: list[str] = []
@@ -65,14 +72,13 @@ def _records(lines: Iterable[str], delimiter: str, row: int) -> Iterator[tuple[R
     def again(strict: bool) -> list[str]:
         return next(csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=strict))
 
-    padded_quote = re.compile(f'(?:^|{re.escape(delimiter)}) +"')
     try:
         for cells in csv.reader(
             remembered(), delimiter=delimiter, skipinitialspace=delimiter == " "
         ):
             if len(source) > 1:
                 again(strict=True)  # a stray quote would swallow the rows after it
-            if ' "' in source[0] and padded_quote.search(source[0]):
+            if _has_padded_quote(source[0], delimiter):
                 cells = again(strict=False)
             yield Record(row, cells), row + len(source)
             row += len(source)
@@ -108,7 +114,7 @@ def _split_regular(text: str, delimiter: str, width: int, row: int) -> Block | N
     """Split a stretch with Arrow, or return None unless each line is one whole row."""
     if delimiter == " " or not delimiter.isascii() or text.startswith("\ufeff"):
         return None
-    if '"' in text and re.search(f'(?:^|[\r\n{re.escape(delimiter)}]) +"', text):
+    if _has_padded_quote(text, delimiter):
         return None
     names = [str(j) for j in range(width)]
     data = text.encode()

@@ -1,6 +1,9 @@
 """Clustering a table."""
 
+import contextlib
 import math
+import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,6 +11,7 @@ from sklearn.base import clone
 
 from fastclust import parameters
 from fastclust.catalog import estimator_class
+from fastclust.dropped import TightGroupWarning
 from fastclust.estimators.base import Clusterer
 from fastclust.tables.holes import filled
 from fastclust.tables.intake import Intake, Names, take_in
@@ -15,12 +19,18 @@ from fastclust.tables.labelled import Labelled, Scores
 from fastclust.tables.model import TableModel, own_centers
 from fastclust.tables.options import TableError, counted
 from fastclust.tables.phases import phase
-from fastclust.tables.scaling import Rows, Survey, find_scaling, spread_out, trial_fit
+from fastclust.tables.scaling import (
+    UNKNOWN_SHARE,
+    Rows,
+    Survey,
+    find_scaling,
+    spread_out,
+    stand_ins,
+)
+from fastclust.tables.scan import Scan
 from fastclust.tables.spool import scratch
 from fastclust_kernels import select
-from fastclust_kernels.arrays import F64, I32, Bools, frozen
-
-_DONOR_ROWS = 50_000
+from fastclust_kernels.arrays import F64, I32, I64, Bools, frozen
 
 
 def _estimator(method: Any, n_clusters: int | None, n_outliers: Any, seed: int) -> Any:
@@ -41,26 +51,39 @@ def _fit(
 ) -> tuple[F64, F64]:
     """Fit to scaled rows. Return the centres, and the points from which to fill holes."""
 
-    def stand_ins(count: int) -> F64:
-        some = rows.thinned(max(_DONOR_ROWS, 50 * count), seed)
-        return np.asarray(trial_fit(some, count, min(share, 0.5), seed).cluster_centers_)
-
     def fit(X: F64) -> None:
         estimator.fit(X, **({"sample_weight": rows.weights} if weighted else {}))
 
     has_holes = np.isnan(rows.X).any()
-    X = filled(rows.X, stand_ins(k)) if has_holes else rows.X
+    X = filled(rows.X, stand_ins(rows, k, share, seed)) if has_holes else rows.X
     fit(X)
     if (centers := own_centers(estimator)) is not None:
         sizes = np.bincount(estimator.labels_ + 1, rows.weights, k + 1)[1:]
         return centers, centers[np.argsort(-sizes, kind="stable")]
     # These clusters have any shape, and the middle of a ring is no place for a row.
-    donors = stand_ins(max(k, min(10 * k, len(X) // 10)))
+    donors = stand_ins(rows, max(k, min(10 * k, len(X) // 10)), share, seed)
     if has_holes:
         fit(X := filled(rows.X, donors))
     members = (estimator.labels_ == j for j in range(k))
     means = [np.average(X[m], 0, rows.weights[m]) if m.any() else donors[0] for m in members]
     return np.array(means), donors
+
+
+@contextlib.contextmanager
+def _warnings_as_notes(scan: Scan, indices: I64) -> Iterator[None]:
+    """Put an estimator's warnings in the summary, with rows numbered as in the table."""
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        yield
+    last = {warning.category: warning.message for warning in caught}  # a refit repeats them
+    for message in last.values():
+        if isinstance(message, TightGroupWarning):
+            size = round(message.size * scan.n_rows / len(indices))
+            message = (
+                f"About {size:,} outliers form a tight group, row "
+                f"{scan.row_number(indices[message.row])} among them. If it is a true cluster, "
+                "raise -k or lower --outliers."
+            )
+        scan.notes.append(str(message))
 
 
 def _farthest(intake: Intake, distances: F64, m: float) -> tuple[Bools, float]:
@@ -154,9 +177,9 @@ def fit_table(
     k = parameters.whole("n_clusters", getattr(estimator, estimator._count_parameter))
     intake = take_in(table, columns, exclude, weights, verbose, reading)
     scan, scale, asked = intake.scan, intake.scale(scale), estimator.n_outliers
-    automatic = isinstance(asked, str) and asked == "auto"
+    automatic = parameters.is_auto(asked)
     m = 0.0 if automatic else intake.outlier_weight(asked)
-    share = 0.02 if automatic else m / intake.total_weight
+    share = UNKNOWN_SHARE if automatic else m / intake.total_weight
     rows, indices, sampled = intake.sample(sample, seed)
     if len(indices) < k + (0 if sampled or weights else m):
         raise TableError(
@@ -178,7 +201,8 @@ def fit_table(
             )
         scaling = find_scaling(rows, survey, scale, k, share, seed)
         rows = rows.scaled(scaling)
-        centers, donors = _fit(estimator, rows, weights is not None, k, share, seed)
+        with _warnings_as_notes(scan, indices):
+            centers, donors = _fit(estimator, rows, weights is not None, k, share, seed)
     del rows
     numbers, width = np.arange(k, dtype=np.int32), len(scan.table.names)
     model = TableModel(

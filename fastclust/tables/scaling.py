@@ -11,19 +11,20 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import cdist
-from sklearn.exceptions import ConvergenceWarning
 
 from fastclust.estimators.kmeans import KMeans
 from fastclust.tables.holes import filled
 from fastclust_kernels.arrays import F64, I64, Bools
 
 SCALES = ("clusters", "robust", "standard", "none")
+UNKNOWN_SHARE = 0.02
+"""What trial fits leave out while the share of junk is yet to be found."""
 _FARTHEST = 1e100
 """Scaled values stop here, so that their squares stay finite."""
 _GROSS = 30.0
 """A cell this many robust spreads from its column's median takes no part in trial fits."""
 _ROUNDS = 4
-_TRIAL_ROWS, _TRIAL_CLUSTERS = 10_000, 64
+_TRIAL_ROWS, _TRIAL_CLUSTERS, _DONOR_ROWS = 10_000, 64, 50_000
 _MOST_STRETCH = 50.0
 _CLEAR = 2.0
 """A separation that halving one cluster cannot give: 1.3 if it is normal, 1.7 if uniform."""
@@ -119,13 +120,13 @@ class Survey(NamedTuple):
         return np.asarray(((self.median - reach > X) | (self.median + reach < X)).any(axis=1))
 
 
-def trial_fit(rows: Rows, k: int, share: float, seed: int, donors: F64 | None = None) -> KMeans:
+def _trial_fit(rows: Rows, k: int, share: float, seed: int, donors: F64 | None = None) -> KMeans:
     """Fit trimmed k-means to scaled rows that may have holes."""
 
     def fit(X: F64, weights: F64) -> KMeans:
         m = int(share * len(X))
         model = KMeans(min(k, len(X) - m), n_outliers=m, random_state=seed)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # not the user's fit
             return model.fit(X, sample_weight=weights / weights.mean())
 
     whole = np.asarray(~np.isnan(rows.X).any(axis=1))
@@ -140,6 +141,12 @@ def trial_fit(rows: Rows, k: int, share: float, seed: int, donors: F64 | None = 
     return fit(filled(rows.X, donors), rows.weights)
 
 
+def stand_ins(rows: Rows, count: int, share: float, seed: int) -> F64:
+    """Return typical points of scaled rows, from which to fill their holes."""
+    some = rows.thinned(max(_DONOR_ROWS, 50 * count), seed)
+    return np.asarray(_trial_fit(some, count, min(share, 0.5), seed).cluster_centers_)
+
+
 class _Trial(NamedTuple):
     """What one fit says about the scale. Spreads and centres are in the table's units."""
 
@@ -149,6 +156,8 @@ class _Trial(NamedTuple):
     within: F64
     surprise: float
     """Minus the mean log-likelihood of normal clusters with the spreads ``within``."""
+    smallest: int
+    """The number of rows in the smallest cluster."""
     separation: float
     """The least gap between two clusters, over the sum of their deviations across it."""
     seam: F64
@@ -165,7 +174,7 @@ class _Trials(NamedTuple):
     def run(self, spread: F64, before: _Trial | None) -> _Trial:
         scaled = self.rows.scaled(Scaling(self.survey.median, spread))
         donors = before.centers / spread if before else None
-        model = trial_fit(scaled, self.k, self.share, self.seed, donors)
+        model = _trial_fit(scaled, self.k, self.share, self.seed, donors)
         labels, kept = model.labels_[model.labels_ >= 0], scaled.where(model.labels_ >= 0)
         centers, least = model.cluster_centers_, self.survey.least / spread
         errors = kept.X - centers[labels]
@@ -175,7 +184,8 @@ class _Trials(NamedTuple):
         shares = np.bincount(labels, kept.weights) / kept.weights.sum()
         surprise = np.log(within).sum() - shares @ np.log(np.maximum(shares, 1e-300))
         weakest = _weakest_gap(centers, errors, labels, least)
-        return _Trial(spread, centers * spread, within, surprise, *weakest)
+        smallest = int(np.bincount(labels, minlength=self.k).min())
+        return _Trial(spread, centers * spread, within, surprise, smallest, *weakest)
 
     def rescalings(self, start: F64) -> Iterator[_Trial]:
         """Fit and rescale in turn, until the spreads settle."""
@@ -213,6 +223,15 @@ def _weakest_gap(centers: F64, errors: F64, labels: I64, least: F64) -> tuple[fl
         separations = np.nan_to_num(lengths / (deviations + deviations.T), nan=np.inf)
     a, b = np.unravel_index(separations.argmin(), separations.shape)
     return float(separations[a, b]), centers[a] - centers[b]
+
+
+def has_clear_gaps(
+    rows: Rows, survey: Survey, spread: F64, k: int, share: float, seed: int
+) -> bool:
+    """Tell whether ``k`` clusters at this scale all lie apart, and none is a mere handful."""
+    trials = _Trials(rows.thinned(_TRIAL_ROWS, seed), survey, k, min(share + 0.002, 0.5), seed)
+    trial = trials.run(spread, None)
+    return trial.separation > _CLEAR and trial.smallest >= max(10, len(trials.rows.X) / 200)
 
 
 def find_scaling(

@@ -89,6 +89,7 @@ class Scan:
     ) -> None:
         self.table, self.notes, self.n_rows = table, list(table.notes), 0
         self._spool, self._stamp = Spool(), self._file_stamp()
+        self._row_numbers: list[range | Ticket] = []
         self._blocks: list[tuple[int, dict[int, Ticket]]] = []
         blocks = table.read()
         first = next(blocks, None)
@@ -121,6 +122,10 @@ class Scan:
                 tickets[j] = self._spool.put(values)
         if len(block.rows):
             self._blocks.append((len(block.rows), tickets))
+            run = range(block.rows[0], block.rows[-1] + 1)
+            self._row_numbers.append(
+                run if len(run) == len(block.rows) else self._spool.put(block.rows)
+            )
             self.n_rows += len(block.rows)
 
     def _is_totals(self, last: Block) -> bool:
@@ -165,6 +170,14 @@ class Scan:
                 raise changed
             yield block.part(0, n)
             rest = block.part(n)
+
+    def row_number(self, index: int) -> int:
+        """Return the number by which the user would look up a row."""
+        for rows, numbers in zip(self.slices(), self._row_numbers, strict=True):
+            if index < rows.stop:
+                run = numbers if isinstance(numbers, range) else self._spool.get(numbers)
+                return int(run[index - rows.start])
+        raise IndexError(index)
 
     def slices(self) -> Iterator[slice]:
         """Split the rows into runs, for work that must not take memory for all rows."""

@@ -57,6 +57,17 @@ def test_json_is_alone_on_standard_output(command, table):
     assert fastclust.load("m.npz").estimator.effort == 2
 
 
+def test_explore_suggests_what_fit_takes(command, table, tmp_path):
+    status, out, err = command(
+        "explore", table, "-k", "2-5,7", "--outliers", "0,5%", "--plot", "c.svg"
+    )
+    assert status == 0 and err.endswith("To fit: -k 3 --outliers 1\n")
+    costs = pd.read_csv(io.StringIO(out))
+    assert set(costs["n_clusters"]) == {2, 3, 4, 5, 7} and set(costs["n_outliers"]) == {0, 1, 5}
+    assert "<svg" in (tmp_path / "c.svg").read_text()
+    assert labels(command("fit", table, "-k", 3, "--outliers", "auto")[1]) == EXPECTED
+
+
 def test_standard_input_and_progress(command, table, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(table.read_bytes())))
     monkeypatch.setattr(phases, "_PAUSE", 0)
@@ -98,6 +109,8 @@ def test_outliers_option(text, value):
         ("fit table.csv -k 3 -o a.csv --model a.csv", "the same file"),
         ("fit table.csv -k 3 -o a.xlsx", "not .xlsx"),
         ("fit table.csv -k 3 -o a.csv --model absent/m.npz", "absent/m.npz: No such file"),
+        ("explore table.csv -k 9-2", "-k takes"),
+        ("explore table.csv --method spectral", "kmeans or kmedian"),
         ("predict table.csv table.csv", "not a fastclust model"),
     ],
 )

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,7 +7,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import fastclust
 from bench.dirty import KINDS, SPREADS, dirty_table
-from fastclust.tables import TableError, fit_table, sources, spool
+from fastclust.tables import TableError, explore_table, fit_table, sources, spool
 from fastclust.tables.holes import filled
 
 
@@ -152,7 +154,7 @@ def test_ties_drop_the_later_rows():
 
 
 def test_weights_act_like_repeated_rows():
-    frame = pd.DataFrame({"x": [0.0, 1, 10, 11, 10.5, 500, 900], "w": [9, 3, 4, 4, 0, 2, 1]})
+    frame = pd.DataFrame({"x": [0.0, 1, 10, 11, 10.5, 30, 900], "w": [90, 30, 40, 40, 0, 2, 1]})
     result = fit_table(frame, 2, n_outliers=3, weights="w")
     assert result.labels.tolist() == [0, 0, 1, 1, 1, -1, -1]
     np.testing.assert_allclose(result.model.centers.ravel(), [0.25, 10.5])
@@ -167,6 +169,24 @@ def test_a_sampled_fit_ranks_all_rows(monkeypatch):
     assert len(result.model.estimator.labels_) == 1500
     assert agreement(truth[order], result.labels) >= 0.95
     assert set(np.flatnonzero(result.labels < 0)) == set(np.argsort(result.distances)[-100:])
+
+
+@pytest.mark.parametrize("sample", [None, 1500])
+def test_k_and_the_junk_are_found_unaided(dirty, sample):
+    frame, truth, _ = dirty
+    found = explore_table(frame, range(1, 9), "auto", sample=sample)
+    assert found.n_clusters == 5
+    assert found.n_outliers == (pytest.approx(0.01, abs=0.005) if sample else 40)
+    labels = fit_table(frame, 5, n_outliers="auto", sample=sample).labels
+    assert (labels[truth < 0] == -1).all() and (labels[truth >= 0] == -1).mean() < 0.002
+
+
+def test_a_dropped_group_is_named_by_its_row_in_the_file(three_groups, file):
+    X = np.r_[three_groups, three_groups[:12] / 5 + 30]
+    lines = pd.DataFrame(X, columns=["x", "y"]).to_csv(index=False).splitlines()
+    result = fit_table(file("\n\n".join(lines)), 3, n_outliers=12)
+    row = int(re.search(r"tight group, row (\d+)", result.summary["notes"][0])[1])
+    assert row in range(603, 626, 2)
 
 
 def test_impossible_requests(three_groups):
