@@ -206,7 +206,7 @@ class _Trials(NamedTuple):
             spread = spread * (1 + 0.6 * trial.seam**2 / (trial.seam**2).max())
             trial = self.run(spread, trial)
             if trial.separation > max(_CLEAR, 1.25 * best.separation):
-                return np.maximum(spread, trial.within)
+                return np.asarray(np.maximum(spread, trial.within))
         return best.within
 
 
