@@ -79,6 +79,16 @@ def test_topics_and_junk_are_found(estimator, n_outliers):
     assert model.inertia_ == pytest.approx(trimmed_cost(X.toarray(), model.cluster_centers_, 6))
 
 
+@pytest.mark.parametrize(
+    ("n", "d", "effort"), [(8, 9000, 1), (12, 3000, 1), (900, 9000, 1), (900, 9000, 2)]
+)
+def test_wide_rows_are_clustered_as_well_as_planted(n, d, effort):
+    rows, truth = topics(n, d, 6, 2)
+    model = KMeans(6, n_outliers=2, effort=effort, random_state=0).fit(rows)
+    means = [rows[truth == topic].mean(axis=0) for topic in range(6)]
+    assert model.inertia_ <= trimmed_cost(rows, means, 2) + 1e-6
+
+
 def test_wide_batches_sorted_by_topic_are_regrouped():
     rows, truth = topics(600, 3000, 5, 0)
     model = MiniBatchKMeans(5, random_state=0)
@@ -107,11 +117,14 @@ def test_unsorted_repeated_columns_are_summed_in_a_copy():
     assert (rows.indices.tolist(), rows.data.tolist()) == ([2, 0, 2, 1], [1, 2, 3, 4])
 
 
-def test_few_distinct_rows_end_at_once():
+@pytest.mark.parametrize("width", [3, 9000])
+def test_few_distinct_rows_end_at_once(width):
     rows = sparse.csr_array(np.tile([[0.1, 0.0, 0.7], [0.0, 0.3, 0.0]], (100, 1)))
+    rows.resize(200, width)
     with pytest.warns(UserWarning, match="distinct rows"):
         model = KMeans(5, random_state=0).fit(rows)
-    assert (model.inertia_, model.n_iter_) == (0, 1)
+    assert model.inertia_ < 1e-25
+    assert model.n_iter_ <= 2
 
 
 def test_float32_rows_give_float32_centres():

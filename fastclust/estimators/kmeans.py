@@ -9,6 +9,7 @@ from fastclust.estimators.centers import CenterClusterer
 from fastclust.estimators.starts import as_start, count_runs, is_array
 from fastclust.problem import Problem, Solution
 from fastclust.solvers.lloyd import lloyd
+from fastclust.solvers.merging import crowd_and_merge, is_wide_and_sparse
 from fastclust.solvers.search import search
 
 
@@ -97,10 +98,11 @@ class KMeans(CenterClusterer):
         parameters.flag("copy_x", self.copy_x)
         algorithm = parameters.choice("algorithm", self.algorithm, ["auto", "lloyd", "elkan"])
         plain = algorithm != "auto" or is_array(self.init)
+        solve = crowd_and_merge if is_wide_and_sparse(problem) else search
         solutions = (
             lloyd(problem, rng, start, max_iter, tol)
             if plain
-            else search(problem, rng, start, max_iter, tol, effort)
+            else solve(problem, rng, start, max_iter, tol, effort)
             for _ in range(count_runs(self.n_init, self.init, 10 if plain else 1))
         )
         return min(solutions, key=lambda solution: solution.cost)

@@ -19,7 +19,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from fastclust.blas import one_thread
 from fastclust.data import UNIT_WEIGHTS, Block, InMemory
 from fastclust.descent import descend
 from fastclust.metrics import EUCLIDEAN, Cut
@@ -27,6 +26,7 @@ from fastclust.problem import Problem, Solution
 from fastclust.progress import silent
 from fastclust.seeding import plus_plus
 from fastclust.solvers.lloyd import Start
+from fastclust.solvers.merging import is_wide_and_sparse, merge
 from fastclust.solvers.population import improve
 from fastclust.summary import summarise
 from fastclust.trimming import Track
@@ -42,7 +42,6 @@ _SURPLUS_SIGMAS, _JUNK_FACTOR = 5.0, 3.0
 _SURPRISE = 1.25
 _SMOOTHED_ROWS = 10**5  # enough to know the cost; a longer memory would only lag behind it
 _NOISE = 0.1  # times the share of the rows in a batch: the least fall that is an improvement
-_WIDE = 1024  # columns
 
 
 class Stream(NamedTuple):
@@ -92,7 +91,7 @@ def _improved(sample: Problem, centers: F64, rng: np.random.Generator) -> tuple[
 
 
 def _first_centers(sample: Problem, rng: np.random.Generator, seeding: Seeding) -> F64:
-    if not seeding.search:
+    if not seeding.search or is_wide_and_sparse(sample):
         centers: F64 = seeding.start(sample, rng)
         return centers
     runs = (_improved(sample, seeding.start(sample, rng), rng) for _ in range(seeding.runs))
@@ -134,23 +133,6 @@ def _may_regroup(stream: Stream, sums: F64, ratio: float) -> bool:
     return _could_free_a_centre(stream.centers, stream.counts, cost)
 
 
-def _merge(points: F64, weights: F64, k: int, rng: np.random.Generator) -> Solution:
-    """Cluster a few weighted points, searching from the first ``k``."""
-    union = Problem(InMemory(points, weights), k)
-    if points.shape[1] <= max(_WIDE, 4 * len(points)):
-        return descend(union, improve(union, points[:k], rng).centers)
-    # They span few of the columns, so search in coordinates made from their distances.
-    squared = np.minimum(EUCLIDEAN.distances(points, points), 1e100) ** 2
-    with one_thread():
-        values, vectors = np.linalg.eigh((squared[:1] + squared[:, :1] - squared) / 2)
-    flat = vectors * np.sqrt(np.maximum(values, 0.0))
-    labels = improve(Problem(InMemory(flat, weights), k), flat[:k], rng).labels
-    means = points[:k].copy()
-    for j in np.unique(labels[weights > 0]):
-        means[j] = np.average(points[labels == j], axis=0, weights=weights[labels == j])
-    return union.evaluate(means)
-
-
 def _regroup(
     stream: Stream, batch: Problem, cut: Cut, rng: np.random.Generator
 ) -> tuple[Stream, float]:
@@ -160,7 +142,7 @@ def _regroup(
     kept = batch.on_rows(rows, weights[rows], 0.0).replace(k=min(batch.k, len(rows)), report=silent)
     fresh = descend(kept, plus_plus(kept, rng), max_iter=3)
     points = np.vstack([stream.centers, fresh.centers])
-    merged = _merge(points, np.append(stream.counts, fresh.sizes), batch.k, rng)
+    merged = merge(points, np.append(stream.counts, fresh.sizes), batch.k, rng)
     # Clusters that stay keep their numbers.
     _, order = linear_sum_assignment(EUCLIDEAN.distances(stream.centers, merged.centers))
     added = fresh.cost + merged.cost
@@ -208,6 +190,7 @@ def minibatch(
     """Return the solution and the number of batches that it took."""
     n, d = problem.data.shape
     size = min(batch_size, n)
+    ratio *= not is_wide_and_sparse(problem)  # clusters found in one such batch are noise
     summary = summarise(problem, rng, seeding.size)
     first = descend(summary, _first_centers(summary, rng, seeding), max_iter=1)
     # Batches count drawn rows, so the summary must count as its rows, whatever they weigh.

@@ -10,7 +10,7 @@ from fastclust.problem import Problem
 from fastclust.progress import silent
 from fastclust.seeding import plus_plus
 from fastclust.solvers import breathing
-from fastclust.trials import Trial, descend_each
+from fastclust.trials import Trial
 from fastclust_kernels.arrays import F64
 
 _FROM_EFFORT = 3.0
@@ -37,9 +37,6 @@ def improve(problem: Problem, centers: F64, rng: np.random.Generator, effort: fl
 
     Independent searches are right in different places, and their children can be right in both.
     """
-    if problem.data.sparse and centers.size > effort * problem.data.whole().X.size:
-        # Dense centres that outweigh the rows are slow to move, and fit those rows' noise.
-        return descend_each(problem, centers[None], 30, 1e-4)[0]
     if effort < _FROM_EFFORT or problem.k > _MOST_CENTRES:
         return breathing.improve(problem, centers, rng, effort)
     size, quiet = math.ceil(1.5 * math.sqrt(effort)), problem.replace(report=silent)

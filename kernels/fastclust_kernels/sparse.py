@@ -66,9 +66,8 @@ def pack(centers: F64, norms: F64, slots: I32, panel: F64) -> None:
     for j in prange(k):
         high, low, entries = 0.0, 0.0, 0.0
         for c in range(d):
-            if centers[j, c] != 0.0:
-                high, low = _add_exactly(high, low, centers[j, c] * centers[j, c])
-                entries = entries + 1.0
+            high, low = _add_exactly(high, low, centers[j, c] * centers[j, c])
+            entries = entries + (centers[j, c] != 0.0)
         norms[j, _HIGH], norms[j, _LOW], norms[j, _ENTRIES] = high, low, entries
     slot = 0
     for column in range(d):
