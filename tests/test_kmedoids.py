@@ -97,6 +97,18 @@ def test_published_optima(shared_data):
         assert model.set_params(effort=5).fit(D).inertia_ == value
 
 
+def test_high_effort_crosses_a_plateau_of_near_ties(shared_data):
+    file, k, _, value = next(row for row in known("kmedian_graph") if "pmed29" in row.file)
+    for seed in (3, 4, 6):
+        model = KMedoids(k, metric="precomputed", effort=20, random_state=seed)
+        assert model.fit(graph_distances(file)).inertia_ == value
+
+
+def test_costs_too_large_to_compare_are_refused(three_groups):
+    with pytest.raises(ValueError, match="overflows"):
+        KMedoids(3, power=2).fit(three_groups * 1e145)
+
+
 @pytest.mark.parametrize(("name", "value"), [("power", 3), ("power", 1.5), ("effort", 0)])
 def test_bad_parameters_are_named(three_groups, name, value):
     with pytest.raises((ValueError, TypeError), match=name):

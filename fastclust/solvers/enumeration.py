@@ -12,12 +12,14 @@ from fastclust.choice import Choice
 from fastclust.metrics.base import slices
 from fastclust.problem import Problem
 from fastclust.solvers.lagrangian import bound_of, fresh_state, pass_work, raise_bound, relax
+from fastclust.solvers.swaps import improved
 from fastclust_kernels.arrays import F64, I64, frozen
-from fastclust_kernels.multipliers import FREE, Relaxation
+from fastclust_kernels.multipliers import FREE, IN, Dual, Relaxation
 from fastclust_kernels.subsets import Findings, cutoff, explore
 
 _DEFAULT_WORK = 3 * 10**8  # entries read
 _WORK_PER_CALL = 3 * 10**8
+_DIVE_ROUNDS, _DIVE_STEPS = 20, 100
 _ROOT_PASSES, _BRANCH_PASSES, _BRANCHES = 300, 100, 8
 
 
@@ -38,8 +40,32 @@ class _Branch(NamedTuple):
 
 def _grain(choice: Choice, table: F64) -> float:
     """1 if every subset's cost is a whole number, which closes branches that nearly tie."""
-    parts = [np.append(choice.weights, choice.m), *(table[rows] for rows in slices(len(table), 256))]
+    parts = [
+        np.append(choice.weights, choice.m),
+        *(table[rows] for rows in slices(len(table), 256)),
+    ]
     return float(all(np.array_equal(part, np.rint(part)) for part in parts))
+
+
+def _dive(relaxed: Relaxation, root: Dual, upper: float) -> tuple[I64, int]:
+    """Round the relaxation: put in the candidates it uses most, raise the prices, and repeat.
+
+    Where many subsets nearly tie, this finds one that the bounds alone would not lead to.
+    """
+    status, k, spent = np.full(len(root.usage), FREE, np.int8), relaxed.k, 0
+    dual, rounds = root, min(k, _DIVE_ROUNDS)
+    for left in range(rounds, 0, -1):
+        free = np.flatnonzero(status == FREE)
+        free = free[np.argsort(-dual.usage[free], kind="stable")][: k - (len(status) - len(free))]
+        count = max(np.count_nonzero(dual.usage[free] > 0.95), -(-len(free) // left))
+        status[free[:count]] = IN
+        if count == len(free):
+            break
+        dual = Dual(
+            dual.prices.copy(), np.zeros(len(dual.prices)), np.zeros(len(status)), fresh_state()
+        )
+        spent += sum(raise_bound(relaxed, dual, upper, _DIVE_STEPS, status))
+    return np.flatnonzero(status == IN), spent
 
 
 def _explore(
@@ -82,6 +108,12 @@ def best_columns(
     work, grain = pass_work(relaxed), _grain(choice, table)
     budget = budget or math.ceil(effort * np.clip(_DEFAULT_WORK / work, _ROOT_PASSES, 10**5))
     spent = float(sum(raise_bound(relaxed, dual, upper, min(_ROOT_PASSES, -(-budget // 2)))))
+    if bound_of(dual) < cutoff(upper, grain) and budget >= 2 * _DIVE_ROUNDS * _DIVE_STEPS:
+        rounded, steps = _dive(relaxed, dual, upper)
+        dived = improved(choice, rounded, t, 0, np.random.default_rng(0))
+        spent += steps
+        if dived.cost < upper:
+            columns, upper = dived.chosen, dived.cost
 
     serials = itertools.count()
     heap = [_Branch(bound_of(dual), next(serials), np.full(t, FREE, np.int8), dual.prices)]

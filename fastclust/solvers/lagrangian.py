@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastclust.choice import Choice, Standing
 from fastclust_kernels.arrays import F64
@@ -49,9 +50,15 @@ def pass_work(problem: Relaxation) -> int:
     return len(problem.reach.rows) + 12 * len(problem.weights) + 12 * len(problem.reach.starts)
 
 
-def raise_bound(problem: Relaxation, dual: Dual, upper: float, passes: int) -> Iterator[int]:
+def raise_bound(
+    problem: Relaxation,
+    dual: Dual,
+    upper: float,
+    passes: int,
+    status: NDArray[np.int8] | None = None,
+) -> Iterator[int]:
     """Ascend toward ``upper`` for up to ``passes`` steps, giving the count of each call."""
-    status = np.full(len(dual.usage), FREE, np.int8)
+    status = np.full(len(dual.usage), FREE, np.int8) if status is None else status
     while passes > 0:
         steps = min(passes, 1 + _WORK_PER_CALL // pass_work(problem))
         taken = ascend(problem, status, upper, steps, dual)
