@@ -1,6 +1,7 @@
 """Help with choosing the numbers of clusters and outliers."""
 
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Iterable
@@ -15,7 +16,7 @@ from fastclust.extras import require
 from fastclust.junk import junk_weight
 from fastclust.limits import check_work
 from fastclust.progress import reporting
-from fastclust.solvers.curve import curve, has_room
+from fastclust.solvers.curve import Curve, curve, has_room
 from fastclust.summary import summary_size
 from fastclust_kernels.arrays import F64
 
@@ -26,7 +27,8 @@ _MOST_CLUSTERS = 30
 SHARES = (0, 0.01, 0.02, 0.05, 0.1)
 _MOST_VALUES = 1000
 _EXACT_ROWS = 2**20
-_CLEAR = 1.5
+_FAINT, _CLEAR, _DECISIVE = 1.25, 1.5, 3.0
+"""Bends. Data without clusters seldom has more than a faint one."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -40,8 +42,8 @@ class Exploration:
     n_outliers : int
         The suggested count, or weight, of rows to leave out.
     clear : bool
-        Whether the costs bend clearly at ``n_clusters``. If they do nowhere, the suggestion is 1
-        where that was tried, and otherwise the best of the weak bends.
+        Whether the costs bend clearly at ``n_clusters``. If not, it is a weak suggestion: the
+        best of the faint bends, or 1 if there is none and 1 was tried.
     k_values : list of int
     m_values : list of int
         The counts, or weights, of outliers that were tried.
@@ -141,6 +143,23 @@ def _count(m: float) -> float:
     return int(m) if m.is_integer() else m
 
 
+def _bends(curves: Iterable[Curve], ks: list[int]) -> F64:
+    """The bends of the first curve, unless they are weak and a later one has a decisive bend.
+
+    Noise between the clusters leaves no gap to count it by, and blurs the bend until it is
+    trimmed. But trimming also removes small clusters, so the least that will do is best.
+    """
+    tried, needed = [], _DECISIVE
+    for by_k in map(Curve.bends, curves):
+        tried.append(np.array([by_k.get(k, math.nan) for k in ks]))
+        sharpest = float(np.nan_to_num(tried[-1]).max())
+        if sharpest >= needed:
+            return tried[-1]
+        if len(tried) == 1:
+            needed = max(needed, 1.5 * sharpest)
+    return tried[0]
+
+
 def explore(
     X: Any,
     n_clusters: int | Iterable[int] | None = None,
@@ -202,7 +221,12 @@ def explore(
         for m in _values("n_outliers", SHARES if n_outliers is None else n_outliers)
         if not parameters.is_auto(m)
     }
-    work = (len(ms) + 1.0) * sum(ks) * problem.metric.work(d) * min(n, 300 * summary_size(ks[-1]))
+    work = (
+        (len(ms) + len(_SHARES))
+        * sum(ks)
+        * problem.metric.work(d)
+        * min(n, 300 * summary_size(ks[-1]))
+    )
     check_work(30 * work, f"A grid up to n_clusters={ks[-1]:,}", "Try fewer or lower values.")
     problem = problem.replace(k=ks[-1], power=power)
     if not has_room(problem, ks[-1]):
@@ -212,18 +236,24 @@ def explore(
         m = junk_weight(problem)
         padded = sorted({max(1, ks[0] - 1), *ks, ks[-1] + 1})
         guide = curve(problem.replace(m=m), padded, free, rng, None)
-        by_k = guide.bends()
-        bends = np.array([by_k.get(k, math.nan) for k in ks])
+
+        @functools.cache
+        def curve_at(weight: float) -> Curve:
+            return (
+                guide if weight == m else curve(problem.replace(m=weight), padded, free, rng, guide)
+            )
+
+        usual = [parameters.outlier_weight(share, total, data.counts_rows) for share in _SHARES]
+        bends = _bends(map(curve_at, [m, *(weight for weight in usual if weight > m)]), ks)
         sharpness = np.nan_to_num(bends)
         clear = bool(sharpness.max() >= _CLEAR)
-        k = ks[int(sharpness.argmax())] if clear or ks[0] > 1 else 1
+        k = ks[int(sharpness.argmax())] if sharpness.max() >= _FAINT or ks[0] > 1 else 1
         suggested = junk_weight(problem.replace(k=k)) if k < ks[-1] else m
         m_values, exact = sorted({*ms, suggested}), n <= _EXACT_ROWS or not free
         costs = np.full((len(ks), len(m_values)), math.nan)
         for j, weight in enumerate(m_values):
-            trimmed = problem.replace(m=weight)
-            summary, fits = guide if weight == m else curve(trimmed, ks, free, rng, guide)
-            judge = trimmed if exact else summary
+            summary, fits = curve_at(weight)
+            judge = problem.replace(m=weight) if exact else summary
             for i, count in enumerate(ks):
                 if count in fits:
                     costs[i, j] = judge.replace(k=count).evaluate(fits[count].centers).cost

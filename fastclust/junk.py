@@ -21,8 +21,9 @@ _MOST = 0.25
 """The largest share that can be called junk."""
 _LEAST_GROUP = 0.02
 """A group below this share of the mean cluster, or below five rows, deserves no centre."""
-_WIDEST = 10.0
-"""Nor does one whose radius is this many times the edge of the bulk."""
+_WIDEST = 4.0, 20.0
+"""Nor does one too wide. The limit is half the usual distance between centres, but within these
+multiples of the edge of the bulk."""
 _FLAT = 0.2
 """A gap holds at most this share of the weight that lies beyond its start."""
 _DRAWS, _PATIENCE = 128, 3
@@ -62,7 +63,14 @@ def _bulk(first: F64, second: F64, weights: F64) -> _Bulk:
 
 
 def _worth(
-    groups: Any, count: int, near: F64, far: F64, weights: F64, edge: float, least: float
+    groups: Any,
+    count: int,
+    near: F64,
+    far: F64,
+    weights: F64,
+    edge: float,
+    least: float,
+    widest: float,
 ) -> tuple[F64, F64]:
     """The weight that needs each centre, and its radius if it serves a group that stands apart.
 
@@ -77,14 +85,19 @@ def _worth(
     # One of two centres in the same cluster strands a few rows too, which must count for nothing.
     tight = total(inside & stranded & (far > 1.2 * near)) - 0.15 * total(inside)
     tight -= total(stranded & ~inside & (near <= 2 * edge))  # a patch of junk has more around it
+    worth, radii = np.where(tight >= 0.85 * least, tight, 0.0), np.full(count, math.nan)
     # A group wider than the rest shows by being far nearer to its centre than to any other.
-    core = stranded & (far > 2.5 * near)
-    logs = np.log(np.maximum(near, 0.1 * edge))
-    radius = np.exp(total(core, weights * logs) / np.maximum(total(core), least))
-    distinct = total(core) - 3 * total(stranded & ~core & (near <= 5 * radius[groups]))
-    radius[(distinct < 2 * least) | (radius > _WIDEST * edge)] = math.nan
-    wide = distinct * edge / np.maximum(radius, edge)
-    return np.fmax(np.where(tight >= 0.85 * least, tight, 0.0), wide), radius
+    # Several of them, all far from the centres, would look like one at an unlimited reach.
+    logs = weights * np.log(np.maximum(near, 0.1 * edge))
+    for reach in (widest, 1.5 * widest, math.inf):
+        core = stranded & (far > 2.5 * near) & (near <= reach)
+        radius = np.exp(total(core, logs) / np.maximum(total(core), least))
+        around = stranded & ~core & (near <= np.minimum(5 * radius, 1.6 * reach)[groups])
+        distinct = total(core) - 3 * total(around)
+        radius[(distinct < 2 * least) | (radius > widest)] = math.nan
+        worth = np.fmax(worth, distinct * edge / np.maximum(radius, edge))
+        radii = np.fmax(radii, radius)
+    return worth, radii
 
 
 def _without_absurd_rows(summary: Problem, rng: np.random.Generator) -> Problem:
@@ -113,7 +126,9 @@ def _cover(summary: Problem, rng: np.random.Generator) -> tuple[Any, float, floa
         tracker.refresh(block)
         first, second = tracker.distances, tracker.second
         bulk = _bulk(first, second, weights)
-        losses, radii = _worth(tracker.labels, k, first, second, weights, bulk.edge, least)
+        spacing = np.quantile(metric.distances(block.X[rows[:64]], centers), 0.75, method="higher")
+        limits = bulk.edge, least, float(np.clip(spacing / 2, *np.multiply(_WIDEST, bulk.edge)))
+        losses, radii = _worth(tracker.labels, k, first, second, weights, *limits)
         far = np.flatnonzero(first > bulk.edge)
         while swaps_left and weights[far].sum() >= least and failures < _PATIENCE:
             drawn = rng.permutation(far)[:_DRAWS]
@@ -121,7 +136,7 @@ def _cover(summary: Problem, rng: np.random.Generator) -> tuple[Any, float, floa
             at, groups = np.nonzero(table < first[far, None])
             gains, _ = _worth(
                 groups, len(drawn), table[at, groups], first[far[at]], weights[far[at]],
-                bulk.edge, least,
+                *limits,
             )  # fmt: skip
             if gains.max() > 1.2 * losses.min():
                 rows[losses.argmin()], failures = drawn[gains.argmax()], 0

@@ -69,11 +69,30 @@ def test_auto_works_in_any_metric_and_in_blocks():
     assert junk_weight(Problem(in_blocks(X, 7001, remembers=False), 4)) == 150
 
 
+def test_auto_keeps_a_cluster_ten_times_as_wide_as_two_others():
+    X = np.random.default_rng(0).normal(size=(2200, 10))
+    X[:1000] += 100
+    X[2000:] = 10 * X[2000:] - 100
+    assert auto(X, 3) == 0
+
+
 def test_auto_keeps_a_small_wide_cluster(three_groups):
     wide = 80 + 8 * np.random.default_rng(1).normal(size=(50, 2))
     X = np.vstack([three_groups, wide])
     assert auto(X, 4) == 0
     assert auto(with_junk(X, 7), 4) == 7
+
+
+def test_auto_keeps_several_small_wide_clusters_that_are_far_away_together(three_groups):
+    rng = np.random.default_rng(1)
+    wide = [[300, 0], [350, 0], [325, 45], [300, 90]] + 4 * rng.normal(size=(50, 4, 2))
+    X = np.vstack([three_groups, *(three_groups + rng.normal(size=(3, 300, 2)) / 4), *wide])
+    assert auto(X, 7) == 0
+
+
+def test_auto_gives_no_spare_centre_to_a_far_cloud_wider_than_the_data(three_groups):
+    cloud = 400 + 30 * np.random.default_rng(1).normal(size=(30, 2))
+    assert auto(np.vstack([three_groups, cloud]), 5) == 30
 
 
 @pytest.mark.parametrize("code", [999.0, 999999999.0, 1e300])
@@ -182,6 +201,13 @@ def test_explore_in_another_metric_gives_the_costs_of_medoids(metric, three_grou
     assert (found.n_clusters, found.m_values) == (3, [0, 6])
     model = KMedoids(3, n_outliers="auto", metric=metric, random_state=0).fit(X)
     assert found.costs[1, 1] == pytest.approx(model.inertia_)
+
+
+def test_explore_sees_through_noise_that_leaves_no_gap():
+    rng = np.random.default_rng(0)
+    X = 12.0 * np.indices((2, 3)).reshape(2, -1).T.repeat(150, axis=0) + rng.normal(size=(900, 2))
+    found = explore(np.vstack([X, rng.uniform(-12, 36, (90, 2))]), range(1, 11), 0, random_state=0)
+    assert (found.n_clusters, found.clear) == (6, True)
 
 
 def test_explore_admits_that_noise_has_no_clear_k():
