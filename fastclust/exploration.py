@@ -222,7 +222,7 @@ def explore(
         if not parameters.is_auto(m)
     }
     work = (
-        (len(ms) + len(_SHARES))
+        (len(ms) + len(SHARES))
         * sum(ks)
         * problem.metric.work(d)
         * min(n, 300 * summary_size(ks[-1]))
@@ -243,7 +243,7 @@ def explore(
                 guide if weight == m else curve(problem.replace(m=weight), padded, free, rng, guide)
             )
 
-        usual = [parameters.outlier_weight(share, total, data.counts_rows) for share in _SHARES]
+        usual = [parameters.outlier_weight(share, total, data.counts_rows) for share in SHARES]
         bends = _bends(map(curve_at, [m, *(weight for weight in usual if weight > m)]), ks)
         sharpness = np.nan_to_num(bends)
         clear = bool(sharpness.max() >= _CLEAR)
