@@ -26,9 +26,9 @@ def _words(name: str) -> list[str]:
 
 def _is_row_id(column: Profile, first: bool) -> bool:
     words, values = _words(column.name), column.head
-    if not column.whole or not len(values):
+    if not column.whole or not len(values) or np.abs(values).max() > 1e30:
         return False
-    if _ID_WORDS & {words[0], words[-1]}:
+    if _ID_WORDS & {words[0], words[-1]} or column.name.startswith("__index_level_"):
         return True
     steps = np.diff(values)
     distinct = len(np.unique(values)) / len(values)
@@ -40,7 +40,12 @@ def _is_row_id(column: Profile, first: bool) -> bool:
         return False
     gapless = column.greatest - column.least + 1 == column.numbers
     rising = first and bool((steps > 0).all())
-    return bool((first and counting) or (len(values) >= 20 and (gapless or rising)))
+    one_width = (
+        first
+        and column.least >= 1e6
+        and len(f"{column.least:.0f}") == len(f"{column.greatest:.0f}")
+    )
+    return bool((first and counting) or (len(values) >= 20 and (gapless or rising or one_width)))
 
 
 def _is_code(column: Profile) -> bool:

@@ -44,17 +44,19 @@ class _Body:
         full = [record for record in records if len(record.cells) == self.width]
         self.rows = full[len(full) // 2 :][-30:]
         self.fill = median(len(record.filled) for record in self.rows)
-        self.numeric = []
+        self.numeric, self.has_units = [], {}
         for j in range(self.width):
             cells = [record.cells[j] for record in self.rows if not is_missing(record.cells[j])]
             if cells and 2 * sum(map(looks_numeric, cells)) >= len(cells):
                 self.numeric.append(j)
+                # Above plain numbers, "5m" is a name.
+                self.has_units[j] = not any(looks_numeric(cell, units=False) for cell in cells)
 
     def count(self, record: Record) -> tuple[int, int]:
         """Count the numbers and the words that a row has in the numeric columns."""
-        cells = [record.cells[j] for j in self.numeric if j < len(record.cells)]
-        numbers = sum(map(looks_numeric, cells))
-        return numbers, len(cells) - numbers - sum(map(is_missing, cells))
+        cells = {j: record.cells[j] for j in self.numeric if j < len(record.cells)}
+        numbers = sum(looks_numeric(cell, self.has_units[j]) for j, cell in cells.items())
+        return numbers, len(cells) - numbers - sum(map(is_missing, cells.values()))
 
     def could_hold(self, record: Record) -> bool:
         numbers, words = self.count(record)

@@ -94,7 +94,10 @@ class TableModel:
         with phase("labelling", verbose) as advance:
             for rows, values in scan.blocks(positions):
                 X = self.prepare(values)
-                nearest[rows] = self.numbers[untrimmed.predict(X)]
+                own = untrimmed.predict(X)
+                if own.min() < 0 or own.max() >= len(self.numbers):
+                    raise TableError("The model puts a row in none of its clusters.")
+                nearest[rows] = self.numbers[own]
                 holes = np.isnan(values).sum(axis=1)
                 blank = holes == len(positions)
                 distances[rows] = np.where(blank, np.nan, 0.0 - untrimmed.score_samples(X))

@@ -17,6 +17,7 @@ _MISSING = (
     *("", "na", "n/a", "n.a.", "n.a", "nan", "-nan", "null", "none", "nil", "missing", "unknown"),
     *("<na>", "(null)", "(blank)", "nat", "\\n", "?", "-", "--", "---", "–", "—", ".", "..", "..."),
     *("#n/a", "#na", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"),
+    *("#spill!", "#calc!"),
 )
 PADDING = " \t\r\n\u00a0\u202f\ufeff"
 
@@ -48,10 +49,10 @@ def is_missing(cell: str) -> bool:
     return cell.strip(PADDING).lower() in _MISSING
 
 
-def looks_numeric(cell: str) -> bool:
-    """Tell whether a cell is a number in anyone's notation, with or without a unit."""
+def looks_numeric(cell: str, units: bool = True) -> bool:
+    """Tell whether a cell is a number in anyone's notation, perhaps with a unit."""
     cell = cell.strip(PADDING)
-    return bool(re.fullmatch(_ANY_NUMBER, cell) or _WITH_UNIT.fullmatch(cell))
+    return bool(re.fullmatch(_ANY_NUMBER, cell) or (units and _WITH_UNIT.fullmatch(cell)))
 
 
 def _unit_of(cell: str) -> str | None:

@@ -1,5 +1,6 @@
 """The first pass over a table: read the numbers and take note of everything else."""
 
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,7 +15,9 @@ from fastclust.tables.spool import Spool, Ticket
 from fastclust.tables.table import Block, Table
 from fastclust_kernels.arrays import F64, I64
 
-_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|totale|totaal|somme):?", re.I)
+_TOTAL = re.compile(
+    r"(grand |sub)?(totals?|sum|summe|gesamt|totale|totaal|somme|mean|average):?", re.I
+)
 _HEAD = 5000
 
 
@@ -138,7 +141,7 @@ class Scan:
         for j, profile in self.profiles.items():
             value = notation.parse(last.columns[j]).values[0]
             if profile.numbers > 1 and not np.isnan(value):
-                if abs(value - profile.total) > 1e-3 * abs(profile.total):
+                if not math.isclose(value, profile.total, rel_tol=1e-3):
                     others += 1
                 # A lone 1 among zeros equals their sum without being one.
                 elif value not in (profile.least, profile.greatest, 0):

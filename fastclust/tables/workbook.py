@@ -1,6 +1,5 @@
 """Reading one sheet of a workbook."""
 
-import datetime
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,7 +17,7 @@ def _as_text(cell: object, decimal: str) -> str:
         return str(int(cell)) if whole else repr(cell).replace(".", decimal)
     if isinstance(cell, bool):
         return str(cell).upper()
-    return cell.isoformat(" ") if isinstance(cell, datetime.datetime) else str(cell)
+    return str(getattr(cell, "value", cell))  # an error cell's value is a text like #DIV/0!
 
 
 def _has_numbers(sheet: Any) -> bool:
@@ -58,7 +57,7 @@ def open_workbook(path: Path, options: ReadOptions) -> Table:
     sheet, names = _read_sheet(path, options.sheet)
     decimal = options.decimal or ("," if options.thousands == "." else ".")
     top = sheet.start[0] + 1
-    grid = sheet.to_python()
+    grid = sheet.to_python(preserve_errors=True)
 
     def records(row: int) -> Iterator[Record]:
         for index in range(max(row - top, 0), len(grid)):

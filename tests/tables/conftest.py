@@ -37,18 +37,19 @@ def file(tmp_path):
 
 @pytest.fixture
 def workbook(tmp_path):
-    """Write the least that makes an xlsx file, from sheets of rows or of {reference: cell}."""
+    """Write the least that makes an xlsx file, from a list of rows for each sheet."""
     space = "http://schemas.openxmlformats.org"
     links = f"{space}/officeDocument/2006/relationships"
 
     def cell(reference, value):
+        if str(value).startswith("#"):
+            return f'<c r="{reference}" t="e"><v>{value}</v></c>'
         if isinstance(value, str):
             return f'<c r="{reference}" t="inlineStr"><is><t>{escape(value)}</t></is></c>'
         return f'<c r="{reference}"><v>{value}</v></c>'
 
     def sheet(rows):
-        if not isinstance(rows, dict):
-            rows = {f"{c}{r + 1}": v for r, row in enumerate(rows) for c, v in zip("ABCDEFG", row)}  # noqa: B905
+        rows = {f"{c}{r + 1}": v for r, row in enumerate(rows) for c, v in zip("ABCDEFG", row)}  # noqa: B905
         cells = "".join(f"<row>{cell(*item)}</row>" for item in rows.items())
         return f"<worksheet><sheetData>{cells}</sheetData></worksheet>"
 

@@ -78,6 +78,7 @@ SAME = {
     "trailing separator": lambda g: text(g[:1]) + text([[*row, ""] for row in g[1:]]),
     "row names as R writes them": lambda g: text([g[0][1:], *g[1:]]),
     "years as names": lambda g: text([["name", "when", 2021, 2022, 2023]] + [r[1:] for r in g[1:]]),
+    "depths as names": lambda g: text([["who", "5m", "10m", "20m"]] + [r[2:] for r in g[1:]]),
     "positions as names": lambda g: text([[0, 1, 2]] + [row[3:] for row in g[1:]]),
     "exponents": lambda g: text(respelled(g, lambda c: f"{float(c):E}")),
     "decimal commas": lambda g: text(respelled(g, lambda c: c.replace(".", ",")), delimiter=";"),
@@ -298,6 +299,18 @@ def test_typed_columns(tmp_path):
 def test_a_pandas_column_of_mixed_objects_is_kept():
     values = read(pd.DataFrame({0: [1.5, "n/a", 3, None]}))[0]
     np.testing.assert_array_equal(values.ravel(), [1.5, np.nan, 3, np.nan])
+
+
+def test_a_workbooks_error_cell_is_a_named_hole(workbook):
+    intake = read(workbook(data=[["a"], [1.5], ["#DIV/0!"], [4], [2]]))[1]
+    assert intake.scan.profiles[0].first_hole == (3, "#DIV/0!")
+
+
+def test_ids_that_do_not_count_up(tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"account": rng.integers(10**7, 10**8, 90), "x": rng.normal(size=90)})
+    frame[frame["x"] > 0].to_parquet(tmp_path / "t.parquet")
+    assert read(tmp_path / "t.parquet")[1].columns == ["x"]
 
 
 def test_sheets(workbook):
