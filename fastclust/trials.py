@@ -10,6 +10,7 @@ from fastclust.problem import Problem
 from fastclust.progress import silent
 from fastclust_kernels import trials
 from fastclust_kernels.arrays import F64, I32
+from fastclust_kernels.by_address import for_each
 
 _SMALL_SCAN = 4e7  # multiply-adds. Above this a pass is worth sharing among threads.
 
@@ -49,9 +50,9 @@ def descend_each(
         return [_large_trial(problem, c, max_iter, least_gain, single_moves) for c in starts]
     centers, outcomes = starts.copy(), np.empty((count, trials.OUTCOME))
     labels, (first, second) = np.empty((count, block.n), np.int32), np.empty((2, count, block.n))
-    trials.descend_each(
-        block.X, block.weights, problem.m, problem.power, max_iter, least_gain, single_moves,
-        centers, labels, first, second, outcomes,
+    for_each(
+        trials.descend_one, count, block.X, block.weights, problem.m, problem.power, max_iter,
+        least_gain, single_moves, centers, labels, first, second, outcomes,
     )  # fmt: skip
     return [
         Trial(centers[t], cost, threshold, labels[t], first[t], second[t])

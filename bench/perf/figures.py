@@ -15,6 +15,7 @@ from fastclust import KMeans, KMedian
 from fastclust.metrics import Tracker
 from fastclust_kernels import trials
 from fastclust_kernels.arrays import F64
+from fastclust_kernels.by_address import for_each
 
 BASELINE = Path(__file__).with_name("baseline.json")
 _SEEDS = 16
@@ -67,19 +68,19 @@ def _counting() -> Iterator[list[float]]:
     """Collect the distances computed by every tracker and every trial descent, once it ends."""
     counts: list[float] = []
     trackers: list[Tracker] = []
-    build, descend = Tracker.__init__, trials.descend_each
+    build = Tracker.__init__
 
     def build_and_keep(tracker: Tracker, *args: Any, **kwargs: Any) -> None:
         build(tracker, *args, **kwargs)
         trackers.append(tracker)
 
     def descend_and_count(*args: Any) -> None:
-        descend(*args)
+        for_each(*args)
         counts.extend(args[-1][:, trials.WORK])
 
     with (
         mock.patch.object(Tracker, "__init__", build_and_keep),
-        mock.patch.object(trials, "descend_each", descend_and_count),
+        mock.patch("fastclust.trials.for_each", descend_and_count),
     ):
         yield counts
     counts.extend(tracker.work for tracker in trackers)

@@ -43,8 +43,8 @@ def improve(problem: Problem, centers: F64, rng: np.random.Generator, effort: fl
     members: list[Trial] = []
     for step in range(math.ceil(1.5 * effort)):
         if step >= size and len(members) > 1:
-            parents = [members[i].centers for i in rng.choice(len(members), 2, replace=False)]
-            centers = _child(*parents, rng=rng)
+            mother, father = rng.choice(len(members), 2, replace=False)
+            centers = _child(members[mother].centers, members[father].centers, rng)
         elif step:
             centers = plus_plus(quiet, rng)
         members = _survivors([*members, breathing.improve(quiet, centers, rng)], size)

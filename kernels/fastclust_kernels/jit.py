@@ -119,7 +119,14 @@ class Kernel(Generic[P, R]):
         if _thread.serial or _Process.forked_from_openmp:
             return self.serial(*args, **kwargs)
         with _Process.launch:
-            return self.parallel(*args, **kwargs)
+            if _allowed_cpus() >= numba.config.NUMBA_NUM_THREADS:  # type: ignore[attr-defined]
+                return self.parallel(*args, **kwargs)
+            wanted = numba.get_num_threads()
+            numba.set_num_threads(threads())  # threads beyond a quota would spin it away
+            try:
+                return self.parallel(*args, **kwargs)
+            finally:
+                numba.set_num_threads(wanted)
 
 
 class SerialKernel(Kernel[P, R]):

@@ -5,7 +5,6 @@ descents here, from the same routines that ``fastclust.descent`` calls pass by p
 """
 
 import numpy as np
-from numba import prange
 
 from fastclust_kernels.accumulate import (
     COST,
@@ -18,8 +17,9 @@ from fastclust_kernels.accumulate import (
     move_centers,
 )
 from fastclust_kernels.arrays import F64, I32, Floats, signed
+from fastclust_kernels.by_address import own_address
 from fastclust_kernels.hartigan import transfer_rows
-from fastclust_kernels.jit import allocating_routine, kernel, routine
+from fastclust_kernels.jit import routine, serial_kernel
 from fastclust_kernels.prune import follow_share, make_motion, refresh_rows
 from fastclust_kernels.select import find_cut
 from fastclust_kernels.tile import make_panel
@@ -34,8 +34,9 @@ def _copy(source: F64, target: F64) -> None:
             target[j, c] = source[j, c]
 
 
-@allocating_routine
-def _descend(
+@serial_kernel
+def descend_one(
+    trial: int,
     X: Floats,
     weights: F64,
     m: float,
@@ -43,12 +44,20 @@ def _descend(
     max_iter: int,
     least_gain: float,
     single_moves: bool,
-    result: F64,
-    labels: I32,
-    upper: F64,
-    lower: F64,
-    outcome: F64,
-) -> None:
+    starts: F64,
+    all_labels: I32,
+    firsts: F64,
+    seconds: F64,
+    outcomes: F64,
+) -> int:
+    """Improve one set of centres in place, and give each row's two least distances, closely.
+
+    The last five arrays have an entry for each trial. This is a job for ``by_address.for_each``.
+    """
+    if trial < 0:
+        return signed(own_address())
+    result, labels, outcome = starts[trial], all_labels[trial], outcomes[trial]
+    upper, lower = firsts[trial], seconds[trial]
     n, (k, d) = len(X), result.shape
     zero, one = signed(0), signed(1)
     centers, before, counted = np.empty((k, d)), np.empty((k, d)), np.empty(n, np.int32)
@@ -97,26 +106,4 @@ def _descend(
             last &= gain <= least_gain * cost
     _copy(centers, result)
     outcome[TRIMMED_COST], outcome[THRESHOLD], outcome[WORK] = cost, threshold, work
-
-
-@kernel
-def descend_each(
-    X: Floats,
-    weights: F64,
-    m: float,
-    power: int,
-    max_iter: int,
-    least_gain: float,
-    single_moves: bool,
-    centers: F64,
-    labels: I32,
-    first: F64,
-    second: F64,
-    outcomes: F64,
-) -> None:
-    """Improve each set of centres in place, and give each row's two least distances, closely."""
-    for t in prange(len(centers)):
-        _descend(
-            X, weights, m, power, max_iter, least_gain, single_moves,
-            centers[t], labels[t], first[t], second[t], outcomes[t],
-        )  # fmt: skip
+    return 0
