@@ -72,7 +72,7 @@ def suits_single_moves(problem: Problem) -> bool:
     """
     n, d = problem.data.shape
     applies = problem.power == 2 and problem.metric is EUCLIDEAN and problem.data.resident
-    return applies and problem.shrinkage == 1 and n <= problem.k * (100 + 10 * d)
+    return applies and problem.shrinkage == 1 and n <= max(8192, problem.k * (100 + 10 * d))
 
 
 def _move_single_rows(problem: Problem, solution: Solution, means: F64) -> float:

@@ -36,8 +36,9 @@ def test_shuttle(shared_data, name, k, m, target):
 
 
 def test_m5data(shared_data):
-    model = KMeans(3, n_outliers=200, random_state=0).fit(datasets.features("outliers/m5data"))
-    assert model.inertia_ == pytest.approx(51550.87, abs=0.01)
+    X = datasets.features("outliers/m5data")
+    for seed in range(10):
+        assert 51550 < KMeans(3, n_outliers=200, random_state=seed).fit(X).inertia_ <= 51550.87
 
 
 @pytest.mark.parametrize("algorithm", ["auto", "lloyd", "elkan"])
