@@ -219,8 +219,8 @@ def test_losing_a_worker_changes_nothing(client, monkeypatch):
     reference = KMeans(5, n_outliers=300, random_state=0).fit(rows)
 
     def interrupted(self, calls):
-        passes.append(calls)
-        if len(passes) == 7:  # between finding a cut and summing the rows before it
+        passes.append(calls[0].function.__name__)
+        if passes[-1] == "_tally" and passes.count("_tally") == 2:  # a cut has just been found
             (address,) = next(iter(client.who_has(self._partitions[:1]).values()))
             workers = client.cluster.workers.values()
             nanny = next(worker for worker in workers if worker.worker_address == address)
@@ -229,5 +229,5 @@ def test_losing_a_worker_changes_nothing(client, monkeypatch):
 
     monkeypatch.setattr(schedulers.Cluster, "run", interrupted)
     model = KMeans(5, n_outliers=300, random_state=0).fit(rows)
-    assert len(passes) > 7
+    assert passes.count("_tally") > 2
     assert_same_fit(model, reference)

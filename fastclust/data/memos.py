@@ -22,6 +22,8 @@ def _size(value: Any, depth: int = 3) -> int:
 
 def shrink(memo: dict[str, Any], allowance: float) -> None:
     """Forget the largest entries until the arrays of the others fit."""
+    if allowance == np.inf:
+        return
     for size, key in sorted((_size(value), key) for key, value in memo.items()):
         allowance -= size
         if allowance < 0:
