@@ -27,6 +27,12 @@ def test_reaches_the_cost_of_planted_centres(estimator, power, n, d, k, imbalanc
     assert model.inertia_ <= 1.01 * trimmed_cost(data.X, data.centers, m, power)
 
 
+def test_no_centre_stays_on_junk_that_a_summary_could_drop():
+    data = datasets.planted(60_000, 2, 40, 3000, imbalance=100)
+    costs = [KMeans(40, n_outliers=3000, random_state=s).fit(data.X).inertia_ for s in range(6)]
+    assert max(costs) <= 1.01 * trimmed_cost(data.X, data.centers, 3000)
+
+
 @pytest.mark.parametrize("name", ["KMeans", "SubsetKMeans"])
 @pytest.mark.parametrize(("k", "m", "target"), [(5, 21, 1.46e8), (10, 34, 5.2e7), (15, 51, 2.56e7)])
 def test_shuttle(shared_data, name, k, m, target):

@@ -58,10 +58,11 @@ def _caps(problem: Problem, trial: Trial) -> F64:
     dropped = np.flatnonzero(trial.first >= trial.threshold)
     dropped = dropped[np.argsort(trial.first[dropped], kind="stable")]
     weights = block.weights_at(dropped)
+    weights[:1] = problem.m - weights[1:].sum()  # the boundary row is dropped only in part
     sizes = np.bincount(trial.labels, block.weights if len(block.weights) else None, k)
-    sizes = sizes - np.bincount(trial.labels[dropped[1:]], weights[1:], k)
-    ranks = np.searchsorted(np.cumsum(weights[1:]), sizes / 2) + 1
-    caps: F64 = np.append(trial.first[dropped], [math.inf, math.inf])[ranks]
+    sizes = sizes - np.bincount(trial.labels[dropped], weights, k)
+    ranks = np.searchsorted(np.cumsum(weights), sizes / 2)
+    caps: F64 = np.append(trial.first[dropped], math.inf)[ranks]
     return caps
 
 
