@@ -16,7 +16,7 @@ from fastclust.extras import require
 from fastclust.junk import junk_weight
 from fastclust.limits import check_work
 from fastclust.progress import reporting
-from fastclust.solvers.curve import Curve, curve, has_room
+from fastclust.solvers.curve import LOOK_AHEAD, Curve, curve, has_room
 from fastclust.summary import summary_size
 from fastclust_kernels.arrays import F64
 
@@ -234,7 +234,7 @@ def explore(
     with reporting(parameters.flag("verbose", verbose)) as (problem.report, _):
         # With the most centres, no small cluster is taken for junk. The bend needs neighbours.
         m = junk_weight(problem)
-        padded = sorted({max(1, ks[0] - 1), *ks, ks[-1] + 1})
+        padded = sorted({max(1, ks[0] - 1), *ks, *range(ks[-1], ks[-1] + LOOK_AHEAD + 1)})
         guide = curve(problem.replace(m=m), padded, free, rng, None)
 
         @functools.cache

@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
 import fastclust
@@ -208,6 +209,12 @@ def test_explore_sees_through_noise_that_leaves_no_gap():
     X = 12.0 * np.indices((2, 3)).reshape(2, -1).T.repeat(150, axis=0) + rng.normal(size=(900, 2))
     found = explore(np.vstack([X, rng.uniform(-12, 36, (90, 2))]), range(1, 11), 0, random_state=0)
     assert (found.n_clusters, found.clear) == (6, True)
+
+
+@pytest.mark.parametrize("form", [csr_array, Sliceable])
+def test_explore_takes_sparse_rows_and_rows_in_blocks(form, three_groups):
+    found = explore(form(with_junk(three_groups, 6)), range(2, 5), "auto", random_state=0)
+    assert (found.n_clusters, found.n_outliers) == (3, 6)
 
 
 def test_explore_admits_that_noise_has_no_clear_k():

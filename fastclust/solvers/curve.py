@@ -13,7 +13,7 @@ from fastclust.solvers.population import improve
 from fastclust.summary import summarise, summary_size
 from fastclust_kernels.arrays import F64, I64
 
-_LOOK_AHEAD, _DRAWS = 3, 16
+LOOK_AHEAD, _DRAWS = 3, 16
 _GUIDED_EFFORT = 0.25
 
 
@@ -79,7 +79,7 @@ class Curve(NamedTuple):
         with np.errstate(invalid="ignore"):  # costs that overflow
             falls = np.fmax(-np.diff(np.log(costs)) / np.diff(np.log(ks)), 1e-3)
             return {
-                k: float(falls[i] / falls[i + 1 : i + 1 + _LOOK_AHEAD].max())
+                k: float(falls[i] / falls[i + 1 : i + 1 + LOOK_AHEAD].max())
                 for i, k in enumerate(ks[1:-1])
             }
 
