@@ -35,7 +35,8 @@ class Solution(NamedTuple):
     @property
     def empty(self) -> I64:
         """The clusters without a kept row."""
-        return np.flatnonzero(self.sums[:, COUNT] == 0)
+        clusters: I64 = (self.sums[:, COUNT] == 0).nonzero()[0]
+        return clusters
 
 
 def _tally(block: Block, at: Reading, cut: Cut) -> F64:

@@ -68,7 +68,8 @@ class Clusterer(CallsBack, ClusterMixin, BaseEstimator):  # type: ignore[misc]
             if not isinstance(verbose, bool | np.bool_):
                 verbose = parameters.whole("verbose", verbose, 0)
             problem = self._problem(X, sample_weight)
-            validate_data(self, header_of(X), skip_check_array=True)
+            if type(X) is not np.ndarray or "feature_names_in_" in before:  # slow for tiny fits
+                validate_data(self, header_of(X), skip_check_array=True)
             self.n_features_in_ = problem.data.shape[1]
             with (
                 self._calling_back(X) as listener,

@@ -86,7 +86,9 @@ def breathe(problem: Problem, best: Trial, depth: int, rng: np.random.Generator)
 
 def _patience(problem: Problem) -> float:
     """Failed swaps before giving up. More centres, rows or outliers leave more to miss."""
-    return min(1.0 + problem.k / 4, 6.0) + 2 * (problem.m > 0) + 2 * (problem.data.shape[0] > 1000)
+    return (
+        min(max(2.0, problem.k / 4), 6.0) + 3 * (problem.m > 0) + 2 * (problem.data.shape[0] > 500)
+    )
 
 
 def improve(problem: Problem, centers: F64, rng: np.random.Generator, effort: float = 1.0) -> Trial:
