@@ -8,6 +8,7 @@ import numpy as np
 from fastclust import parameters
 from fastclust.estimators.any_metric import AnyMetricClusterer
 from fastclust.estimators.centers import CenterClusterer
+from fastclust.estimators.kernel import KernelKMeans
 from fastclust.solvers.bounds import bound_free, bound_medoids
 
 _MOST_ROWS = 20_000
@@ -40,7 +41,7 @@ def lower_bound(model: Any, X: Any, sample_weight: Any = None, *, budget: int = 
     >>> round(lower_bound(KMedoids(1, n_outliers=1).fit(X), X), 3)
     5.0
     """
-    if not isinstance(model, CenterClusterer):
+    if not isinstance(model, CenterClusterer) or isinstance(model, KernelKMeans):
         raise TypeError(
             "model must be a fastclust estimator that minimises distances to centres, "
             f"such as KMeans, KMedian or KMedoids, got {type(model).__name__}."
@@ -48,6 +49,8 @@ def lower_bound(model: Any, X: Any, sample_weight: Any = None, *, budget: int = 
     budget = parameters.whole("budget", budget)
     problem, centers = model._against(model._new_data(X, sample_weight))
     data, problem.m = problem.data, float(model.n_outliers_)
+    if data.sparse:
+        raise TypeError("lower_bound needs a dense X. Pass X.toarray().")
     most = min(_MOST_ROWS, int(_ROWS_PER_ROOT * math.sqrt(max(problem.k, 3))))
     if data.shape[0] > most:
         raise ValueError(
@@ -55,10 +58,13 @@ def lower_bound(model: Any, X: Any, sample_weight: Any = None, *, budget: int = 
             f"{most:,} rows, but X has {data.shape[0]:,}. Fit and bound a sample instead."
         )
     solution = problem.evaluate(centers) if problem.m < data.total_weight else None
-    if solution is None or not math.isclose(solution.cost, model.inertia_, rel_tol=1e-6):
+    fitted = getattr(model, "inertia_", None)  # a model loaded from a file has none
+    if solution is None or not (
+        fitted is None or math.isclose(solution.cost, fitted, rel_tol=1e-6)
+    ):
         raise ValueError(
             "X and sample_weight must be the ones that the model was fitted to, but its centres "
-            f"do not cost inertia_={model.inertia_:g} on them."
+            "do not cost inertia_ on them."
         )
     if solution.cost == 0:
         return 0.0

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 from sklearn.exceptions import NotFittedError
 
 from bench.datasets import known, planted
 from bench.medoids import graph_distances
 from brute import best_columns, best_free, instance, relaxed_optimum
-from fastclust import KMeans, KMedian, KMedoids, SubsetKMeans, lower_bound
+from fastclust import KernelKMeans, KMeans, KMedian, KMedoids, SubsetKMeans, load, lower_bound, save
 from fastclust.solvers import bounds
 from fastclust_kernels.anywhere import bound_boxes
 from fastclust_kernels.arrays import frozen
@@ -95,7 +96,17 @@ def test_refusals(three_groups):
         lower_bound(model, three_groups, weights, budget=0)
     with pytest.raises(ValueError, match=r"limit .* 6,321 rows"):
         lower_bound(model, three_groups.repeat(30, axis=0))
+    with pytest.raises(TypeError, match="dense X"):
+        lower_bound(model, csr_array(three_groups), weights)
     with pytest.raises(NotFittedError):
         lower_bound(KMeans(3), three_groups)
     with pytest.raises(TypeError, match="model"):
-        lower_bound(three_groups, model)
+        lower_bound(KernelKMeans(3), three_groups)
+
+
+def test_a_loaded_model_gets_the_same_bound(three_groups, tmp_path):
+    model = KMedoids(3, n_outliers=3, random_state=0).fit(three_groups)
+    save(model, tmp_path / "model.npz")
+    assert lower_bound(load(tmp_path / "model.npz"), three_groups) == lower_bound(
+        model, three_groups
+    )
