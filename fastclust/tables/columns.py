@@ -17,6 +17,8 @@ _DATE = re.compile(
     r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T]\d.*)?|\d{1,2}:\d\d(:\d\d.*)?|\d{4}-\d\d"
     r"|\d{1,2}[ -][A-Za-z]{3,9}[ -]\d{2,4}|[A-Za-z]{3,9} \d{1,2}, \d{4}"
 )
+# Days as spreadsheets count them, 20240131, and seconds or milliseconds since 1970.
+_DATE_NUMBERS = ((10_000, 60_000), (19_000_101, 21_001_231), (1e8, 4e9), (1e11, 4e12))
 _TRUTH = {"true", "false", "yes", "no"}
 
 
@@ -89,8 +91,10 @@ def reason_to_leave_out(column: Profile, first: bool) -> str | None:
             return "row ids"
         if _is_code(column):
             return "codes"
-        if _words(column.name)[-1] in ("date", "timestamp") and column.least >= 20_000:
-            return "dates"  # days as spreadsheets count them, 20240131, or seconds since 1970
+        if {"date", "timestamp"} & set(_words(column.name)) and any(
+            low <= column.least and column.greatest <= high for low, high in _DATE_NUMBERS
+        ):
+            return "dates"
     return None
 
 

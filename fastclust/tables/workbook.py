@@ -7,6 +7,7 @@ from typing import Any
 
 from fastclust.extras import require
 from fastclust.tables.layout import HEAD_ROWS, Record, find_layout
+from fastclust.tables.notation import looks_numeric
 from fastclust.tables.options import ReadOptions, TableError, shown
 from fastclust.tables.table import BLOCK_CELLS, Block, Table, text_block, without_last
 
@@ -22,7 +23,7 @@ def _as_text(cell: object, decimal: str) -> str:
 
 def _has_numbers(sheet: Any) -> bool:
     rows = sheet.to_python(nrows=HEAD_ROWS)
-    return sum(any(type(cell) in (int, float) for cell in row) for row in rows) > 2
+    return sum(any(looks_numeric(str(cell)) for cell in row) for row in rows) > 2
 
 
 def _read_sheet(path: Path, wanted: str | None) -> tuple[Any, list[str]]:

@@ -315,7 +315,9 @@ def test_ids_that_do_not_count_up(tmp_path):
 
 def test_sheets(workbook):
     rows = [["a", "b"], [1.5, 2], [2.5, 7], [4, 3]]
-    path = workbook(cover=[["Read me"]], first=rows, second=[["c"], [8], [5], [1]])
+    path = workbook(
+        cover=[["Read me"]], first=[list(map(str, r)) for r in rows], second=[["c"], [8], [5], [1]]
+    )
     values, intake = read(path)
     assert values.tolist() == rows[1:]
     assert "sheet 'first'; --sheet picks another of 'cover', 'second'" in intake.scan.notes[0]
