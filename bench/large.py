@@ -10,6 +10,7 @@ import tempfile
 import threading
 import time
 import tracemalloc
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -104,7 +105,7 @@ def _difference(model: KMeans, reference: KMeans) -> str:
 
 
 def agreement(scale: float, folder: Path) -> Iterator[Row]:
-    n = max(300_000, int(2e6 * scale))
+    n = max(300_000, int(1e6 * scale))
     X, centers, _ = planted(n, 8, 20, n // 100, junk="near")
     np.save(folder / "agree.npy", X)
     uneven = tuple(np.diff([0, 0, 1, n // 7, n // 7, n - 5, n]).tolist())
@@ -114,6 +115,7 @@ def agreement(scale: float, folder: Path) -> Iterator[Row]:
         "Dask, 61 blocks": da.from_array(X, (n // 61 + 1, 8)),
         "Dask, empty and uneven blocks": da.from_array(X, (uneven, 3)),
     }
+    warnings.filterwarnings("ignore", "Sending large graph")  # these rows start in this process
     reference = KMeans(20, n_outliers=0.02, init=centers + 1).fit(X)
     with _cluster() as cluster, Client(cluster):
         for name, rows in forms.items():
