@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from fastclust import parameters
-from fastclust.descent import descend
 from fastclust.estimators.any_metric import AnyMetricClusterer
 from fastclust.estimators.centers import CenterClusterer
 from fastclust.problem import Problem, Solution
@@ -13,8 +12,6 @@ from fastclust.solvers.medoids import medoids
 from fastclust.solvers.recentre import settle
 from fastclust.solvers.search import polish
 from fastclust.solvers.subset import best_subset
-
-_DESCENT_STEPS = 50
 
 
 class SubsetKMeans(AnyMetricClusterer):
@@ -105,10 +102,7 @@ class SubsetKMeans(AnyMetricClusterer):
         else:
             rows, solution = settle(problem, found.rows)
         if polished and not self._centers_are_rows():
-            # The search works on a summary, which may lure it from a better basin. It must beat
-            # the bottom of this one.
-            bottom = descend(problem, solution.centers, _DESCENT_STEPS, least_gain=1e-5)
-            solution = polish(problem, bottom.centers, rng)
+            solution = polish(problem, solution.centers, rng)
         self.medoid_indices_, self.candidate_indices_ = rows, found.candidates
         self.guarantee_ = found.guarantee
         return solution._replace(n_iter=found.passes)

@@ -47,8 +47,10 @@ def search(
 
 
 def polish(problem: Problem, centers: F64, rng: np.random.Generator) -> Solution:
-    """Search on from ``centers``. The result never costs more than they do."""
-    solution = search(problem, rng, lambda summary, rng: centers)
-    if solution.cost > problem.evaluate(centers).cost:
-        return descend(problem, centers, least_gain=1e-5)
-    return solution
+    """Search on from ``centers``. The result never costs more than they do.
+
+    A summary may lure the search from a better basin, so it must beat the bottom of this one.
+    """
+    bottom = descend(problem, centers, max_iter=50, least_gain=1e-5)
+    found = search(problem, rng, lambda summary, rng: bottom.centers)
+    return min(found, bottom, key=lambda solution: solution.cost)
