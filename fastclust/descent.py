@@ -12,6 +12,8 @@ from fastclust_kernels.accumulate import move
 from fastclust_kernels.arrays import F64, I64
 from fastclust_kernels.hartigan import transfer
 
+_ESCAPES = 12
+
 
 def _farthest(rows: I64, distances: F64, count: int) -> tuple[I64, F64]:
     """The first row at each of the ``count`` largest distances, which passes over duplicates."""
@@ -42,12 +44,23 @@ def far_kept_rows(problem: Problem, solution: Solution, count: int) -> I64:
     return _farthest(rows, distances, count)[0]
 
 
+def _off_the_junk(problem: Problem, centers: F64) -> Solution:
+    """Evaluate ``centers``. If all are on junk so far away that the cost overflows, move one."""
+    solution = problem.evaluate(centers)
+    if solution.cost == math.inf and problem.m:
+        for row in problem.data.draw_rows(_ESCAPES, np.random.default_rng(0))[:, None]:
+            solution = problem.evaluate(np.vstack([problem.centers_at(row), centers[1:]]))
+            if solution.cost < math.inf:
+                break
+    return solution
+
+
 def occupy(problem: Problem, centers: F64) -> Solution:
     """Evaluate ``centers``, after moving any that serves no kept row onto a far kept row.
 
     Each such move lowers the cost, so a cluster stays empty only when the cost is zero.
     """
-    solution = problem.evaluate(centers)
+    solution = _off_the_junk(problem, centers)
     for _ in range(problem.k):  # a centre on a row stays occupied, so k rounds are enough
         if not (len(empty := solution.empty) and solution.cost > 0):
             break

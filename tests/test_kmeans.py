@@ -149,3 +149,11 @@ def test_trimmed_cost():
         trimmed_cost(X, centers, 1, power=3)
     with pytest.raises(ValueError, match="columns"):
         trimmed_cost(X, [[0.0]], 1)
+
+
+@pytest.mark.parametrize("estimator", [KMeans, KMedian])
+def test_a_start_on_junk_whose_distances_overflow(estimator):
+    far = np.finfo(float).max
+    model = estimator(1, n_outliers=2, init=[[far]]).fit([[far], [far], [0.0], [1.0], [2.0]])
+    assert model.labels_.tolist() == [-1, -1, 0, 0, 0]
+    assert model.inertia_ == pytest.approx(2.0, rel=1e-4)
