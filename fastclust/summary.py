@@ -17,6 +17,7 @@ from fastclust.seeding import plus_plus
 from fastclust.trimming import Track
 from fastclust_kernels import sample
 from fastclust_kernels.arrays import F64, I64
+from fastclust_kernels.select import allowance
 
 _DROPPED_SHARE = 0.25
 
@@ -70,9 +71,13 @@ def summarise_around(
     )  # fmt: skip
     *columns, totals = zip(*found, strict=True)
     rows, own, chances, clusters, strata = map(np.concatenate, columns)
-    borrowed = _calibrate(own, own / chances - own, clusters, np.append(dropped, sizes))
+    by_cluster = _calibrate(own, own / chances - own, clusters, np.append(dropped, sizes))
     # Last, because a little too much weight on far junk would cost the summary a centre.
-    weights = own + _calibrate(own, borrowed, strata, np.sum(totals, axis=0))
+    borrowed = _calibrate(own, by_cluster, strata, np.sum(totals, axis=0))
+    # So would too much on a clump of junk that has taken one of the rough centres.
+    droppable = np.append(False, sizes <= allowance(problem.m))[clusters]
+    limits = _calibrate(own, borrowed, clusters, np.append(dropped, sizes))
+    weights = own + np.minimum(borrowed, limits, out=borrowed, where=droppable)
     most = weights.sum() - weights[clusters > 0].sum() / 2  # in case whole strata went undrawn
     return problem.on_rows(rows, weights, min(problem.m, float(most)))
 

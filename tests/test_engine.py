@@ -13,7 +13,7 @@ from fastclust.descent import descend
 from fastclust.metrics import EUCLIDEAN, Metric
 from fastclust.problem import Problem
 from fastclust.seeding import Coverage, plus_plus
-from fastclust.summary import summarise
+from fastclust.summary import summarise, summarise_around
 from fastclust.trials import descend_each
 
 seeds = st.integers(0, 2**32 - 1)
@@ -167,3 +167,12 @@ def test_a_summary_has_nearly_the_costs_of_all_rows(power, order):
     assert summary.data.shape[0] < 8000
     for centers in (data.centers, data.centers + 1, data.centers[1:]):
         assert summary.evaluate(centers).cost == pytest.approx(problem.evaluate(centers).cost, 0.1)
+
+
+def test_a_summary_can_drop_a_clump_of_junk_that_took_a_rough_centre():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 2))
+    X[:2000] = 999_999_999
+    problem = Problem(InMemory(X), 2, 2000.0)
+    rough = problem.evaluate(X[[0, -1]])
+    assert summarise_around(problem, rough, 1000, rng).evaluate(X[-2:]).cost < 1e6

@@ -157,3 +157,12 @@ def test_a_bad_batch_is_refused_and_changes_nothing(three_groups):
         model.set_params(n_clusters=4).partial_fit(three_groups)
     np.testing.assert_array_equal(model.cluster_centers_, before)
     assert model.n_steps_ == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*tight group")
+def test_a_repeated_code_takes_no_centre():
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(300, 2)) + rng.integers(6, size=(300, 1)) * [30, 0]
+        X[:24] = 999_999_999
+        assert (MiniBatchKMeans(6, n_outliers=24, random_state=seed).fit(X).labels_[:24] < 0).all()

@@ -80,11 +80,12 @@ def _could_free_a_centre(centers: F64, counts: F64, gain: float) -> bool:
 
 
 def _improved(sample: Problem, centers: F64, rng: np.random.Generator) -> tuple[float, F64]:
-    """Descend, and search as well if some cluster is so wide that it may hold two groups."""
+    """Descend, and search as well if some cluster may hold two groups, or only junk."""
     solution = descend(sample, centers, _SEEDING_STEPS, least_gain=1e-3)
     costs, sizes = solution.sums[:, COST], np.maximum(solution.sizes, 0.0)
     excess = costs - sizes * np.median(costs[sizes > 0] / sizes[sizes > 0])
-    if not _could_free_a_centre(solution.centers, sizes, excess.max()):
+    droppable = sample.m and sizes.min() <= select.allowance(sample.m)
+    if not (droppable or _could_free_a_centre(solution.centers, sizes, excess.max())):
         return solution.cost, solution.centers
     trial = improve(sample, solution.centers, rng, _SEEDING_EFFORT)
     return trial.cost, trial.centers
