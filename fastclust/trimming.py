@@ -114,7 +114,7 @@ def _guess_band(data: Data, track: Track, m: float) -> Band:
         distances, weights = _sample(data.pilot, track, 1)
     order = np.argsort(-distances)
     dropped = np.cumsum(weights[order])
-    rank = int(np.searchsorted(dropped, dropped[-1] * m / data.total_weight))
+    rank = int(np.searchsorted(dropped, dropped[-1] * (m / data.total_weight)))
     margin = int(3.5 * math.sqrt(rank * (1 - rank / len(order)))) + 6
     low = distances[order[rank + margin]] if rank + margin < len(order) else 0.0
     return abs(float(low)), float(distances[order[rank - margin]]) if rank >= margin else math.inf
