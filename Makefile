@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench bench-full perf perf-baseline perf-sabotage paper
+.PHONY: demo test lint check-wheel check-installs bench bench-full perf perf-baseline perf-sabotage paper
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -17,6 +17,12 @@ demo: .venv/.demo
 
 test: .venv/.dev
 	$(BIN)/python -m pytest -q
+
+check-wheel: .venv/.dev
+	UV=$(abspath $(BIN)/uv) PYTHON=$(abspath $(BIN)/python) .ci/check-installs quick
+
+check-installs: .venv/.dev
+	UV=$(abspath $(BIN)/uv) .ci/check-installs $(ARGS)
 
 # For example: make bench ARGS="--file rows.csv --clusters 20"
 bench: .venv/.cli

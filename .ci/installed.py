@@ -1,0 +1,165 @@
+"""Checks of an installed fastclust. ``check-installs`` names them on the command line."""
+
+import csv
+import importlib
+import importlib.metadata
+import importlib.util
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import fastclust
+
+CHECKOUT = Path(__file__).resolve().parents[1]
+COMMAND = Path(sys.executable).with_name("fastclust")
+SIGNATURES = Path("signatures.pickle")
+
+
+def planted(n, d):
+    """Return three groups of rows, of which the first three rows are junk, and their labels."""
+    labels = np.arange(n) % 3
+    X = np.random.default_rng(0).normal(size=(n, d)) + 20 * labels[:, None]
+    X[:3] += [[900], [-2000], [5000]]
+    labels[:3] = -1
+    return X, labels
+
+
+def assert_finds(found, labels):
+    found = np.asarray(found)
+    np.testing.assert_array_equal(found == -1, labels == -1)
+    assert len({*zip(found, labels, strict=True)}) == len({*found}) == len({*labels})
+
+
+def contents():
+    installed = {
+        file.as_posix()
+        for file in importlib.metadata.files("fastclust")
+        if file.parts[0] != ".." and not file.parts[0].endswith(".dist-info")
+    }
+    sources = {
+        file.relative_to(package.parent).as_posix()
+        for package in (CHECKOUT / "fastclust", CHECKOUT / "kernels" / "fastclust_kernels")
+        for file in package.rglob("*")
+        if file.is_file() and "__pycache__" not in file.parts
+    }
+    assert installed == sources, installed ^ sources
+    assert fastclust.__version__ == importlib.metadata.version("fastclust")
+
+
+def plain_install():
+    """Every public name loads without the extras, and what needs one says how to get it."""
+    for module in ("dask", "matplotlib", "pyarrow", "typer"):
+        assert importlib.util.find_spec(module) is None, module
+    for name in fastclust.__all__:
+        getattr(fastclust, name)
+    for arguments in ([COMMAND], [sys.executable, "-c", "import fastclust.tables"]):
+        done = subprocess.run(arguments, capture_output=True, text=True)
+        assert done.returncode and "pip install 'fastclust[cli]'" in done.stderr, done.stderr
+
+
+def cost():
+    assert fastclust.trimmed_cost([[0.0, 1.0], [2.0, 0.0], [50.0, 50.0]], [[0.0, 0.0]], 1) == 5
+
+
+def beside_kernels():
+    """Hugging Face's package is found, even by a Python started beside our ``kernels/``."""
+    code = "from kernels import get_kernel; import fastclust_kernels"
+    for directory in (".", CHECKOUT):
+        subprocess.run([sys.executable, "-B", "-c", code], cwd=directory, check=True)
+
+
+def fit():
+    for n, d in ((300, 2), (30_000, 67)):
+        X, labels = planted(n, d)
+        model = fastclust.KMeans(3, n_outliers=3, random_state=0).fit(X)
+        assert_finds(model.labels_, labels)
+        groups = [X[labels == label] for label in range(3)]
+        least = sum(((group - group.mean(axis=0)) ** 2).sum() for group in groups)
+        np.testing.assert_allclose(model.inertia_, least, rtol=1e-9)
+
+        centers = X[3:200]  # close enough to each other for a wrong screen to show
+        nearest = np.min([((X[:2000] - center) ** 2).sum(axis=1) for center in centers], axis=0)
+        np.testing.assert_allclose(
+            fastclust.trimmed_cost(X[:2000], centers, 3), np.sort(nearest)[:-3].sum(), rtol=1e-9
+        )
+
+
+def command():
+    X, labels = planted(300, 2)
+    np.savetxt("rows.csv", X, delimiter=",", header="a,b", comments="")
+    for line in (
+        "fit rows.csv -k 3 --outliers 1% -o fit.parquet --model model.npz --report report.html",
+        "predict model.npz rows.csv -o labelled.csv",
+    ):
+        subprocess.run([COMMAND, *line.split()], check=True)
+    with open("labelled.csv", newline="") as file:
+        assert_finds([int(row["cluster"]) for row in csv.DictReader(file)], labels)
+    assert "<html" in Path("report.html").read_text()
+
+
+def estimators():
+    X, labels = planted(150, 2)
+    for name in fastclust.__all__:
+        if hasattr(estimator := getattr(fastclust, name), "fit"):
+            print(" ", name, flush=True)
+            model = estimator(3, n_outliers=3, random_state=0).fit(X)
+            assert_finds(model.labels_, labels)
+            fastclust.save(model, "model.npz")
+            np.testing.assert_array_equal(fastclust.load("model.npz").predict(X), model.labels_)
+
+
+def storage():
+    import dask.array
+    import dask.dataframe
+    import distributed
+    import scipy.sparse
+
+    X, labels = planted(3000, 4)
+    model = fastclust.KMeans(3, n_outliers=3, random_state=0)
+    blocks = dask.array.from_array(X, chunks=(1000, 4))
+    assert_finds(model.fit(blocks).labels_, labels)
+    frame = dask.dataframe.from_dask_array(blocks, columns=list("abcd"))
+    assert_finds(model.fit(frame).labels_, labels)
+    with distributed.Client(processes=False, protocol="inproc", dashboard_address=None):
+        assert_finds(model.fit(blocks).labels_, labels)
+    assert_finds(model.fit(scipy.sparse.csr_array(X)).labels_, labels)
+
+
+def record_kernels():
+    """Note the argument types of each kernel that this process has run."""
+    from fastclust_kernels.jit import Kernel
+
+    used = {
+        (kernel.__module__, kernel.__name__, signature)
+        for name, module in list(sys.modules.items())
+        if name.startswith("fastclust_kernels.")
+        for kernel in vars(module).values()
+        if isinstance(kernel, Kernel)
+        for signature in kernel.parallel.signatures + kernel.serial.signatures
+    }
+    SIGNATURES.write_bytes(pickle.dumps(used))
+
+
+def cross_compile():
+    """Compile the recorded kernels for an AVX-512 processor, without running them."""
+    assembly = ""
+    for module, name, signature in pickle.loads(SIGNATURES.read_bytes()):
+        kernel = getattr(importlib.import_module(module), name).serial
+        kernel.compile(signature)
+        assembly += kernel.inspect_asm(signature)
+    wide = {line.split()[0] for line in assembly.splitlines() if "%zmm" in line}
+    assert "vfmadd231ps" in wide
+    if "+avx512vnni" in os.environ["NUMBA_CPU_FEATURES"]:
+        assert wide & {"vpdpwssd", "vpmaddwd"}
+    print(" ", os.environ["NUMBA_CPU_NAME"], *wide & {"vfmadd231ps", "vpdpwssd", "vpmaddwd"})
+
+
+if __name__ == "__main__":
+    assert Path(fastclust.__file__).is_relative_to(sys.prefix), fastclust.__file__
+    for check in sys.argv[1:]:
+        print(check, flush=True)
+        globals()[check]()
