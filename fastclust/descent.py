@@ -13,6 +13,7 @@ from fastclust_kernels.arrays import F64, I64
 from fastclust_kernels.hartigan import transfer
 
 _ESCAPES = 12
+_SERIAL_WORK = 2.5e10  # multiply-adds. A round of single moves is one call, on one thread.
 
 
 def _farthest(rows: I64, distances: F64, count: int) -> tuple[I64, F64]:
@@ -85,7 +86,8 @@ def suits_single_moves(problem: Problem) -> bool:
     """
     n, d = problem.data.shape
     applies = problem.power == 2 and problem.metric is EUCLIDEAN and problem.data.resident
-    return applies and problem.shrinkage == 1 and n <= max(8192, problem.k * (100 + 10 * d))
+    most = min(max(8192, problem.k * (100 + 10 * d)), _SERIAL_WORK / (problem.k * (d + 8)))
+    return applies and problem.shrinkage == 1 and n <= most
 
 
 def _move_single_rows(problem: Problem, solution: Solution, means: F64) -> float:

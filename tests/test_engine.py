@@ -176,3 +176,11 @@ def test_a_summary_can_drop_a_clump_of_junk_that_took_a_rough_centre():
     problem = Problem(InMemory(X), 2, 2000.0)
     rough = problem.evaluate(X[[0, -1]])
     assert summarise_around(problem, rough, 1000, rng).evaluate(X[-2:]).cost < 1e6
+
+
+def test_seeding_does_not_depend_on_the_work_in_one_call(monkeypatch):
+    X, weights = planted(1000, 5, 8, 20).X, np.random.default_rng(0).random(1000)
+    problem = Problem(InMemory(X, weights), 8, 10.0)
+    whole = plus_plus(problem, np.random.default_rng(0))
+    monkeypatch.setattr("fastclust.metrics.euclidean._WORK_PER_CALL", 10_000)
+    np.testing.assert_array_equal(plus_plus(problem, np.random.default_rng(0)), whole)

@@ -104,11 +104,15 @@ class Euclidean(Metric):
     def gains(
         self, block: Block, candidates: F64, distances: F64, cap: float, power: int
     ) -> tuple[F64, Callable[[int], None]]:
-        gains = np.empty(
-            (stripe_count(block.n, max(256, 2**15 // block.X.shape[1])), len(candidates))
-        )
-        marks = np.empty(block.n + TILE, np.float32)
-        sample.screen_gains(block.X, block.weights, candidates, distances, cap, power, marks, gains)
+        count, d = candidates.shape
+        parts = np.empty((stripe_count(block.n, max(256, 2**15 // d)), count))
+        gains, marks = np.zeros(count), np.empty(block.n + TILE, np.float32)
+        for rows in slices(block.n, _WORK_PER_CALL // (count * (d + 8))):
+            sample.screen_gains(
+                block.X[rows], block.weights[rows], candidates, distances[rows], cap, power,
+                marks[rows.start :], parts,
+            )  # fmt: skip
+            gains += parts.sum(axis=0)
 
         def adopt(j: int) -> None:
             if len(candidates) > sample.MARKS:
@@ -117,7 +121,7 @@ class Euclidean(Metric):
             else:
                 sample.adopt(block.X, candidates, j, marks, threads(), distances)
 
-        return gains.sum(axis=0), adopt
+        return gains, adopt
 
 
 EUCLIDEAN = Euclidean()
