@@ -6,11 +6,14 @@ import numpy as np
 from scipy import sparse
 
 from fastclust.data.checks import check_header, float_type, is_finite, not_finite
+from fastclust.limits import check_memory
 
 
 def as_csr(X: Any) -> sparse.csr_array:
     """Return finite CSR rows with sorted, distinct columns, sharing what they can with ``X``."""
     check_header(X.shape, X.dtype)
+    what = f"An index of {X.shape[0]:,} sparse rows"
+    check_memory(16.0 * X.shape[0], what, "Leave out the empty rows, or use a sample.")
     X = X.tocsr()
     values = np.require(X.data, float_type(X.dtype), ["C", "A"])
     try:

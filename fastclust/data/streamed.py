@@ -9,7 +9,7 @@ import numpy as np
 from fastclust.data.base import Data, LazyBlock, R, by_block
 from fastclust.data.checks import as_rows, check_block, check_finite, check_header, float_type
 from fastclust.data.memos import allowance_per_row, shrink
-from fastclust.limits import check_memory
+from fastclust.limits import check_memory, check_work
 from fastclust_kernels.arrays import I64, Floats
 
 BLOCK_BYTES = 2**24
@@ -40,6 +40,7 @@ class Streamed(Data):
         stored = getattr(source, "dtype", np.float64)
         check_header(source.shape, stored)
         n, d = self.shape = int(source.shape[0]), int(source.shape[1])
+        check_work(30.0 * n * (d + 8), f"Reading {n:,} rows of {d:,} columns", "Use a sample.")
         self._source, self.dtype = source, float_type(stored)
         step = block_rows or _block_rows(n, d * self.dtype.itemsize, _chunk_rows(source))
         self.edges = np.append(np.arange(0, n, step), n)

@@ -99,8 +99,8 @@ class AnnealedKMeans(CenterClusterer):
         offer = min(n, 2 * summary_size(k, effort)) * (d + 8) + 1e5
         check_work(
             len(schedule.levels()) * effort * 10 * k * offer,
-            f"effort={effort:g} with cooling={schedule.cooling:g}",
-            "Lower effort or cooling.",
+            f"n_clusters={k:,} with effort={effort:g} and cooling={schedule.cooling:g}",
+            "Lower effort or cooling, or n_clusters.",
         )
         self.history_: list[Stage] = []
         improve = functools.partial(anneal, schedule=schedule, history=self.history_)

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,10 +14,11 @@ from fastclust.data import Data, as_data, header_of
 from fastclust.dropped import at_hand, warn_of_tight_group
 from fastclust.estimators.callbacks import CallsBack
 from fastclust.junk import junk_weight
-from fastclust.limits import MAX_CLUSTERS, check_work
+from fastclust.limits import MAX_CLUSTERS, check_memory, check_work
 from fastclust.metrics import Metric, euclidean_for
 from fastclust.problem import Problem
 from fastclust.progress import reporting
+from fastclust.summary import summary_size
 
 
 class Clusterer(CallsBack, ClusterMixin, BaseEstimator):  # type: ignore[misc]
@@ -25,6 +27,7 @@ class Clusterer(CallsBack, ClusterMixin, BaseEstimator):  # type: ignore[misc]
     _count_parameter: ClassVar[str] = "n_clusters"
     _takes_sparse: ClassVar[bool] = False
     _needs_all_rows: ClassVar[bool] = False
+    _restarts_on_samples: ClassVar[bool] = False
     _stored: ClassVar[tuple[str, ...]] = ("n_outliers_", "threshold_", "_outlier_share")
     """The fitted attributes that prediction needs, besides the features' count and names."""
 
@@ -45,7 +48,7 @@ class Clusterer(CallsBack, ClusterMixin, BaseEstimator):  # type: ignore[misc]
         data = as_data(X, sample_weight, sparse=self._takes_sparse)
         if self._needs_all_rows:
             data.whole()  # refuses rows in blocks, before any is read
-        n, d, total = data.shape[0], data.row_entries, data.total_weight
+        n, total = data.shape[0], data.total_weight
         if k > n:
             raise ValueError(f"{name}={k} is more than the number of rows, n_samples={n}.")
         asked = 0 if parameters.is_auto(self.n_outliers) else self.n_outliers  # see _fitting
@@ -55,8 +58,31 @@ class Clusterer(CallsBack, ClusterMixin, BaseEstimator):  # type: ignore[misc]
                 f"n_outliers={self.n_outliers} leaves {total - m:g} of {total:g} rows, "
                 f"fewer than {name}={k}."
             )
-        check_work(30.0 * n * k * (d + 8), f"{name}={k:,} on {n:,} rows", f"Lower {name}.")
+        self._check_size(data, k)
         return Problem(data, k, m, self._power(), self._metric(data))
+
+    def _repeats(self, name: str) -> float:
+        """A parameter that multiplies the work. A bad value is left for its own check to name."""
+        value = getattr(self, name, 1)
+        return float(value) if isinstance(value, Real) and 1 < float(value) <= 1e6 else 1.0
+
+    def _check_size(self, data: Data, k: int) -> None:
+        """Refuse now what would otherwise fail at the end of the fit, or never reach it."""
+        name, n = self._count_parameter, data.shape[0]
+        if data.resident:
+            check_memory(32.0 * n, f"A fit of {n:,} rows", "Fit a sample, or pass a memory map.")
+        elif not data.lazy and getattr(self, "compute_labels", True):
+            way_out = "Fit a sample and predict in parts, or pass a Dask array."
+            check_memory(4.0 * n, f"labels_ for {n:,} rows", way_out)
+        what, per_row = f"{name}={k:,} on {n:,} rows", 30.0 * k * (data.row_entries + 8)
+        check_work(n * per_row, what, f"Lower {name}, or fit a sample.")
+        runs, effort = self._repeats("n_init"), self._repeats("effort")
+        sampled = min(n, summary_size(k, effort))
+        work = runs * (sampled if self._restarts_on_samples else n) * per_row
+        check_work(work, f"n_init={runs:,.0f} with {what}", "Lower n_init.")
+        check_work(
+            runs * effort * sampled * per_row, f"effort={effort:g} with {what}", "Lower effort."
+        )
 
     @contextlib.contextmanager
     def _fitting(self, X: Any, sample_weight: Any) -> Iterator[tuple[Problem, np.random.Generator]]:

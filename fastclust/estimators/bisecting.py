@@ -71,6 +71,7 @@ class BisectingKMeans(CenterClusterer):
     """
 
     _needs_all_rows = True
+    _restarts_on_samples = True
 
     def __init__(
         self,

@@ -42,6 +42,13 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
         """Check the subclass's own parameters and call its solver."""
         raise NotImplementedError
 
+    def _check_size(self, data: Data, k: int) -> None:
+        what = f"n_clusters={k:,} with {data.width:,} columns"
+        check_memory(
+            48.0 * k * (HEAD + data.width), what, "Lower n_clusters, or use fewer columns."
+        )
+        super()._check_size(data, k)
+
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the centres and the outliers.
 
@@ -54,8 +61,6 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
             Weights act like repeated rows, so outliers are counted in weight.
         """
         with self._fitting(X, sample_weight) as (problem, rng):
-            size = 48.0 * problem.k * (HEAD + problem.data.shape[1])
-            check_memory(size, f"n_clusters={problem.k:,}", "Lower n_clusters.")
             solution = self._solve(problem, rng)
             self._publish(problem, self._publish_centers(problem, solution))
             self.n_iter_ = solution.n_iter

@@ -116,7 +116,7 @@ class GeneticKMeans(CenterClusterer):
         check_work(
             children * (5.0 * rows * k * (d + 8) + 1e6),
             f"{what} for n_generations={how.generations:,}",
-            "Lower either.",
+            "Lower either, or n_clusters.",
         )
         self.history_: list[Generation] = []
         improve = functools.partial(evolve, how=how, history=self.history_)

@@ -134,7 +134,8 @@ class KernelKMeans(CenterClusterer):
             most = min(n, parameters.whole("n_landmarks", self.n_landmarks))
         self._narrow = self.kernel == "rbf" and n * most > _NARROW_FROM
         if self.kernel != "linear":
-            what, way_out = f"{most:,} landmarks for {n:,} rows", "Lower n_landmarks."
+            what = f"{most:,} landmarks for {n:,} rows"
+            way_out = "Lower n_landmarks, which by default is at least twice n_clusters."
             check_memory((4 if self._narrow else 8) * n * most + 48.0 * most**2, what, way_out)
             check_work(float(n) * most**2, what, way_out)
         return most

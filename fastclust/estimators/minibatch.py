@@ -71,6 +71,7 @@ class MiniBatchKMeans(CenterClusterer):
     _stored: ClassVar[tuple[str, ...]] = (*CenterClusterer._stored, "_counts", "n_steps_")
 
     _takes_sparse = True
+    _restarts_on_samples = True
 
     def __init__(
         self,

@@ -203,8 +203,9 @@ def ptas(
     if budget is None:
         budget = math.ceil(_DEFAULT_WIDTH * k * rungs / max(epsilon, 1 / 64))
     what, beam = f"budget={budget:,}", min(math.sqrt(budget / (k * rungs)), _WIDEST)
-    check_work(8.0 * budget * max(n, 4096) * (d + 8), what, "Lower budget.")
-    check_memory(16.0 * beam * (n + k * d) * (k > 1), what, "Lower budget.")
+    way_out = "Lower budget, which by default grows with n_clusters."
+    check_work(8.0 * budget * max(n, 4096) * (d + 8), what, way_out)
+    check_memory(16.0 * beam * (n + k * d) * (k > 1), what, way_out)
     best, solution, tried, repeats = None, None, 0, 0
     for plan in _rounds(summary, epsilon, rungs):
         if repeats and tried + plan.work(k) > budget:

@@ -12,7 +12,7 @@ import numpy as np
 
 from fastclust.choice import HUGE, Choice
 from fastclust.guarantee import Guarantee, assess
-from fastclust.limits import check_memory
+from fastclust.limits import check_memory, check_work
 from fastclust.metrics.coordinatewise import CHEBYSHEV
 from fastclust.problem import Problem
 from fastclust.seeding import Coverage
@@ -130,6 +130,8 @@ def best_subset(
 ) -> Subset:
     """Sample candidates and return their best ``k``, as far as the budget reaches."""
     sample, count, capped = _plan(problem, epsilon, n_candidates, rng)
+    what = f"budget={budget or 0:,} for {count:,} candidates"
+    check_work((budget or 0) * count * sample.data.shape[0], what, "Lower budget.")
     rows, table, exhausted = draw_candidates(sample, count, capped, rng)
     is_metric = _is_metric(sample, rows, table)
     if len(rows) > problem.k:
