@@ -157,3 +157,18 @@ def test_a_start_on_junk_whose_distances_overflow(estimator):
     model = estimator(1, n_outliers=2, init=[[far]]).fit([[far], [far], [0.0], [1.0], [2.0]])
     assert model.labels_.tolist() == [-1, -1, 0, 0, 0]
     assert model.inertia_ == pytest.approx(2.0, rel=1e-4)
+
+
+@pytest.mark.parametrize("scale", [1.1e-100, 0.1, 1.1e15, 1.1e100])
+def test_the_scale_of_the_weights_keeps_no_sliver_of_junk(scale):
+    for m in range(10, 100, 10):
+        data = datasets.planted(1000, 2, 3, m)
+        X = np.where(data.labels[:, None] < 0, 1e30 * data.X, data.X)
+        model = KMeans(3, n_outliers=m / 1000, random_state=0)
+        model.fit(X, sample_weight=np.full(1000, scale))
+        assert naive.same_partition(model.labels_, data.labels)
+
+
+def test_weights_whose_sum_overflows():
+    with pytest.raises(ValueError, match="sum of sample_weight"):
+        KMeans(1).fit([[0.0], [1.0]], sample_weight=[1e308, 1e308])

@@ -73,6 +73,9 @@ def as_weights(sample_weight: Any, n: int) -> F64:
         raise ValueError(
             f"sample_weight must be finite and not negative, got {weights[row]} at row {row}."
         )
+    with np.errstate(over="ignore"):
+        if weights.sum() == np.inf:
+            raise ValueError("The sum of sample_weight overflows. Scale the weights down.")
     if not weights.any():
         raise ValueError("sample_weight is zero for every row; it needs a non-zero weight.")
     return UNIT_WEIGHTS if (weights == 1).all() else frozen(weights)

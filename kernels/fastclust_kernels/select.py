@@ -20,7 +20,7 @@ def is_counted(distance: float, i: int, threshold: float, boundary: int) -> bool
 
 def allowance(m: float) -> float:
     """``m`` and a hair more: rounding in a sum of weights must not keep a sliver of junk."""
-    return m + min(1e-10 * m, 0.01)
+    return m + max(min(1e-10 * m, 0.01), 1e-12 * m)  # under one row, for counts up to 10¹²
 
 
 _allowance = inline_routine(allowance)
