@@ -6,6 +6,7 @@ from scipy import sparse
 
 import fastclust
 from fastclust.catalog import estimator_class, estimator_names
+from fastclust.data import InMemory
 from fastclust.metrics import Metric
 
 FIGURE = r"(\d GB|e\+\d+ operations).*\. "
@@ -62,3 +63,8 @@ def test_many_clusters_runs_or_much_effort(name, no_distances):
 def test_a_huge_budget(name, three_groups):
     with pytest.raises(ValueError, match=FIGURE + "Lower budget"):
         estimator_class(name)(3, budget=10**15).fit(three_groups)
+
+
+def test_more_rows_than_a_block_can_number():
+    with pytest.raises(ValueError, match=r"2,147,483,648 rows.*memory map"):
+        InMemory(sparse.coo_array((2**31, 1)))

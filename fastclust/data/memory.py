@@ -8,6 +8,8 @@ import numpy as np
 from fastclust.data.base import UNIT_WEIGHTS, Block, Data, R
 from fastclust_kernels.arrays import F64, I64, frozen
 
+_MOST_ROWS = 2**31 - 1  # kernels list a block's rows in 32 bits
+
 
 class InMemory(Data):
     """One block, which is the caller's own array if that is C-contiguous."""
@@ -15,6 +17,11 @@ class InMemory(Data):
     resident = True
 
     def __init__(self, X: Any, weights: F64 = UNIT_WEIGHTS) -> None:
+        if X.shape[0] > _MOST_ROWS:
+            raise ValueError(
+                f"X has {X.shape[0]:,} rows, and the limit in memory is {_MOST_ROWS:,}. "
+                "Pass a memory map, which is read in blocks."
+            )
         self.shape, self.dtype, self.weights = X.shape, X.dtype, frozen(weights)
         self.sparse = not isinstance(X, np.ndarray)
         self._block = Block(X if self.sparse else frozen(X), self.weights, 0, {})
