@@ -23,7 +23,7 @@ SHUTTLE = [(5, 21, 1.46e8), (10, 34, 5.2e7), (15, 51, 2.56e7)]
 def _breathing(k: int, seed: int) -> Any:
     from bkmeans import BKMeans
 
-    return BKMeans(k, random_state=seed)
+    return BKMeans(n_clusters=k, random_state=seed)
 
 
 def published_optima() -> str:

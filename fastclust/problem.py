@@ -53,9 +53,9 @@ def labels_within(block: Block, tracker: Tracker, cut: Cut) -> I32:
     labels = tracker.labels.copy()
     if cut.row >= 0:
         tracker.refresh(block, cut.threshold)
-        later = max(0, cut.row + 1 - block.start)
-        labels[:later][tracker.distances[:later] > cut.threshold] = -1
-        labels[later:][tracker.distances[later:] >= cut.threshold] = -1
+        far = np.flatnonzero(tracker.distances >= cut.threshold)
+        beyond = (tracker.distances[far] > cut.threshold) | (far > cut.row - block.start)
+        labels[far[beyond]] = -1
     return labels
 
 

@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from fastclust.metrics import EUCLIDEAN
+from fastclust.metrics.base import Homes
 from fastclust.problem import Problem
 from fastclust_kernels import sample, select
 from fastclust_kernels.arrays import F64, I64
 
 _FIRST_DRAWS = 9
+_PRUNE_FROM = 2000  # rows
 
 
 class Coverage:
@@ -21,6 +24,7 @@ class Coverage:
 
     def __init__(self, problem: Problem, distances: F64, cap: float | None = None) -> None:
         self.problem, self.block, self.distances = problem, problem.data.whole(), distances
+        self._homes: Homes = None
         self._ends = np.empty(-(-len(distances) // sample.RUN))
         self.cap = self._threshold(0.0) if cap is None else cap
 
@@ -30,7 +34,10 @@ class Coverage:
         tracker = problem.metric.track(block, centers)
         tracker.refresh(block)
         block.memo.clear()  # the distances are taken over, and will be changed
-        return cls(problem, tracker.distances)
+        coverage = cls(problem, tracker.distances)
+        if problem.metric is EUCLIDEAN and block.n >= _PRUNE_FROM:
+            coverage._homes = tracker.labels, centers
+        return coverage
 
     def _threshold(self, floor: float) -> float:
         if self.problem.m == 0:
@@ -50,16 +57,19 @@ class Coverage:
     def gains(self, candidates: Any) -> F64:
         """What each candidate centre would save, in a unit common to all."""
         metric, power = self.problem.metric, self.problem.power
-        return metric.gains(self.block, candidates, self.distances, self.cap, power)[0]
+        return metric.gains(self.block, candidates, self.distances, self.cap, power, None)[0]
 
     def add_best(self, rows: I64) -> int:
         """Make a centre of the row that saves most, and return that row."""
         problem = self.problem
+        candidates = problem.centers_at(rows)
         gains, adopt = problem.metric.gains(
-            self.block, problem.centers_at(rows), self.distances, self.cap, problem.power
+            self.block, candidates, self.distances, self.cap, problem.power, self._homes
         )
         best = int(gains.argmax())
         adopt(best)
+        if self._homes:
+            self._homes = self._homes[0], np.concatenate([self._homes[1], candidates[[best]]])
         self.cap = self._threshold(0.8 * self.cap)
         return int(rows[best])
 

@@ -150,6 +150,16 @@ def test_gains_and_adoption(metric, power, count):
     np.testing.assert_allclose(coverage.distances, np.minimum(now, table[:, saved.argmax()]))
 
 
+@pytest.mark.parametrize("far", [1, 1e9])
+def test_pruned_seeding_keeps_exact_distances(far):
+    X = planted(9001, 5, 12, 20).X
+    X[-3:] *= far
+    rng, rows = np.random.default_rng(0), [0]
+    coverage = Coverage.of(Problem(InMemory(X), 20), X[:1].copy())
+    rows += [coverage.add_best(coverage.draw(4, rng)) for _ in range(40)]
+    np.testing.assert_allclose(coverage.distances, naive.distances(X, X[rows]).min(axis=1), 1e-13)
+
+
 def test_seeding_passes_over_far_junk():
     data = planted(2000, 4, 8, 200)
     for seed in range(10):

@@ -125,7 +125,7 @@ def _passes(case: Case) -> dict[str, Job]:
         "selection of 1%": Job(lambda: find_cut(data, lambda _: tracker, n // 100, band), 8 * n),
         "Weiszfeld sums": Job(lambda: tracker.tally(block, 1, Cut()), size + 20 * n),
         "seeding gains": Job(
-            lambda: EUCLIDEAN.gains(block, centers[:4], distances, np.inf, 2), size + 12 * n
+            lambda: EUCLIDEAN.gains(block, centers[:4], distances, np.inf, 2, None), size + 12 * n
         ),
     }
 

@@ -8,11 +8,14 @@ import numpy as np
 
 from fastclust.data import Block
 from fastclust_kernels.accumulate import HEAD
-from fastclust_kernels.arrays import F64, I64, frozen
+from fastclust_kernels.arrays import F64, I32, I64, frozen
 from fastclust_kernels.sample import table_gains
 from fastclust_kernels.table import nearest_two, trimmed_totals
 
 _TABLE_ENTRIES = 2**20
+
+Homes = tuple[I32, Any] | None
+"""Each row's nearest centre so far, and those centres, if they are known."""
 
 
 class Cut(NamedTuple):
@@ -103,11 +106,12 @@ class Metric(ABC):
         return self.distances(X, self.as_centers(rows, indices))
 
     def gains(
-        self, block: Block, candidates: Any, distances: F64, cap: float, power: int
+        self, block: Block, candidates: Any, distances: F64, cap: float, power: int, homes: Homes
     ) -> tuple[F64, Callable[[int], None]]:
         """Rate candidates by the capped cost they would save, in a unit common to all.
 
         The second result takes a candidate's position and lowers ``distances`` for it, in place.
+        A metric that prunes by ``homes`` must also give the rows won the next centre's number.
         """
         gains = np.zeros((8, len(candidates)))
         for rows in slices(block.n, _TABLE_ENTRIES // len(candidates)):

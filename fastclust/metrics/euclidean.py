@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 
 from fastclust.data import Block
-from fastclust.metrics.base import Cut, Metric, Tracker, slices, stripe_count
+from fastclust.metrics.base import Cut, Homes, Metric, Tracker, slices, stripe_count
 from fastclust_kernels import prune, sample
 from fastclust_kernels.accumulate import HEAD, accumulate
 from fastclust_kernels.arrays import F64, frozen
 from fastclust_kernels.jit import threads
 from fastclust_kernels.rows import FAR, SLACK
 from fastclust_kernels.table import euclidean
-from fastclust_kernels.vector import TILE
 
 _WORK_PER_CALL = 10**10  # multiply-adds, about a third of a second on one core
 _GROUP_BOUNDS = 2**23  # entries in all, so that this memory does not grow with n
@@ -102,26 +101,22 @@ class Euclidean(Metric):
         return table
 
     def gains(
-        self, block: Block, candidates: F64, distances: F64, cap: float, power: int
+        self, block: Block, candidates: F64, distances: F64, cap: float, power: int, homes: Homes
     ) -> tuple[F64, Callable[[int], None]]:
-        count, d = candidates.shape
-        parts = np.empty((stripe_count(block.n, max(256, 2**15 // d)), count))
-        gains, marks = np.zeros(count), np.empty(block.n + TILE, np.float32)
-        for rows in slices(block.n, _WORK_PER_CALL // (count * (d + 8))):
-            sample.screen_gains(
-                block.X[rows], block.weights[rows], candidates, distances[rows], cap, power,
-                marks[rows.start :], parts,
-            )  # fmt: skip
-            gains += parts.sum(axis=0)
+        stripes = stripe_count(block.n, max(1024, 2**15 // block.X.shape[1]))
+        gains, marks = np.empty((stripes, len(candidates))), np.empty(block.n, np.float32)
+        labels, centers = homes or (np.empty(0, np.int32), candidates[:0])
+        sample.screen_gains(
+            block.X, block.weights, candidates, distances, labels, centers, cap, power, marks, gains
+        )
 
         def adopt(j: int) -> None:
+            chosen = candidates
             if len(candidates) > sample.MARKS:
-                marks[:] = 1
-                sample.adopt(block.X, candidates[j : j + 1], 0, marks, threads(), distances)
-            else:
-                sample.adopt(block.X, candidates, j, marks, threads(), distances)
+                marks[:], chosen, j = 1, candidates[j : j + 1], 0
+            sample.adopt(block.X, chosen, j, len(centers), marks, threads(), distances, labels)
 
-        return gains, adopt
+        return gains.sum(axis=0), adopt
 
 
 EUCLIDEAN = Euclidean()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastclust.data import Block, Data
-from fastclust.metrics.base import Cut, Metric, Tracker, slices
+from fastclust.metrics.base import Cut, Homes, Metric, Tracker, slices
 from fastclust.metrics.euclidean import EUCLIDEAN
 from fastclust_kernels import sparse
 from fastclust_kernels.accumulate import HEAD
@@ -88,10 +88,10 @@ class SparseEuclidean(Metric):
         return np.hstack([to_few(X, rows[at], indices[at]) for at in slices(len(indices), 8)])
 
     def gains(
-        self, block: Block, candidates: F64, distances: F64, cap: float, power: int
+        self, block: Block, candidates: F64, distances: F64, cap: float, power: int, homes: Homes
     ) -> tuple[F64, Callable[[int], None]]:
         views = Block(_Run(block.X), block.weights, block.start, {})
-        return super().gains(views, candidates, distances, cap, power)
+        return super().gains(views, candidates, distances, cap, power, homes)
 
 
 def euclidean_for(data: Data) -> Metric:

@@ -17,7 +17,17 @@ from fastclust_kernels.jit import (
     reordering_routine,
     routine,
 )
-from fastclust_kernels.rows import AHEAD, FAR, fetch_ahead, squared_distance, stripe, weight
+from fastclust_kernels.rows import (
+    AHEAD,
+    BATCH,
+    FAR,
+    SLACK,
+    append_rest,
+    fetch_ahead,
+    squared_distance,
+    stripe,
+    weight,
+)
 from fastclust_kernels.tile import (
     BOX,
     UNDERFLOW,
@@ -31,13 +41,17 @@ from fastclust_kernels.tile import (
 from fastclust_kernels.vector import (
     TILE,
     add,
+    append_unless_less,
     load,
+    load4,
+    look_up,
     maximum,
     minimum,
     multiply,
     multiply_add,
     root,
     splat,
+    splat4,
     store,
     subtract,
     total,
@@ -97,11 +111,49 @@ def draw(
 
 
 @allocating_routine
+def _safe_radii(centers: F64, candidates: F64) -> F64:
+    """For each centre, the distance within which no candidate can win one of its rows."""
+    radii = np.empty((len(centers), 4))  # the width that look_up reads
+    for j in range(len(centers)):
+        least = np.inf
+        for other in range(len(candidates)):
+            least = min(least, squared_distance(centers, j, candidates, other))
+        for c in range(4):
+            radii[j, c] = min(math.sqrt(least), FAR) * 0.5 / SLACK
+    return radii
+
+
+@routine
+def _tile_gains(
+    count: int, panel: Panel, tile: F32, cap: float, power: int, given: F32, sums: F32
+) -> None:
+    """Add a screened tile's gains. ``given`` brings distances and weights, and takes the marks."""
+    at, zero = norms_at(panel), splat(0.0)
+    base = multiply_add(load(tile, at), splat(1.0 - panel.error), splat(-UNDERFLOW))
+    now, mass = load(given, 0), load(given, TILE)
+    capped = minimum(now, splat(min(cap * panel.scale, BOX)))
+    capped = multiply(capped, capped) if power == 2 else capped
+    now = multiply(multiply(now, now), splat(1.0 + 2.0**-20))
+    now = where_less(now, splat(BOX * BOX * 0.1), now, splat(np.inf))
+    flags, bit = zero, 1.0
+    for j in range(count):
+        cost = add(base, load(tile, at + (j + 1) * TILE))
+        flags = add(flags, where_less(now, cost, zero, splat(bit)))
+        bit += bit
+        cost = maximum(zero, cost)
+        gain = maximum(subtract(capped, cost if power == 2 else root(cost)), zero)
+        store(sums, j * TILE, multiply_add(gain, mass, load(sums, j * TILE)))
+    store(given, 0, flags)
+
+
+@allocating_routine
 def _gains_of_rows(
     X: Floats,
     weights: F64,
     panel: Panel,
     distances: F64,
+    homes: I32,
+    radii: F64,
     cap: float,
     power: int,
     start: int,
@@ -109,45 +161,37 @@ def _gains_of_rows(
     marks: F32,
     gains: F64,
 ) -> None:
-    count, scale, at = len(gains), panel.scale, norms_at(panel)
-    tile, given, sums = aligned(tile_size(panel)), aligned(2 * TILE), aligned(count * TILE)
-    rows = np.empty(TILE, np.int64)
-    zero, heaviest = splat(0.0), 1e-300 if len(weights) else 1.0
+    tile, given, sums = aligned(tile_size(panel)), aligned(2 * TILE), aligned(len(gains) * TILE)
+    rows, heaviest = np.empty(BATCH + TILE, np.int64), 1e-300 if len(weights) else 1.0
     for i in range(start, min(stop, len(weights))):
         heaviest = max(heaviest, weights[i])
-    for j in range(count):
-        store(sums, j * TILE, zero)
+    for j in range(len(gains)):
+        store(sums, j * TILE, splat(0.0))
     lighten = 1.0 / heaviest
-    for first in range(start, stop, TILE):
-        if first + TILE <= stop:
+    for begin in range(start, stop, BATCH):
+        end, count = min(stop, begin + BATCH), signed(0)
+        for i in range(np.uint64(begin), np.uint64(end)):
+            marks[i] = 0.0
+        for quad in range(begin, end - 3, 4):
+            safe = look_up(radii, homes, quad)[0] if len(radii) else splat4(0.0)
+            count = append_unless_less(rows, count, quad, load4(distances, quad), safe)
+        count = append_rest(rows, count, begin, end)
+        for pad in range(count, count + TILE):
+            rows[pad] = start
+        for first in range(0, count, TILE):
+            filled = min(TILE, count - first)
             for lane in range(TILE):
-                rows[lane] = first + lane
-                given[lane] = distances[np.uint64(first + lane)] * scale
-                given[TILE + lane] = (
-                    weights[np.uint64(first + lane)] * lighten if len(weights) else 1.0
-                )
-        else:
-            for lane in range(TILE):
-                i = rows[lane] = min(first + lane, stop - 1)
-                given[lane] = distances[i] * scale
-                given[TILE + lane] = weight(weights, i) * lighten * (first + lane < stop)
-        screen(X, rows, signed(0), panel, tile)
-        base = multiply_add(load(tile, at), splat(1.0 - panel.error), splat(-UNDERFLOW))
-        now, mass = load(given, 0), load(given, TILE)
-        capped = minimum(now, splat(min(cap * scale, BOX)))
-        capped = multiply(capped, capped) if power == 2 else capped
-        now = multiply(multiply(now, now), splat(1.0 + 2.0**-20))
-        now = where_less(now, splat(BOX * BOX * 0.1), now, splat(np.inf))
-        flags, bit = zero, 1.0
-        for j in range(count):
-            cost = add(base, load(tile, at + (j + 1) * TILE))
-            flags = add(flags, where_less(now, cost, zero, splat(bit)))
-            bit += bit
-            cost = maximum(zero, cost)
-            gain = maximum(subtract(capped, cost if power == 2 else root(cost)), zero)
-            store(sums, j * TILE, multiply_add(gain, mass, load(sums, j * TILE)))
-        store(marks, first, flags)
-    for j in range(count):
+                row = np.uint64(rows[np.uint64(first + lane)])
+                mass = weights[row] * lighten if len(weights) else 1.0
+                given[lane] = distances[row] * panel.scale
+                given[TILE + lane] = mass if lane < filled else 0.0
+            screen(X, rows, first, panel, tile)
+            if X.shape[1] > 4 and 2 * count < end - begin:
+                fetch_ahead(X, rows, first + TILE, min(count, first + 2 * TILE))
+            _tile_gains(len(gains), panel, tile, cap, power, given, sums)
+            for lane in range(filled):
+                marks[np.uint64(rows[np.uint64(first + lane)])] = given[lane]
+    for j in range(len(gains)):
         gains[j] = total(load(sums, j * TILE)) * heaviest
 
 
@@ -157,6 +201,8 @@ def screen_gains(
     weights: F64,
     candidates: F64,
     distances: F64,
+    homes: I32,
+    centers: F64,
     cap: float,
     power: int,
     marks: F32,
@@ -164,38 +210,66 @@ def screen_gains(
 ) -> None:
     """Estimate, for each stripe, what each candidate would save, in a unit common to all.
 
-    ``marks`` has a spare tile. For up to ``MARKS`` candidates, bit ``j`` of a row's mark is set
-    whenever candidate ``j`` may be nearer than the row's centre.
+    If there are ``centers``, ``homes`` says to which of them each distance is, and the triangle
+    inequality passes over most rows. For up to ``MARKS`` candidates, bit ``j`` of a row's mark is
+    set whenever candidate ``j`` may be nearer than the row's centre.
     """
-    fields = make_panel(X, candidates)[:]
+    fields, radii = make_panel(X, candidates)[:], _safe_radii(centers, candidates)
     for s in prange(len(gains)):
-        start, stop = stripe((len(X) + TILE - 1) // TILE, signed(s), len(gains))
-        start, stop, panel = start * TILE, min(len(X), stop * TILE), Panel(*fields)
-        _gains_of_rows(X, weights, panel, distances, cap, power, start, stop, marks, gains[s])
+        start, stop = stripe(len(X), signed(s), len(gains))
+        _gains_of_rows(
+            X, weights, Panel(*fields), distances, homes, radii, cap, power, start, stop,
+            marks, gains[s],
+        )  # fmt: skip
 
 
 @allocating_routine
 def _adopt_rows(
-    X: Floats, candidates: F64, j: int, marks: F32, start: int, stop: int, distances: F64
+    X: Floats,
+    candidates: F64,
+    j: int,
+    home: int,
+    marks: F32,
+    start: int,
+    stop: int,
+    distances: F64,
+    homes: I32,
 ) -> None:
-    flagged = np.empty(RUN, np.int64)
-    for first in range(start, stop, RUN):
-        count = 0
-        for i in range(np.uint64(first), np.uint64(min(stop, first + RUN))):
-            flagged[np.uint64(count)] = i
-            count += (signed(marks[i]) >> j) & 1
+    rows, half = np.empty(BATCH + 4, np.int64), splat4(0.5)
+    for first in range(start, stop, BATCH):
+        last, listed, count = min(stop, first + BATCH), signed(0), signed(0)
+        for i in range(first, last - 3, 4):
+            listed = append_unless_less(rows, listed, i, load4(marks, i), half)
+        for r in range(append_rest(rows, listed, first, last)):
+            row = rows[np.uint64(count)] = rows[r]
+            count += (signed(marks[np.uint64(row)]) >> j) & 1
         for r in range(count):
-            fetch_ahead(X, flagged, r + AHEAD, min(count, r + AHEAD + 1))
-            row = flagged[r]
-            distances[row] = min(distances[row], math.sqrt(squared_distance(X, row, candidates, j)))
+            fetch_ahead(X, rows, r + AHEAD, min(count, r + AHEAD + 1))
+            at, distance = (
+                np.uint64(rows[r]),
+                math.sqrt(squared_distance(X, rows[r], candidates, j)),
+            )
+            if distance < distances[at]:
+                distances[at] = distance
+                if len(homes):
+                    homes[at] = home
 
 
 @kernel
-def adopt(X: Floats, candidates: F64, j: int, marks: F32, shares: int, distances: F64) -> None:
-    """Lower, exactly, the distances of the rows marked for candidate ``j``."""
+def adopt(
+    X: Floats,
+    candidates: F64,
+    j: int,
+    home: int,
+    marks: F32,
+    shares: int,
+    distances: F64,
+    homes: I32,
+) -> None:
+    """Give the rows that candidate ``j`` wins their exact distance, and ``home`` as their home."""
     for share in prange(shares):
         start, stop = stripe(len(X), signed(share), shares)
-        _adopt_rows(X, candidates, j, marks, start, stop, distances)
+        _adopt_rows(X, candidates, j, home, marks, start, stop, distances, homes)
 
 
 @kernel
