@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Two processes share the compiling. Threads that spin while they wait would starve each other.
+PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist loadfile
 
-.PHONY: demo test lint check-wheel check-installs bench bench-full perf perf-baseline perf-sabotage paper
+.PHONY: demo test test-bounds lint check-wheel check-installs bench bench-full perf perf-baseline perf-sabotage paper
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -16,7 +18,11 @@ demo: .venv/.demo
 	$(BIN)/python -m bench.demo
 
 test: .venv/.dev
-	$(BIN)/python -m pytest -q
+	$(PYTEST)
+
+# All kernels are compiled again with every index checked.
+test-bounds: .venv/.dev
+	NUMBA_BOUNDSCHECK=1 $(PYTEST) --ignore tests/test_processes.py
 
 check-wheel: .venv/.dev
 	UV=$(abspath $(BIN)/uv) PYTHON=$(abspath $(BIN)/python) .ci/check-installs quick

@@ -1,5 +1,6 @@
 """A clustering problem, and the exact evaluation of centres on it."""
 
+import contextlib
 import dataclasses
 import functools
 import math
@@ -15,6 +16,9 @@ from fastclust.progress import Report, silent
 from fastclust.trimming import Band, Track, find_cut
 from fastclust_kernels.accumulate import COST, COUNT, WEIGHT
 from fastclust_kernels.arrays import F64, I32, I64
+from fastclust_kernels.jit import at_most
+
+_SHORT_PASS = 1e5  # multiply-adds
 
 
 class Solution(NamedTuple):
@@ -94,6 +98,11 @@ class Problem:
     def shrinkage(self) -> float:
         """The user's rows for each of this problem's."""
         return max(1.0, self.source_count / self.data.shape[0])
+
+    def sparing_threads(self) -> contextlib.AbstractContextManager[None]:
+        """Use one thread if a pass is too short to repay waking another, or waiting for it."""
+        n, d = self.data.shape
+        return at_most(1) if n * self.k * (d + 8) < _SHORT_PASS else contextlib.nullcontext()
 
     def sources(self, rows: I64) -> I64:
         """Translate this problem's row numbers into the user's."""

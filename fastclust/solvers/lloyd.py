@@ -22,4 +22,5 @@ def lloyd(
     problem: Problem, rng: np.random.Generator, start: Start, max_iter: int, tol: float
 ) -> Solution:
     """Trimmed Lloyd or Weiszfeld iterations to a local optimum, in O(n k d) for each at most."""
-    return descend(problem, start(problem, rng), max_iter, tol)
+    with problem.sparing_threads():
+        return descend(problem, start(problem, rng), max_iter, tol)

@@ -39,7 +39,8 @@ def search(
         return descend(problem, found.centers, max_iter, tol, tol / 10, single_moves), found.cost
 
     summary = summarise(problem, rng, size)
-    solution, promised = solve_on(summary, start(summary, rng))
+    with problem.sparing_threads():
+        solution, promised = solve_on(summary, start(summary, rng))
     if solution.cost > _MISLED * promised and summary.shrinkage > problem.shrinkage:
         again, _ = solve_on(summarise_around(problem, solution, size, rng), solution.centers)
         solution = min(solution, again, key=lambda solution: solution.cost)

@@ -73,6 +73,17 @@ def threads() -> int:
     return min(int(numba.get_num_threads()), _allowed_cpus())
 
 
+@contextlib.contextmanager
+def at_most(count: int) -> Iterator[None]:
+    """Launch this thread's kernels on no more than ``count`` threads."""
+    before = numba.get_num_threads()
+    numba.set_num_threads(min(before, count))
+    try:
+        yield
+    finally:
+        numba.set_num_threads(before)
+
+
 @functools.cache
 def _digest(source: Path) -> str:
     """Hash a module with every sibling that it imports, directly or not.
@@ -121,12 +132,8 @@ class Kernel(Generic[P, R]):
         with _Process.launch:
             if _allowed_cpus() >= numba.config.NUMBA_NUM_THREADS:  # type: ignore[attr-defined]
                 return self.parallel(*args, **kwargs)
-            wanted = numba.get_num_threads()
-            numba.set_num_threads(threads())  # threads beyond a quota would spin it away
-            try:
+            with at_most(_allowed_cpus()):  # threads beyond a quota would spin it away
                 return self.parallel(*args, **kwargs)
-            finally:
-                numba.set_num_threads(wanted)
 
 
 class SerialKernel(Kernel[P, R]):
