@@ -254,3 +254,13 @@ def test_in_a_pipeline_a_search_and_a_pickle(name, three_groups):
     assert naive.same_partition(pickle.loads(pickle.dumps(best)).predict(frame), GROUPS)
     with pytest.raises(ValueError, match="feature names"):
         clone(best[-1]).fit(frame).predict(frame[["b", "a"]])
+
+
+@pytest.mark.parametrize(
+    ("name", "parameter"), [("FuzzyCMeans", "init"), ("GaussianMixture", "init_params")]
+)
+def test_random_starts_on_equal_rows_are_parted(name, parameter):
+    X = np.repeat([[0.0], [5.0], [10.0]], 20, axis=0)
+    for seed in range(5):
+        model = make(name, seed=seed).set_params(**{parameter: "random"}).fit(X)
+        assert naive.same_partition(model.labels_, np.arange(60) // 20)

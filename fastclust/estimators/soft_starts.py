@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastclust import parameters
-from fastclust.descent import descend
+from fastclust.descent import descend, occupy
 from fastclust.estimators.starts import as_start, is_array
 from fastclust.problem import Problem
 from fastclust.seeding import plus_plus
@@ -19,9 +19,12 @@ def soft_starts(init: Any, runs: int, problem: Problem, rng: np.random.Generator
     """Accept "kmeans", or whatever ``KMeans`` takes as ``init``. An array gives one start."""
     if isinstance(init, str):
         parameters.choice("init", init, ["kmeans", "k-means++", "random"])
-    if is_array(init) or init != "kmeans":
-        for _ in range(1 if is_array(init) else runs):
-            yield as_start(init)(problem, rng)
+    if is_array(init):
+        yield as_start(init)(problem, rng)
+        return
+    if init != "kmeans":
+        for _ in range(runs):  # centres that start on equal rows would never part
+            yield occupy(problem, as_start(init)(problem, rng)).centers
         return
     yield search(problem, rng).centers
     for _ in range(runs - 1):  # plain descents, since another search would find the same centres
