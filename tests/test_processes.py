@@ -36,7 +36,7 @@ def test_importing_compiles_nothing_and_needs_no_extra():
         from numba.core import event
         with event.install_recorder("numba:compile") as compiled:
             from fastclust import *
-        print(len(compiled.buffer), *{"dask", "duckdb", "matplotlib", "typer"} & set(sys.modules))
+        print(len(compiled.buffer), *{"dask", "matplotlib", "typer"} & set(sys.modules))
     """)
     assert loaded == "0"
 

@@ -11,20 +11,16 @@ from bench.report import Part, Unusable
 from bench.sections.contest import Case, rows_at_scale, table, thinned
 from bench.sections.speed import default_fits, to_convergence
 from fastclust.data import as_matrix
-from fastclust.extras import require
 from fastclust_kernels.arrays import Floats
 
 
 def _read_csv(path: Path) -> tuple[Floats, str]:
-    duckdb = require("duckdb", "cli")
-    try:
-        relation = duckdb.read_csv(str(path.resolve()), sample_size=-1)
-        columns = relation.select_types(["BIGINT", "DOUBLE"]).fetchnumpy()
-    except duckdb.Error as error:
-        raise ValueError(f"found no columns of numbers ({error})") from None
-    X = np.column_stack([np.ma.filled(c.astype(float), np.nan) for c in columns.values()])
+    from fastclust.tables.intake import take_in  # needs the cli extra, unlike the other sections
+
+    intake = take_in(path, None, None, None, False, {})
+    X = intake.scan.take(np.arange(intake.scan.n_rows), intake.positions)
     whole = np.isfinite(X).all(axis=1)
-    unused = [name for name in relation.columns if name not in columns]
+    unused = list(intake.left_out)
     note = f"Left out: {np.count_nonzero(~whole):,} rows with gaps, and the columns {unused}."
     return X[whole], note
 
