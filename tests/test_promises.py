@@ -264,3 +264,11 @@ def test_random_starts_on_equal_rows_are_parted(name, parameter):
     for seed in range(5):
         model = make(name, seed=seed).set_params(**{parameter: "random"}).fit(X)
         assert naive.same_partition(model.labels_, np.arange(60) // 20)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@with_centres
+@pytest.mark.parametrize("k", [1, 3])
+def test_a_cost_that_overflows_ends_in_an_error(name, three_groups, k):
+    with pytest.raises(ValueError, match="overflow"):
+        make(name, k, 0.01).fit(three_groups * 1e120, sample_weight=np.full(300, 1e200))

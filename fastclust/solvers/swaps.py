@@ -112,6 +112,6 @@ def improved(
             swaps.anneal(*swaps.temperatures(), sweeps * swaps.sweep_work)
             swaps.descend()
         best = min(best, choice.standing(swaps.best), key=lambda standing: standing.cost)
-        if best.cost > 0.9 * before:
+        if not best.cost < 0.9 * before:  # also if both have overflowed
             break
     return best
