@@ -6,8 +6,9 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 from bench.datasets import planted
-from fastclust import ConstrainedKMeans, coloring
+from fastclust import ConstrainedKMeans
 from fastclust.links import BudgetExhaustedError, ImpossibleConstraintsError, as_links
+from fastclust.solvers import coloring
 
 
 def satisfied(labels, must, cannot):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import linalg, sparse
 
-from fastclust.embedding import slowest_modes
+from fastclust.graphs.embedding import slowest_modes
 
 
 def symmetric(n, a, b, weights):

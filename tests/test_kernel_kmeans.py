@@ -7,7 +7,7 @@ from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
 
 from bench import datasets, shapes
 from fastclust import KernelKMeans, KMeans, limits
-from fastclust.kernel_map import Kernel, squared_distances
+from fastclust.graphs.kernel_map import Kernel, squared_distances
 
 
 def fit(X, k=3, sample_weight=None, **parameters):

@@ -8,10 +8,10 @@ from bench.datasets import known, planted
 from bench.medoids import graph_distances
 from brute import best_columns, instance, trimmed
 from fastclust import KMedoids
-from fastclust import choice as choice_module
-from fastclust.choice import Choice
 from fastclust.data import as_data
 from fastclust.problem import Problem
+from fastclust.solvers import choice as choice_module
+from fastclust.solvers.choice import Choice
 from fastclust.solvers.swaps import Swaps
 
 

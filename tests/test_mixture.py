@@ -8,8 +8,8 @@ from sklearn.metrics import adjusted_rand_score
 import soft_twins as twins
 from bench.datasets import planted
 from fastclust import GaussianMixture
-from fastclust.gaussians import KINDS, covariance_shape, stacked
-from fastclust.restraints import bound_ratio, eigenvalue_ratio, eigenvalues
+from fastclust.soft.gaussians import KINDS, covariance_shape, stacked
+from fastclust.soft.restraints import bound_ratio, eigenvalue_ratio, eigenvalues
 from sources import Sliceable
 
 GROUPS = np.repeat([0, 1, 2], 100)

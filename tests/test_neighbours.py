@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from fastclust.neighbours import Tree
+from fastclust.graphs.neighbours import Tree
 
 
 def by_sorting(X, queries, count):

@@ -4,10 +4,10 @@ from numba import njit
 from numpy.testing import assert_allclose, assert_array_equal
 
 import soft_twins as twins
-from fastclust import alternation
 from fastclust.data import as_data
-from fastclust.gaussians import KINDS, Gaussians, precision_roots
 from fastclust.problem import Problem
+from fastclust.soft import alternation
+from fastclust.soft.gaussians import KINDS, Gaussians, precision_roots
 from fastclust_kernels.elementary import LEAST_EXPONENT, exp16, log16
 from fastclust_kernels.vector import load16, store
 from sources import in_blocks

@@ -11,7 +11,7 @@ from fastclust.estimators.base import Clusterer
 from fastclust.estimators.centers import CenterClusterer
 from fastclust.estimators.matrices import in_memory, placeless
 from fastclust.estimators.starts import as_start
-from fastclust.kernel_map import Kernel, choose_landmarks, coordinates
+from fastclust.graphs.kernel_map import Kernel, choose_landmarks, coordinates
 from fastclust.limits import check_memory, check_work
 from fastclust.problem import Problem
 from fastclust.solvers import kernel as solver

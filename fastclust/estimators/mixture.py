@@ -9,12 +9,15 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from fastclust import alternation, parameters
+from fastclust import parameters
 from fastclust.blas import one_thread
 from fastclust.data import Block, Data, as_matrix
 from fastclust.estimators.base import Clusterer
 from fastclust.estimators.soft_starts import soft_starts
-from fastclust.gaussians import (
+from fastclust.limits import check_memory, check_work
+from fastclust.problem import Problem
+from fastclust.soft import alternation
+from fastclust.soft.gaussians import (
     KINDS,
     Gaussians,
     covariance_shape,
@@ -22,9 +25,7 @@ from fastclust.gaussians import (
     has_matrices,
     stacked,
 )
-from fastclust.limits import check_memory, check_work
-from fastclust.problem import Problem
-from fastclust.restraints import eigenvalues
+from fastclust.soft.restraints import eigenvalues
 from fastclust.solvers.mixture import USUAL_REG_COVAR, Fit, Rules, expect_and_maximise, from_centers
 from fastclust.trimming import Track, find_cut
 from fastclust_kernels.arrays import F64, I32

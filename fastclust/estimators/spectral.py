@@ -10,8 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import KERNEL_PARAMS, pairwise_kernels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fastclust import affinity, parameters
-from fastclust.affinity import SPARSITY_NEIGHBOURS, Nodes, Recipe
+from fastclust import parameters
 from fastclust.estimators.base import Clusterer
 from fastclust.estimators.matrices import (
     as_pairwise,
@@ -20,9 +19,11 @@ from fastclust.estimators.matrices import (
     placeless,
     strongest_tie,
 )
-from fastclust.kernel_map import Kernel
+from fastclust.graphs import affinity
+from fastclust.graphs.affinity import SPARSITY_NEIGHBOURS, Nodes, Recipe
+from fastclust.graphs.kernel_map import Kernel
+from fastclust.graphs.neighbours import Tree
 from fastclust.limits import check_memory, check_work
-from fastclust.neighbours import Tree
 from fastclust.problem import Problem
 from fastclust.solvers.cuts import Options
 from fastclust.solvers.spectral import Result, cluster_matrix, cluster_rows

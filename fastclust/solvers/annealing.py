@@ -13,7 +13,7 @@ import numpy as np
 
 from fastclust.metrics.base import slices
 from fastclust.problem import Problem
-from fastclust.relocation import kept_sizes, propose_jumps
+from fastclust.solvers.relocation import kept_sizes, propose_jumps
 from fastclust.trials import Trial, descend_each
 from fastclust_kernels.anneal import jump, wander
 from fastclust_kernels.arrays import F64, I32

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from fastclust.choice import HUGE, Choice, powered
 from fastclust.metrics.base import slices
 from fastclust.problem import Problem, Solution
 from fastclust.solvers.boxes import box_bound
+from fastclust.solvers.choice import HUGE, Choice, powered
 from fastclust.solvers.lagrangian import bound_of, raise_bound, relax
 from fastclust.solvers.swaps import improved
 from fastclust_kernels.arrays import F64, I64

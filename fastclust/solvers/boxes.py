@@ -11,10 +11,10 @@ from collections.abc import Callable
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
-from fastclust.choice import HUGE, Choice, Standing, powered
 from fastclust.metrics import EUCLIDEAN
 from fastclust.metrics.base import slices
 from fastclust.problem import Problem
+from fastclust.solvers.choice import HUGE, Choice, Standing, powered
 from fastclust.solvers.lagrangian import relax
 from fastclust_kernels.anywhere import bound_boxes, soft_maximum
 from fastclust_kernels.arrays import F64, frozen

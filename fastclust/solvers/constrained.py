@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from fastclust.coloring import Repair, cheapen, find_colors
 from fastclust.data import InMemory
 from fastclust.descent import descend
 from fastclust.links import Links
 from fastclust.metrics import EUCLIDEAN, Cut
 from fastclust.problem import Problem, Solution
+from fastclust.solvers.coloring import Repair, cheapen, find_colors
 from fastclust.solvers.lloyd import Start
 from fastclust_kernels import coloring
 from fastclust_kernels.accumulate import COST, COUNT, HEAD, PULL, WEIGHT

@@ -16,7 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastclust import blas
 from fastclust.data import InMemory
-from fastclust.embedding import Graph, Modes, slowest_modes
+from fastclust.graphs.embedding import Graph, Modes, slowest_modes
 from fastclust.problem import Problem
 from fastclust.progress import Report, silent
 from fastclust.solvers.search import search

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastclust.choice import Choice
 from fastclust.metrics.base import slices
 from fastclust.problem import Problem
+from fastclust.solvers.choice import Choice
 from fastclust.solvers.lagrangian import bound_of, fresh_state, pass_work, raise_bound, relax
 from fastclust.solvers.swaps import improved
 from fastclust_kernels.arrays import F64, I64, frozen

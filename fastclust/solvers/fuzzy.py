@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclust.alternation import Moments, Sweeper, alternate, around
 from fastclust.metrics.base import slices
 from fastclust.problem import Problem, Solution
+from fastclust.soft.alternation import Moments, Sweeper, alternate, around
 from fastclust.summary import summarise_around, summary_size
 from fastclust_kernels.accumulate import COST
 from fastclust_kernels.arrays import F64, I64

@@ -13,8 +13,8 @@ import numpy as np
 
 from fastclust.metrics.base import slices
 from fastclust.problem import Problem
-from fastclust.relocation import kept_sizes, propose_jumps
 from fastclust.solvers.lloyd import Start
+from fastclust.solvers.relocation import kept_sizes, propose_jumps
 from fastclust.trials import Trial, descend_each
 from fastclust_kernels.arrays import F64, I64
 from fastclust_kernels.mutate import mutate

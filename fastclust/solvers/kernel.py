@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclust import affinity, blas
+from fastclust import blas
 from fastclust.data import Data
-from fastclust.kernel_map import squared_distances
+from fastclust.graphs import affinity
+from fastclust.graphs.kernel_map import squared_distances
 from fastclust.problem import Problem, Solution
 from fastclust.solvers.cuts import Options, membership
 from fastclust.solvers.spectral import cluster_matrix, cluster_rows

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from fastclust.choice import Choice, Standing
+from fastclust.solvers.choice import Choice, Standing
 from fastclust_kernels.arrays import F64
 from fastclust_kernels.multipliers import BOUND, FREE, Dual, Relaxation, ascend
 from fastclust_kernels.reach import Reach

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from fastclust.choice import ALL, HUGE, TABLE_ENTRIES, Choice, Standing
 from fastclust.problem import Problem, Solution
+from fastclust.solvers.choice import ALL, HUGE, TABLE_ENTRIES, Choice, Standing
 from fastclust.solvers.enumeration import best_columns
 from fastclust.solvers.recentre import recentre, settle
 from fastclust.solvers.swaps import Swaps

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclust.alternation import Moments, Sweeper, alternate, around
-from fastclust.gaussians import Gaussians, has_matrices, precision_roots
 from fastclust.problem import Problem
-from fastclust.restraints import bound_ratio, eigenvalue_ratio, support_few
+from fastclust.soft.alternation import Moments, Sweeper, alternate, around
+from fastclust.soft.gaussians import Gaussians, has_matrices, precision_roots
+from fastclust.soft.restraints import bound_ratio, eigenvalue_ratio, support_few
 from fastclust_kernels.arrays import F64
 
 _HARD = 1.0 + 1e-12  # a fuzziness that shares a row only among centres that tie

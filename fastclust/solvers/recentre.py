@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from fastclust.choice import HUGE, powered
 from fastclust.data import Block
 from fastclust.descent import far_kept_rows
 from fastclust.metrics import Cut, Metric
 from fastclust.metrics.base import slices
 from fastclust.problem import Problem, Solution
+from fastclust.solvers.choice import HUGE, powered
 from fastclust.trimming import Track
 from fastclust_kernels.arrays import F64, I64
 

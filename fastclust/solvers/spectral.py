@@ -11,11 +11,11 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from fastclust import affinity
-from fastclust.affinity import SPARSITY_NEIGHBOURS, Nodes, Recipe
-from fastclust.embedding import Graph
+from fastclust.graphs import affinity
+from fastclust.graphs.affinity import SPARSITY_NEIGHBOURS, Nodes, Recipe
+from fastclust.graphs.embedding import Graph
+from fastclust.graphs.neighbours import Neighbours, Tree
 from fastclust.metrics import Cut
-from fastclust.neighbours import Neighbours, Tree
 from fastclust.solvers.cuts import Options, Partition, partition
 from fastclust_kernels import select
 from fastclust_kernels.arrays import F64, I32, I64, Bools, Floats, frozen

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclust.choice import HUGE, Choice
 from fastclust.guarantee import Guarantee, assess
 from fastclust.limits import check_memory, check_work
 from fastclust.metrics.coordinatewise import CHEBYSHEV
 from fastclust.problem import Problem
 from fastclust.seeding import Coverage
+from fastclust.solvers.choice import HUGE, Choice
 from fastclust.solvers.enumeration import best_columns
 from fastclust.solvers.swaps import improved
 from fastclust.summary import summarise, summary_size

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fastclust.choice import DEPTH, Choice, Standing
+from fastclust.solvers.choice import DEPTH, Choice, Standing
 from fastclust_kernels import swap
 from fastclust_kernels.arrays import I64
 from fastclust_kernels.reach import SCRATCH

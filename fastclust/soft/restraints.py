@@ -5,7 +5,7 @@ Covariances are stacked: matrices in three dimensions, or variances in two.
 
 import numpy as np
 
-from fastclust.gaussians import invert_lower, lower_root
+from fastclust.soft.gaussians import invert_lower, lower_root
 from fastclust_kernels.arrays import F64
 
 _FEW_ROWS = 20

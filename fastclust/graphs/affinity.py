@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastclust.embedding import Graph
-from fastclust.neighbours import Neighbours
+from fastclust.graphs.embedding import Graph
+from fastclust.graphs.neighbours import Neighbours
 from fastclust_kernels.arrays import F64, I32, I64, Floats
 
 TUNED_NEIGHBOURS = 25

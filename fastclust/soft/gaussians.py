@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from fastclust.alternation import around
+from fastclust.soft.alternation import around
 from fastclust_kernels.arrays import F64, I64
 from fastclust_kernels.soft import GAUSSIAN, Components
 

@@ -1,0 +1,1 @@
+"""Neighbour graphs, their embeddings and kernel maps, for the methods that follow shapes."""
