@@ -68,3 +68,11 @@ def test_a_huge_budget(name, three_groups):
 def test_more_rows_than_a_block_can_number():
     with pytest.raises(ValueError, match=r"2,147,483,648 rows.*memory map"):
         InMemory(sparse.coo_array((2**31, 1)))
+
+
+def test_a_dask_collection_may_take_more_work_than_one_machine():
+    da = pytest.importorskip("dask.array")
+    shape, model = (10**8, 128), fastclust.KMeans(4096)
+    with pytest.raises(ValueError, match=FIGURE):
+        model.fit(Declared(*shape))
+    assert model._problem(da.zeros(shape, chunks=(10**6, 128)), None).k == 4096

@@ -75,10 +75,11 @@ class Clusterer(CallsBack, ClusterMixin, BaseEstimator):  # type: ignore[misc]
             way_out = "Fit a sample and predict in parts, or pass a Dask array."
             check_memory(4.0 * n, f"labels_ for {n:,} rows", way_out)
         what, per_row = f"{name}={k:,} on {n:,} rows", 30.0 * k * (data.row_entries + 8)
-        check_work(n * per_row, what, f"Lower {name}, or fit a sample.")
+        share = n / 1000 if data.lazy else n  # a Dask cluster may have that many cores
+        check_work(share * per_row, what, f"Lower {name}, or fit a sample.")
         runs, effort = self._repeats("n_init"), self._repeats("effort")
         sampled = min(n, summary_size(k, effort))
-        work = runs * (sampled if self._restarts_on_samples else n) * per_row
+        work = runs * (sampled if self._restarts_on_samples else share) * per_row
         check_work(work, f"n_init={runs:,.0f} with {what}", "Lower n_init.")
         check_work(
             runs * effort * sampled * per_row, f"effort={effort:g} with {what}", "Lower effort."
