@@ -117,7 +117,8 @@ class Problem:
 
     def evaluate(self, centers: Any) -> Solution:
         """Assign, trim and sum all rows. ``centers`` must not be changed in place afterwards."""
-        centers = np.require(centers, requirements=["C", "W"])
+        if not (centers.flags.c_contiguous and centers.flags.writeable):
+            centers = centers.copy()
         at = Reading(self.metric, centers, self.power)
         lister = at.members if self.data.rereads else None
         cut, self._band = find_cut(self.data, self.tracking(centers), self.m, self._band, lister)

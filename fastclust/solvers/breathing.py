@@ -99,7 +99,7 @@ def improve(problem: Problem, centers: F64, rng: np.random.Generator, effort: fl
     """
     (best,), (n, d) = settle(problem, centers[None]), problem.data.shape
     rounds = effort * (_WORK / (n * problem.k * (d + 8)) + problem.shrinkage)
-    depth, failures, step = math.ceil(_FIRST_DEPTH * problem.k), 0, 0
+    depth, failures, step = max(1, round(_FIRST_DEPTH * problem.k)), 0, 0
     while failures < effort * _patience(problem) and rounds >= 1 and 0 < best.cost < math.inf:
         trial = breathe(problem, best, depth, rng)
         rounds -= trial.cost > 0.99 * best.cost
