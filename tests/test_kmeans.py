@@ -172,3 +172,14 @@ def test_the_scale_of_the_weights_keeps_no_sliver_of_junk(scale):
 def test_weights_whose_sum_overflows():
     with pytest.raises(ValueError, match="sum of sample_weight"):
         KMeans(1).fit([[0.0], [1.0]], sample_weight=[1e308, 1e308])
+
+
+@pytest.mark.filterwarnings("ignore:.*tight group")
+@pytest.mark.parametrize(("name", "power"), [("KMeans", 2), ("KMedian", 1), ("MiniBatchKMeans", 2)])
+def test_a_clump_of_junk_nearly_as_heavy_as_a_cluster(name, power):
+    """Judged by cost: where two clusters are close, a centre on the clump is the better answer."""
+    for seed in range(30):
+        data = datasets.planted(600, 2, 3, seed=seed)
+        X = np.vstack([data.X, np.full((150, 2), 999999999.0)])
+        model = getattr(fastclust, name)(3, n_outliers=150, random_state=seed).fit(X)
+        assert model.inertia_ <= 1.01 * trimmed_cost(X, data.centers, 150, power)

@@ -59,10 +59,12 @@ def _caps(problem: Problem, trial: Trial) -> F64:
     dropped = dropped[np.argsort(trial.first[dropped], kind="stable")]
     weights = block.weights_at(dropped)
     weights[:1] = problem.m - weights[1:].sum()  # the boundary row is dropped only in part
-    sizes = np.bincount(trial.labels, block.weights if len(block.weights) else None, k)
-    sizes = sizes - np.bincount(trial.labels[dropped], weights, k)
+    totals = np.bincount(trial.labels, block.weights if len(block.weights) else None, k)
+    sizes = totals - np.bincount(trial.labels[dropped], weights, k)
     ranks = np.searchsorted(np.cumsum(weights), sizes / 2)
     caps: F64 = np.append(trial.first[dropped], math.inf)[ranks]
+    # A cluster that outweighs m cannot be dropped. The slack is for a summary's rough weights.
+    caps[totals > 1.05 * problem.m] = math.inf
     return caps
 
 
