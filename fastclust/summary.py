@@ -102,3 +102,8 @@ def summarise(problem: Problem, rng: np.random.Generator, size: int | None = Non
     rough = problem.evaluate(_rough_centers(problem, size // 2, rng))
     problem.report("summary", 1, rough.cost)
     return summarise_around(problem, rough, size, rng)
+
+
+def in_memory(problem: Problem, rng: np.random.Generator) -> Problem:
+    """The problem itself if its rows are in memory, however many, or else its summary."""
+    return problem if problem.data.resident else summarise(problem, rng)

@@ -16,7 +16,7 @@ _SMALL_SCAN = 4e7  # multiply-adds. Above this a pass is worth sharing among thr
 
 
 class Trial(NamedTuple):
-    """Centres after a descent, with each row's two least distances to about six digits."""
+    """Centres after a descent, with each row's two least distances as the screen has them."""
 
     centers: F64
     cost: float

@@ -9,7 +9,7 @@ from fastclust.data import as_matrix
 from fastclust.problem import Problem
 from fastclust.seeding import random_centers
 from fastclust.solvers.lloyd import Start, plus_plus_start
-from fastclust.summary import summarise
+from fastclust.summary import in_memory
 from fastclust_kernels.arrays import F64
 
 _NAMED = {"k-means++": plus_plus_start, "random": random_centers}
@@ -46,7 +46,7 @@ def as_start(init: Any) -> Start:
     def start(problem: Problem, rng: np.random.Generator) -> F64:
         if is_array(init):
             return _checked(init, problem)
-        rows = (problem if problem.data.resident else summarise(problem, rng)).data.whole().X
+        rows = in_memory(problem, rng).data.whole().X
         state = np.random.RandomState(rng.integers(2**32))
         return _checked(init(rows, problem.k, random_state=state), problem)
 

@@ -8,14 +8,14 @@ import numpy as np
 from fastclust.descent import descend
 from fastclust.problem import Problem, Solution
 from fastclust.seeding import plus_plus
-from fastclust.summary import summarise
+from fastclust.summary import in_memory
 
 Start = Callable[[Problem, np.random.Generator], Any]
 
 
 def plus_plus_start(problem: Problem, rng: np.random.Generator) -> Any:
     """k-means++ makes k passes, so rows that are not in memory are summarised first."""
-    return plus_plus(problem if problem.data.resident else summarise(problem, rng), rng)
+    return plus_plus(in_memory(problem, rng), rng)
 
 
 def lloyd(
