@@ -6,9 +6,7 @@ only compiled code calls. Nothing is compiled before its first use.
 
 import contextlib
 import functools
-import hashlib
 import os
-import re
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -18,13 +16,14 @@ from typing import Any, Generic, ParamSpec, TypeVar, cast
 import joblib
 import numba
 
+from fastclust_kernels.digest import digest
+
 P = ParamSpec("P")
 R = TypeVar("R")
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 # Full fastmath would make isnan and isinf return False.
 _REORDER = {"reassoc", "contract"}
-_SETTINGS = ("FASTCLUST_LANES", "NUMBA_BOUNDSCHECK")
 
 
 class _Process:
@@ -84,27 +83,13 @@ def at_most(count: int) -> Iterator[None]:
         numba.set_num_threads(before)
 
 
-@functools.cache
-def _digest(source: Path) -> str:
-    """Hash a module with every sibling that it imports, directly or not.
-
-    Numba watches only the file of the kernel itself, so a changed callee would leave stale
-    machine code running. It also leaves compiler settings out of its key.
-    """
-    text = source.read_bytes()
-    siblings = re.findall(rb"^from fastclust_kernels\.(\w+) import", text, re.MULTILINE)
-    parts = [_digest(source.with_name(f"{name.decode()}.py")) for name in siblings]
-    parts += [os.environ.get(name, "") for name in _SETTINGS]
-    return hashlib.sha256(text + ",".join(parts).encode()).hexdigest()[:12]
-
-
 class Kernel(Generic[P, R]):
     """A function compiled with ``njit(parallel=True)``, and its serial twin."""
 
     def __init__(self, function: Callable[P, R]) -> None:
         self._function = function
         # Read now: after an upgrade, the files no longer describe the code in this process.
-        self._digest = _digest(Path(function.__code__.co_filename))
+        self._digest = digest(Path(function.__code__.co_filename))
         functools.update_wrapper(self, function)
 
     def _compile(self, parallel: bool) -> Callable[P, R]:
