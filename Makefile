@@ -22,7 +22,7 @@ test: .venv/.dev
 
 # All kernels are compiled again with every index checked.
 test-bounds: .venv/.dev
-	NUMBA_BOUNDSCHECK=1 $(PYTEST) --ignore tests/test_processes.py
+	NUMBA_BOUNDSCHECK=1 $(PYTEST) --ignore tests/project/test_processes.py
 
 check-wheel: .venv/.dev
 	UV=$(abspath $(BIN)/uv) PYTHON=$(abspath $(BIN)/python) .ci/check-installs quick

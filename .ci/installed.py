@@ -131,7 +131,7 @@ def storage():
 
 def record_kernels():
     """Note the argument types of each kernel that this process has run."""
-    from fastclust_kernels.jit import Kernel
+    from fastclust_kernels.runtime.jit import Kernel
 
     used = {
         (kernel.__module__, kernel.__name__, signature)

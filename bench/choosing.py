@@ -8,8 +8,8 @@ from bench import datasets
 from bench.timing import markdown
 from fastclust import KMeans, TightGroupWarning, explore
 from fastclust.data import as_data
-from fastclust.junk import junk_weight
-from fastclust.problem import Problem
+from fastclust.engine.problem import Problem
+from fastclust.outliers.count import junk_weight
 from fastclust_kernels.arrays import F64
 
 TRUE_K = {"s1": 15, "s2": 15, "a1": 20, "r15": 15, "unbalance": 8}

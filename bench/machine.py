@@ -14,8 +14,8 @@ import numba
 import threadpoolctl
 from llvmlite import binding
 
-from fastclust_kernels.jit import threads
-from fastclust_kernels.vector import LANES
+from fastclust_kernels.runtime.jit import threads
+from fastclust_kernels.simd.vector import LANES
 
 ROOT = Path(__file__).resolve().parents[1]
 _PACKAGES = (

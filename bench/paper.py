@@ -18,7 +18,7 @@ import fastclust
 from bench import shapes
 from bench.timing import markdown, race
 from fastclust import mapped_accuracy
-from fastclust.extras import require
+from fastclust.support.extras import require
 
 GALLERY = Path(__file__).resolve().parents[1] / "docs" / "gallery.png"
 

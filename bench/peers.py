@@ -9,7 +9,7 @@ import numpy as np
 
 import fastclust
 from fastclust_kernels.arrays import Floats
-from fastclust_kernels.jit import threads
+from fastclust_kernels.runtime.jit import threads
 
 OURS = "fastclust"
 

@@ -14,7 +14,7 @@ from sklearn import mixture
 
 from bench.timing import markdown, race
 from fastclust import FuzzyCMeans, GaussianMixture
-from fastclust.soft.gaussians import KINDS, covariance_shape, has_matrices
+from fastclust.solvers.soft.gaussians import KINDS, covariance_shape, has_matrices
 from fastclust_kernels.arrays import F64
 
 N, D, K, PASSES = 100_000, 16, 20, 5

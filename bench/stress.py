@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from bench import datasets, peak_memory
 from bench.timing import markdown
-from fastclust.catalog import estimator_class, estimator_names
+from fastclust.estimators.catalog import estimator_class, estimator_names
 
 _COLUMNS, _CLUSTERS, _JUNK = 8, 10, 0.01
 _ROWS = 100_000

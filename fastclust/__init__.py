@@ -4,9 +4,6 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fastclust.bound import lower_bound as lower_bound
-    from fastclust.cost import trimmed_cost as trimmed_cost
-    from fastclust.dropped import TightGroupWarning as TightGroupWarning
     from fastclust.estimators.annealed import AnnealedKMeans as AnnealedKMeans
     from fastclust.estimators.bisecting import BisectingKMeans as BisectingKMeans
     from fastclust.estimators.constrained import ConstrainedKMeans as ConstrainedKMeans
@@ -21,10 +18,13 @@ if TYPE_CHECKING:
     from fastclust.estimators.ptas import KMedianPTAS as KMedianPTAS
     from fastclust.estimators.spectral import SpectralClustering as SpectralClustering
     from fastclust.estimators.subset_kmeans import SubsetKMeans as SubsetKMeans
-    from fastclust.exploration import explore as explore
-    from fastclust.persistence import load as load
-    from fastclust.persistence import save as save
-    from fastclust.scores import mapped_accuracy as mapped_accuracy
+    from fastclust.evaluation.bound import lower_bound as lower_bound
+    from fastclust.evaluation.cost import trimmed_cost as trimmed_cost
+    from fastclust.evaluation.exploration import explore as explore
+    from fastclust.evaluation.scores import mapped_accuracy as mapped_accuracy
+    from fastclust.outliers.tight_groups import TightGroupWarning as TightGroupWarning
+    from fastclust.persistence.models import load as load
+    from fastclust.persistence.models import save as save
 
 __version__ = "0.1.0"
 
@@ -42,15 +42,15 @@ _HOMES = {
     "MiniBatchKMeans": "estimators.minibatch",
     "KernelKMeans": "estimators.kernel",
     "SpectralClustering": "estimators.spectral",
-    "mapped_accuracy": "scores",
-    "load": "persistence",
-    "save": "persistence",
-    "TightGroupWarning": "dropped",
-    "explore": "exploration",
+    "mapped_accuracy": "evaluation.scores",
+    "load": "persistence.models",
+    "save": "persistence.models",
+    "TightGroupWarning": "outliers.tight_groups",
+    "explore": "evaluation.exploration",
     "KMedoids": "estimators.kmedoids",
     "SubsetKMeans": "estimators.subset_kmeans",
-    "lower_bound": "bound",
-    "trimmed_cost": "cost",
+    "lower_bound": "evaluation.bound",
+    "trimmed_cost": "evaluation.cost",
 }
 __all__ = list(_HOMES)
 

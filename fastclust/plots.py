@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastclust.extras import require
+from fastclust.support.extras import require
 from fastclust_kernels.arrays import F64, I64
 
 if TYPE_CHECKING:

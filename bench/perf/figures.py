@@ -13,9 +13,9 @@ from bench import datasets, peak_memory
 from bench.machine import using_threads
 from fastclust import KMeans, KMedian
 from fastclust.metrics import Tracker
-from fastclust_kernels import trials
 from fastclust_kernels.arrays import F64
-from fastclust_kernels.by_address import for_each
+from fastclust_kernels.runtime.by_address import for_each
+from fastclust_kernels.search import trials
 
 BASELINE = Path(__file__).with_name("baseline.json")
 _SEEDS = 16
@@ -80,7 +80,7 @@ def _counting() -> Iterator[list[float]]:
 
     with (
         mock.patch.object(Tracker, "__init__", build_and_keep),
-        mock.patch("fastclust.trials.for_each", descend_and_count),
+        mock.patch("fastclust.engine.trials.for_each", descend_and_count),
     ):
         yield counts
     counts.extend(tracker.work for tracker in trackers)

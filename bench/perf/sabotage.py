@@ -38,8 +38,8 @@ FAST_PAIRS = False
 """
 FAULTS = {
     # With this allowance for rounding, no bound ever rules a centre out.
-    "pruning off": Fault("rows", "SLACK = 1e9", "test_distances"),
-    "scalar kernel": Fault("vector", _LANE_BY_LANE, "test_assignment_is_vectorised[float32]"),
+    "pruning off": Fault("simd/rows", "SLACK = 1e9", "test_distances"),
+    "scalar kernel": Fault("simd/vector", _LANE_BY_LANE, "test_assignment_is_vectorised[float32]"),
 }
 
 

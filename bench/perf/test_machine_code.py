@@ -9,7 +9,7 @@ import pytest
 from llvmlite import binding
 
 from fastclust import KMeans
-from fastclust_kernels import prune
+from fastclust_kernels.assign import hamerly
 
 # Two pipes with a latency of four cycles need eight independent multiply-adds in flight.
 IN_FLIGHT = 8
@@ -41,7 +41,7 @@ def assembly():
     """Compiled anew, with the types of a real fit, since Numba cannot show cached code."""
     X = np.random.default_rng(0).normal(size=(100, 4))
     KMeans(2, init=X[:2]).fit(X)
-    used = prune.follow.parallel
+    used = hamerly.reassign.parallel
     options = {key: value for key, value in used.targetoptions.items() if key != "nopython"}
     fresh = numba.njit(**options)(used.py_func)
     fresh.compile(used.signatures[0])

@@ -19,7 +19,7 @@ from bench.report import Chart, Row, Table
 from bench.timing import race
 from fastclust import TightGroupWarning, trimmed_cost
 from fastclust_kernels.arrays import Floats
-from fastclust_kernels.jit import threads
+from fastclust_kernels.runtime.jit import threads
 
 RATIO = "time / first"
 EXCESS = "cost above first, %"

@@ -25,8 +25,8 @@ from bench.sections.contest import (
 )
 from bench.timing import geometric_mean
 from fastclust import KMeans, KMedian
-from fastclust_kernels import jit
 from fastclust_kernels.arrays import Floats
+from fastclust_kernels.runtime import jit
 
 _BASE = {"n": 200_000, "d": 16, "k": 32}
 _SWEEPS = {

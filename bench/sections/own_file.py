@@ -15,7 +15,9 @@ from fastclust_kernels.arrays import Floats
 
 
 def _read_csv(path: Path) -> tuple[Floats, str]:
-    from fastclust.tables.intake import take_in  # needs the cli extra, unlike the other sections
+    from fastclust.tables.prepare.intake import (
+        take_in,  # needs the cli extra, unlike the other sections
+    )
 
     intake = take_in(path, None, None, None, False, {})
     X = intake.scan.take(np.arange(intake.scan.n_rows), intake.positions)

@@ -12,11 +12,11 @@ from bench.report import Chart, Part, Row, Table, Target
 from bench.sections.contest import Case, gaussian_case, gaussian_cases, rows_at_scale
 from bench.timing import geometric_mean, race
 from fastclust.data import as_data
+from fastclust.engine.trimming import find_cut
 from fastclust.metrics import EUCLIDEAN, Cut
-from fastclust.trimming import find_cut
 from fastclust_kernels.arrays import F32
-from fastclust_kernels.jit import threads
-from fastclust_kernels.vector import (
+from fastclust_kernels.runtime.jit import threads
+from fastclust_kernels.simd.vector import (
     FAST_PAIRS,
     TILE,
     add,

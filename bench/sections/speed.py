@@ -24,8 +24,8 @@ from bench.sections.contest import (
 from bench.timing import geometric_mean
 from fastclust import KMeans
 from fastclust.data import as_data
-from fastclust.problem import Problem
-from fastclust.seeding import plus_plus
+from fastclust.engine.problem import Problem
+from fastclust.engine.seeding import plus_plus
 from fastclust_kernels.arrays import Floats
 
 THEIRS = "scikit-learn"

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 
-from fastclust.extras import require
+from fastclust.support.extras import require
 
 
 def _fail(message: str, status: int = 1) -> int:

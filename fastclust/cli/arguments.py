@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from fastclust.catalog import estimator_class, estimator_names
+from fastclust.estimators.catalog import estimator_class, estimator_names
 
 Table = Annotated[
     str, Argument(metavar="TABLE", help="CSV or TSV (also .gz), Parquet, xlsx or .npy; - is stdin.")

@@ -13,9 +13,9 @@ from typing import Annotated, Any, BinaryIO
 import typer
 
 import fastclust
-from fastclust.atomic import replacing, same_file
 from fastclust.cli import arguments as a
-from fastclust.extras import require
+from fastclust.support.atomic import replacing, same_file
+from fastclust.support.extras import require
 
 app = typer.Typer(
     add_completion=False,
@@ -62,7 +62,7 @@ def _run(inputs: list[str], **outputs: str | None) -> Iterator[dict[str, BinaryI
         if same_file(paths[first], paths[second]):
             raise ValueError(f"--{first} and --{second} are the same file, {paths[first]}.")
     if "output" in paths:
-        from fastclust.tables.output import check_format
+        from fastclust.tables.write.output import check_format
 
         check_format(paths["output"])
     with warnings.catch_warnings(), contextlib.ExitStack() as stack:
@@ -155,7 +155,7 @@ def fit(
             **_reading(context),
         )
         if model:
-            from fastclust.persistence import dump
+            from fastclust.persistence.models import dump
 
             dump(result.model, files["model"])
         _deliver(result, files, output, as_json, quiet)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fastclust.progress import Watch, unwatched
+from fastclust.support.progress import Watch, unwatched
 from fastclust_kernels.arrays import F64, I64, frozen
 
 R = TypeVar("R")

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastclust_kernels.arrays import Floats, frozen
-from fastclust_kernels.finite import find_poison
-from fastclust_kernels.jit import threads
+from fastclust_kernels.prepare.finite import find_poison
+from fastclust_kernels.runtime.jit import threads
 
 _NUMPY_IS_QUICKER = 2**14  # values
 

@@ -14,7 +14,7 @@ from fastclust.data.mapped import Mapped, check_file, mapping_of
 from fastclust.data.memory import InMemory
 from fastclust.data.sparse import as_csr
 from fastclust.data.streamed import BLOCK_BYTES, Streamed
-from fastclust.limits import check_memory
+from fastclust.support.limits import check_memory
 from fastclust_kernels.arrays import F64, Floats, frozen
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
@@ -96,7 +96,7 @@ def header_of(X: Any) -> Any:
 
 def _form_in_blocks(X: Any) -> Callable[[Any], Data] | None:
     if type(X).__module__.startswith(("dask.array", "dask.dataframe")):
-        from fastclust.data.partitioned import Partitioned
+        from fastclust.data.dask.partitioned import Partitioned
 
         return Partitioned
     if mapping_of(X) is None:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fastclust.data.checks import check_header, float_type, is_finite, not_finite
-from fastclust.limits import check_memory
+from fastclust.support.limits import check_memory
 
 
 def as_csr(X: Any) -> sparse.csr_array:

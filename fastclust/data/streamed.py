@@ -9,7 +9,7 @@ import numpy as np
 from fastclust.data.base import Data, LazyBlock, R, by_block
 from fastclust.data.checks import as_rows, check_block, check_finite, check_header, float_type
 from fastclust.data.memos import allowance_per_row, shrink
-from fastclust.limits import check_memory, check_work
+from fastclust.support.limits import check_memory, check_work
 from fastclust_kernels.arrays import I64, Floats
 
 BLOCK_BYTES = 2**24

@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from fastclust import parameters
+from fastclust.engine.coreset import coreset_size
+from fastclust.engine.problem import Problem, Solution
 from fastclust.estimators.centers import CenterClusterer
 from fastclust.estimators.starts import as_start
-from fastclust.limits import check_work
-from fastclust.problem import Problem, Solution
 from fastclust.solvers.annealing import Schedule, Stage, anneal
-from fastclust.solvers.search import search
-from fastclust.summary import summary_size
+from fastclust.solvers.search.solver import search
+from fastclust.support import parameters
+from fastclust.support.limits import check_work
 
 
 class AnnealedKMeans(CenterClusterer):
     """k-means by simulated annealing: of the centres' places first, then of the rows' clusters.
 
-    Large data is annealed on a weighted summary, and Lloyd iterations on all rows come last.
+    Large data is annealed on a weighted coreset, and Lloyd iterations on all rows come last.
 
     Parameters
     ----------
@@ -96,7 +96,7 @@ class AnnealedKMeans(CenterClusterer):
         max_iter = parameters.whole("max_iter", self.max_iter)
         tol, effort = parameters.number("tol", self.tol), parameters.effort(self.effort)
         (n, d), k = problem.data.shape, problem.k
-        offer = min(n, 2 * summary_size(k, effort)) * (d + 8) + 1e5
+        offer = min(n, 2 * coreset_size(k, effort)) * (d + 8) + 1e5
         check_work(
             len(schedule.levels()) * effort * 10 * k * offer,
             f"n_clusters={k:,} with effort={effort:g} and cooling={schedule.cooling:g}",

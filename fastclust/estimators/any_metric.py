@@ -5,10 +5,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fastclust.data import Data
+from fastclust.engine.problem import Problem, Solution
 from fastclust.estimators.centers import CenterClusterer
 from fastclust.metrics import EUCLIDEAN, Metric
 from fastclust.metrics.lookup import as_metric
-from fastclust.problem import Problem, Solution
 from fastclust_kernels.arrays import I64
 
 

@@ -9,16 +9,16 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fastclust import parameters
 from fastclust.data import Data, as_data, header_of
-from fastclust.dropped import at_hand, warn_of_tight_group
+from fastclust.engine.coreset import coreset_size
+from fastclust.engine.problem import Problem
 from fastclust.estimators.callbacks import CallsBack
-from fastclust.junk import junk_weight
-from fastclust.limits import MAX_CLUSTERS, check_memory, check_work
 from fastclust.metrics import Metric, euclidean_for
-from fastclust.problem import Problem
-from fastclust.progress import reporting
-from fastclust.summary import summary_size
+from fastclust.outliers.count import junk_weight
+from fastclust.outliers.tight_groups import at_hand, warn_of_tight_group
+from fastclust.support import parameters
+from fastclust.support.limits import MAX_CLUSTERS, check_memory, check_work
+from fastclust.support.progress import reporting
 
 
 class Clusterer(CallsBack, ClusterMixin, BaseEstimator):  # type: ignore[misc]
@@ -78,7 +78,7 @@ class Clusterer(CallsBack, ClusterMixin, BaseEstimator):  # type: ignore[misc]
         share = n / 1000 if data.lazy else n  # a Dask cluster may have that many cores
         check_work(share * per_row, what, f"Lower {name}, or fit a sample.")
         runs, effort = self._repeats("n_init"), self._repeats("effort")
-        sampled = min(n, summary_size(k, effort))
+        sampled = min(n, coreset_size(k, effort))
         work = runs * (sampled if self._restarts_on_samples else share) * per_row
         check_work(work, f"n_init={runs:,.0f} with {what}", "Lower n_init.")
         check_work(

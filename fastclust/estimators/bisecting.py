@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from fastclust import parameters
+from fastclust.engine.problem import Problem, Solution
 from fastclust.estimators.centers import CenterClusterer
 from fastclust.estimators.starts import as_start, count_runs, is_array
-from fastclust.problem import Problem, Solution
 from fastclust.solvers.bisecting import Splitting, bisect, grow_tree
+from fastclust.support import parameters
 from fastclust_kernels.arrays import I32
 
 

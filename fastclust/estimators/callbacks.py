@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from fastclust.progress import Report, silent
+from fastclust.support.progress import Report, silent
 
 try:
     from sklearn.callback import CallbackSupportMixin, with_callbacks

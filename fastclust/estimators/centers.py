@@ -9,15 +9,15 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from fastclust.data import Block, Data
-from fastclust.descent import occupy
+from fastclust.engine.descent import occupy
+from fastclust.engine.problem import Problem, Solution
+from fastclust.engine.trimming import Track
 from fastclust.estimators.base import Clusterer
-from fastclust.limits import check_memory
 from fastclust.metrics import Cut, Metric
 from fastclust.metrics.base import slices
-from fastclust.problem import Problem, Solution
-from fastclust.trimming import Track
-from fastclust_kernels.accumulate import HEAD
+from fastclust.support.limits import check_memory
 from fastclust_kernels.arrays import F64, Floats
+from fastclust_kernels.update.sums import HEAD
 
 
 def _closeness(block: Block, track: Track) -> F64:

@@ -4,15 +4,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastclust import parameters
+from fastclust.engine.problem import Problem
 from fastclust.estimators.centers import CenterClusterer
 from fastclust.estimators.starts import as_start, count_runs, is_array
-from fastclust.limits import check_memory
 from fastclust.links import as_links
-from fastclust.problem import Problem
-from fastclust.solvers.constrained import constrained
+from fastclust.solvers.constrained.solver import constrained
 from fastclust.solvers.lloyd import lloyd
-from fastclust.solvers.search import search
+from fastclust.solvers.search.solver import search
+from fastclust.support import parameters
+from fastclust.support.limits import check_memory
 from fastclust_kernels.arrays import F64
 
 

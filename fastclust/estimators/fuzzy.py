@@ -6,13 +6,13 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from fastclust import parameters
+from fastclust.engine.problem import Problem, Solution
 from fastclust.estimators.centers import CenterClusterer
 from fastclust.estimators.soft_starts import soft_starts
 from fastclust.estimators.starts import is_array
-from fastclust.problem import Problem, Solution
-from fastclust.soft import alternation
-from fastclust.solvers.fuzzy import FALLING, Fit, fuzzy_c_means, objective
+from fastclust.solvers.soft import alternation
+from fastclust.solvers.soft.fuzzy import FALLING, Fit, fuzzy_c_means, objective
+from fastclust.support import parameters
 
 _MOST_FUZZINESS = 30.0  # beyond it, (1 / k) ** fuzziness can underflow
 

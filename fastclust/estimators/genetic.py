@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from fastclust import parameters
+from fastclust.engine.coreset import coreset_size
+from fastclust.engine.problem import Problem, Solution
 from fastclust.estimators.centers import CenterClusterer
 from fastclust.estimators.starts import as_start
-from fastclust.limits import check_memory, check_work
-from fastclust.problem import Problem, Solution
 from fastclust.solvers.genetic import Breeding, Generation, evolve
-from fastclust.solvers.search import search
-from fastclust.summary import summary_size
+from fastclust.solvers.search.solver import search
+from fastclust.support import parameters
+from fastclust.support.limits import check_memory, check_work
 
 
 class GeneticKMeans(CenterClusterer):
     """k-means by a population under selection, mutation and the k-means operator.
 
-    Large data evolves on a weighted summary, and Lloyd iterations on all rows come last.
+    Large data evolves on a weighted coreset, and Lloyd iterations on all rows come last.
 
     Parameters
     ----------
@@ -110,7 +110,7 @@ class GeneticKMeans(CenterClusterer):
         max_iter = parameters.whole("max_iter", self.max_iter)
         tol = parameters.number("tol", self.tol)
         (n, d), k = problem.data.shape, problem.k
-        rows, what = min(n, 2 * summary_size(k)), f"population_size={how.size:,}"
+        rows, what = min(n, 2 * coreset_size(k)), f"population_size={how.size:,}"
         check_memory(how.size * (40.0 * rows + 24 * k * d + 2000), what, "Lower population_size.")
         children = how.size * (1 + min(how.generations, how.patience))
         check_work(

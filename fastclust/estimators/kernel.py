@@ -4,19 +4,19 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fastclust import parameters
 from fastclust.data import Data, InMemory, as_matrix
-from fastclust.descent import descend
+from fastclust.engine.descent import descend
+from fastclust.engine.problem import Problem
 from fastclust.estimators.base import Clusterer
 from fastclust.estimators.centers import CenterClusterer
 from fastclust.estimators.matrices import in_memory, placeless
 from fastclust.estimators.starts import as_start
-from fastclust.graphs.kernel_map import Kernel, choose_landmarks, coordinates
-from fastclust.limits import check_memory, check_work
-from fastclust.problem import Problem
-from fastclust.solvers import kernel as solver
+from fastclust.solvers.kernel import solver as solver
+from fastclust.solvers.kernel.feature_map import Kernel, choose_landmarks, coordinates
 from fastclust.solvers.lloyd import lloyd
-from fastclust.solvers.search import search
+from fastclust.solvers.search.solver import search
+from fastclust.support import parameters
+from fastclust.support.limits import check_memory, check_work
 from fastclust_kernels.arrays import F64, Floats
 
 _EXACT_ROWS, _LANDMARKS = 2048, 512

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from fastclust import parameters
+from fastclust.engine.problem import Problem, Solution
 from fastclust.estimators.centers import CenterClusterer
 from fastclust.estimators.starts import as_start, count_runs, is_array
-from fastclust.problem import Problem, Solution
 from fastclust.solvers.lloyd import lloyd
-from fastclust.solvers.merging import crowd_and_merge, is_wide_and_sparse
-from fastclust.solvers.search import search
+from fastclust.solvers.search.merging import crowd_and_merge, is_wide_and_sparse
+from fastclust.solvers.search.solver import search
+from fastclust.support import parameters
 
 
 class KMeans(CenterClusterer):

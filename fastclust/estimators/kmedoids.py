@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from fastclust import parameters
+from fastclust.engine.problem import Problem, Solution
 from fastclust.estimators.any_metric import AnyMetricClusterer
-from fastclust.problem import Problem, Solution
-from fastclust.solvers.medoids import medoids
+from fastclust.solvers.medoids.solver import medoids
+from fastclust.support import parameters
 
 
 class KMedoids(AnyMetricClusterer):

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastclust import parameters
 from fastclust.data import Data, as_matrix
-from fastclust.limits import check_memory
+from fastclust.support import parameters
+from fastclust.support.limits import check_memory
 from fastclust_kernels.arrays import F64, I32, Floats
 
 _BYTES_PER_ENTRY = 64

@@ -5,13 +5,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fastclust import parameters
-from fastclust.descent import occupy
+from fastclust.engine.coreset import coreset_size
+from fastclust.engine.descent import occupy
+from fastclust.engine.problem import Problem, Solution
 from fastclust.estimators.centers import CenterClusterer
 from fastclust.estimators.starts import as_start, count_runs, is_array
-from fastclust.problem import Problem, Solution
 from fastclust.solvers.minibatch import Seeding, Stopping, Stream, begin, extend, minibatch, primed
-from fastclust.summary import summary_size
+from fastclust.support import parameters
 
 
 class MiniBatchKMeans(CenterClusterer):
@@ -105,7 +105,7 @@ class MiniBatchKMeans(CenterClusterer):
         self.reassignment_ratio = reassignment_ratio
 
     def _seeding(self, k: int) -> Seeding:
-        size = summary_size(k)
+        size = coreset_size(k)
         if self.init_size is not None:
             size = max(3 * k, 32, parameters.whole("init_size", self.init_size))
         runs = count_runs(self.n_init, self.init, 3)

@@ -9,15 +9,14 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from fastclust import parameters
-from fastclust.blas import one_thread
 from fastclust.data import Block, Data, as_matrix
+from fastclust.engine.problem import Problem
+from fastclust.engine.trimming import Track, find_cut
 from fastclust.estimators.base import Clusterer
 from fastclust.estimators.soft_starts import soft_starts
-from fastclust.limits import check_memory, check_work
-from fastclust.problem import Problem
-from fastclust.soft import alternation
-from fastclust.soft.gaussians import (
+from fastclust.solvers.soft import alternation
+from fastclust.solvers.soft.covariance_constraints import eigenvalues
+from fastclust.solvers.soft.gaussians import (
     KINDS,
     Gaussians,
     covariance_shape,
@@ -25,9 +24,16 @@ from fastclust.soft.gaussians import (
     has_matrices,
     stacked,
 )
-from fastclust.soft.restraints import eigenvalues
-from fastclust.solvers.mixture import USUAL_REG_COVAR, Fit, Rules, expect_and_maximise, from_centers
-from fastclust.trimming import Track, find_cut
+from fastclust.solvers.soft.mixture import (
+    USUAL_REG_COVAR,
+    Fit,
+    Rules,
+    expect_and_maximise,
+    from_centers,
+)
+from fastclust.support import parameters
+from fastclust.support.blas import one_thread
+from fastclust.support.limits import check_memory, check_work
 from fastclust_kernels.arrays import F64, I32
 
 _INITS = {

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from fastclust import parameters
+from fastclust.engine.problem import Problem, Solution
 from fastclust.estimators.centers import CenterClusterer
-from fastclust.problem import Problem, Solution
-from fastclust.solvers.ptas import ptas
-from fastclust.solvers.search import polish
+from fastclust.solvers.ptas.algorithm import ptas
+from fastclust.solvers.search.solver import polish
+from fastclust.support import parameters
 
 
 class KMedianPTAS(CenterClusterer):

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from fastclust import parameters
-from fastclust.descent import descend, occupy
+from fastclust.engine.coreset import draw_coreset
+from fastclust.engine.descent import descend, occupy
+from fastclust.engine.problem import Problem
+from fastclust.engine.seeding import plus_plus
 from fastclust.estimators.starts import as_start, is_array
-from fastclust.problem import Problem
-from fastclust.seeding import plus_plus
-from fastclust.solvers.search import search
-from fastclust.summary import summarise
+from fastclust.solvers.search.solver import search
+from fastclust.support import parameters
 from fastclust_kernels.arrays import F64
 
 
@@ -28,5 +28,5 @@ def soft_starts(init: Any, runs: int, problem: Problem, rng: np.random.Generator
         return
     yield search(problem, rng).centers
     for _ in range(runs - 1):  # plain descents, since another search would find the same centres
-        summary = summarise(problem, rng)
-        yield descend(summary, plus_plus(summary, rng), tol=1e-4).centers
+        coreset = draw_coreset(problem, rng)
+        yield descend(coreset, plus_plus(coreset, rng), tol=1e-4).centers

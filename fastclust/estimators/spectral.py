@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import KERNEL_PARAMS, pairwise_kernels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fastclust import parameters
+from fastclust.engine.problem import Problem
 from fastclust.estimators.base import Clusterer
 from fastclust.estimators.matrices import (
     as_pairwise,
@@ -19,14 +19,14 @@ from fastclust.estimators.matrices import (
     placeless,
     strongest_tie,
 )
-from fastclust.graphs import affinity
-from fastclust.graphs.affinity import SPARSITY_NEIGHBOURS, Nodes, Recipe
-from fastclust.graphs.kernel_map import Kernel
-from fastclust.graphs.neighbours import Tree
-from fastclust.limits import check_memory, check_work
-from fastclust.problem import Problem
-from fastclust.solvers.cuts import Options
-from fastclust.solvers.spectral import Result, cluster_matrix, cluster_rows
+from fastclust.solvers.kernel.feature_map import Kernel
+from fastclust.solvers.spectral import affinity
+from fastclust.solvers.spectral.affinity import SPARSITY_NEIGHBOURS, Nodes, Recipe
+from fastclust.solvers.spectral.neighbours import Tree
+from fastclust.solvers.spectral.normalised_cuts import Options
+from fastclust.solvers.spectral.solver import Result, cluster_matrix, cluster_rows
+from fastclust.support import parameters
+from fastclust.support.limits import check_memory, check_work
 from fastclust_kernels.arrays import F64, I32, Floats
 
 _PRECOMPUTED = ("precomputed", "precomputed_nearest_neighbors")

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from fastclust import parameters
 from fastclust.data import as_matrix
-from fastclust.problem import Problem
-from fastclust.seeding import random_centers
+from fastclust.engine.coreset import in_memory
+from fastclust.engine.problem import Problem
+from fastclust.engine.seeding import random_centers
 from fastclust.solvers.lloyd import Start, plus_plus_start
-from fastclust.summary import in_memory
+from fastclust.support import parameters
 from fastclust_kernels.arrays import F64
 
 _NAMED = {"k-means++": plus_plus_start, "random": random_centers}

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from fastclust import parameters
+from fastclust.engine.problem import Problem, Solution
 from fastclust.estimators.any_metric import AnyMetricClusterer
 from fastclust.estimators.centers import CenterClusterer
-from fastclust.problem import Problem, Solution
-from fastclust.solvers.medoids import medoids
-from fastclust.solvers.recentre import settle
-from fastclust.solvers.search import polish
-from fastclust.solvers.subset import best_subset
+from fastclust.solvers.medoids.recentre import settle
+from fastclust.solvers.medoids.solver import medoids
+from fastclust.solvers.search.solver import polish
+from fastclust.solvers.subset.algorithm import best_subset
+from fastclust.support import parameters
 
 
 class SubsetKMeans(AnyMetricClusterer):

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastclust.data import Block
-from fastclust_kernels.accumulate import HEAD
 from fastclust_kernels.arrays import F64, I32, I64, frozen
-from fastclust_kernels.sample import table_gains
-from fastclust_kernels.table import nearest_two, trimmed_totals
+from fastclust_kernels.distance.table import nearest_two, trimmed_totals
+from fastclust_kernels.sample.d2 import table_gains
+from fastclust_kernels.update.sums import HEAD
 
 _TABLE_ENTRIES = 2**20
 
@@ -68,7 +68,7 @@ class Tracker:
         """Make the distance of every ``step``-th row exact, unless it is below ``floor``."""
 
     def tally(self, block: Block, power: int, cut: Cut) -> F64:
-        """Sum the kept rows of each cluster, as ``fastclust_kernels.accumulate`` lays out."""
+        """Sum the kept rows of each cluster, as ``fastclust_kernels.update.sums`` lays out."""
         parts = np.zeros((stripe_count(block.n), self.k, HEAD))
         trimmed_totals(
             self.distances, block.weights, power, self.labels, cut.within(block),

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from fastclust.metrics.base import Metric, slices
-from fastclust_kernels import metrics
 from fastclust_kernels.arrays import F64, frozen
+from fastclust_kernels.distance import coordinatewise
 
 _VALUES_PER_CALL = 2**20
 _WORK_PER_CALL = 2**28
@@ -21,11 +21,11 @@ class Coordinatewise(Metric):
         step = min(_VALUES_PER_CALL // X.shape[1], _WORK_PER_CALL // centers.size)
         for rows in slices(len(X), step):
             block = frozen(np.asarray(X[rows], np.float64))
-            metrics.coordinatewise(block, centers, self._kind, table[rows])
+            coordinatewise.coordinatewise(block, centers, self._kind, table[rows])
         return table
 
 
-MANHATTAN = Coordinatewise("manhattan", metrics.MANHATTAN)
-CHEBYSHEV = Coordinatewise("chebyshev", metrics.CHEBYSHEV)
-HAMMING = Coordinatewise("hamming", metrics.HAMMING)
+MANHATTAN = Coordinatewise("manhattan", coordinatewise.MANHATTAN)
+CHEBYSHEV = Coordinatewise("chebyshev", coordinatewise.CHEBYSHEV)
+HAMMING = Coordinatewise("hamming", coordinatewise.HAMMING)
 """The share of columns that differ."""

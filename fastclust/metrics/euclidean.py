@@ -7,12 +7,13 @@ import numpy as np
 
 from fastclust.data import Block
 from fastclust.metrics.base import Cut, Homes, Metric, Tracker, slices, stripe_count
-from fastclust_kernels import prune, sample
-from fastclust_kernels.accumulate import HEAD, accumulate
 from fastclust_kernels.arrays import F64, frozen
-from fastclust_kernels.jit import threads
-from fastclust_kernels.rows import FAR, SLACK
-from fastclust_kernels.table import euclidean
+from fastclust_kernels.assign import hamerly
+from fastclust_kernels.distance.table import euclidean
+from fastclust_kernels.runtime.jit import threads
+from fastclust_kernels.sample import d2
+from fastclust_kernels.simd.rows import FAR, SLACK
+from fastclust_kernels.update.sums import HEAD, accumulate
 
 _WORK_PER_CALL = 10**10  # multiply-adds, about a third of a second on one core
 _GROUP_BOUNDS = 2**23  # entries in all, so that this memory does not grow with n
@@ -58,7 +59,7 @@ class BoundedTracker(Tracker):
         self._last_work = 0
         work = np.empty(threads(), np.int64)
         for rows in slices(block.n, _WORK_PER_CALL // (self.k * (centers.shape[1] + 8))):
-            prune.follow(
+            hamerly.reassign(
                 block.X[rows], before, centers,
                 self.labels[rows], self.distances[rows], self.second[rows],
                 self._clock, None if self._groups is None else self._groups[rows], work,
@@ -69,7 +70,7 @@ class BoundedTracker(Tracker):
 
     def refresh(self, block: Block, floor: float = 0.0, step: int = 1) -> None:
         if floor < self._exact_from or floor == np.inf:
-            prune.refresh(
+            hamerly.refresh(
                 block.X, self.centers, self.labels, floor, step, threads(), self.distances
             )
             self._exact_from = floor if step == 1 else self._exact_from
@@ -106,15 +107,15 @@ class Euclidean(Metric):
         stripes = stripe_count(block.n, max(1024, 2**15 // block.X.shape[1]))
         gains, marks = np.empty((stripes, len(candidates))), np.empty(block.n, np.float32)
         labels, centers = homes or (np.empty(0, np.int32), candidates[:0])
-        sample.screen_gains(
+        d2.screen_gains(
             block.X, block.weights, candidates, distances, labels, centers, cap, power, marks, gains
         )
 
         def adopt(j: int) -> None:
             chosen = candidates
-            if len(candidates) > sample.MARKS:
+            if len(candidates) > d2.MARKS:
                 marks[:], chosen, j = 1, candidates[j : j + 1], 0
-            sample.adopt(block.X, chosen, j, len(centers), marks, threads(), distances, labels)
+            d2.adopt(block.X, chosen, j, len(centers), marks, threads(), distances, labels)
 
         return gains.sum(axis=0), adopt
 

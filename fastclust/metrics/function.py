@@ -8,7 +8,7 @@ from numba.extending import is_jitted
 
 from fastclust.metrics.base import Metric, slices
 from fastclust_kernels.arrays import F64
-from fastclust_kernels.metrics import pairwise
+from fastclust_kernels.distance.coordinatewise import pairwise
 
 _PYTHON_CALL = 4000  # multiply-adds that would take as long
 _WORK_PER_CALL = 2**25

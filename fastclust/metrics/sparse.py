@@ -8,11 +8,11 @@ import numpy as np
 from fastclust.data import Block, Data
 from fastclust.metrics.base import Cut, Homes, Metric, Tracker, slices
 from fastclust.metrics.euclidean import EUCLIDEAN
-from fastclust_kernels import sparse
-from fastclust_kernels.accumulate import HEAD
 from fastclust_kernels.arrays import F64, I64, frozen
-from fastclust_kernels.jit import threads
-from fastclust_kernels.table import nearest_two
+from fastclust_kernels.distance import sparse
+from fastclust_kernels.distance.table import nearest_two
+from fastclust_kernels.runtime.jit import threads
+from fastclust_kernels.update.sums import HEAD
 
 _TABLE_ENTRIES, _WORK_PER_CALL = 2**20, 5 * 10**8
 

@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastclust.engine.problem import Problem
+from fastclust.engine.trials import Trial, descend_each
 from fastclust.metrics.base import slices
-from fastclust.problem import Problem
 from fastclust.solvers.relocation import kept_sizes, propose_jumps
-from fastclust.trials import Trial, descend_each
-from fastclust_kernels.anneal import jump, wander
 from fastclust_kernels.arrays import F64, I32
+from fastclust_kernels.search.anneal import jump, wander
 
 _HOT_JUMP, _HOT_ROW, _COLDEST = 1.0, 1.0, 0.01
 _OFFERS, _TAKEN = 3.0, 0.15  # at one temperature, for each centre

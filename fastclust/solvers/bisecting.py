@@ -3,7 +3,7 @@
 Splits come in rounds, each of which adds a fixed share of clusters. Between rounds the outliers
 are chosen again among all rows, and a split sees only kept rows. With ``refine``, rows also move
 to their nearest centre then, and a group that an early split cut through is joined again; large
-data is split on its summary, and a descent on all rows comes last.
+data is split on its coreset, and a descent on all rows comes last.
 
 Even splits take O(n d log k) in all, and each pass of refining takes O(n k d) at most.
 There is no approximation guarantee.
@@ -17,17 +17,17 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclust.data import UNIT_WEIGHTS, Block
-from fastclust.descent import descend, occupy
+from fastclust.engine.coreset import coreset_size, draw_coreset
+from fastclust.engine.descent import descend, occupy
+from fastclust.engine.problem import Problem, Solution
+from fastclust.engine.seeding import plus_plus
 from fastclust.metrics import EUCLIDEAN
 from fastclust.metrics.base import slices
-from fastclust.problem import Problem, Solution
-from fastclust.progress import silent
-from fastclust.seeding import plus_plus
 from fastclust.solvers.lloyd import Start
-from fastclust.summary import summarise, summary_size
-from fastclust_kernels import select
-from fastclust_kernels.accumulate import COST, HEAD, WEIGHT
+from fastclust.support.progress import silent
 from fastclust_kernels.arrays import F64, I32, I64
+from fastclust_kernels.trim import select
+from fastclust_kernels.update.sums import COST, HEAD, WEIGHT
 
 _GROWTH, _MENDS = 1.4, 16
 
@@ -91,7 +91,7 @@ def grow_tree(parents: I64, solution: Solution) -> Tree:
 
 def _halve(leaf: Problem, rng: np.random.Generator, how: Splitting) -> Solution:
     """The best of some 2-means runs. In a large leaf, a sample does the early iterations."""
-    sample, size = leaf, summary_size(2)
+    sample, size = leaf, coreset_size(2)
     if leaf.data.shape[0] > 2 * size:
         rows = np.sort(leaf.data.draw_rows(size, rng))
         sample = leaf.on_rows(rows, UNIT_WEIGHTS, 0.0)
@@ -229,7 +229,7 @@ def _mend(problem: Problem, leaves: _Leaves, rng: np.random.Generator, how: Spli
 
 def bisect(problem: Problem, rng: np.random.Generator, how: Splitting) -> tuple[Solution, I64]:
     """Return the solution, and for each cluster the one that it was split from."""
-    rows = summarise(problem, rng) if how.refine else problem
+    rows = draw_coreset(problem, rng) if how.refine else problem
     leaves = _split_all(rows, rng, how)
     spare = problem.k - len(leaves.centers)  # too few distinct rows
     if how.refine and problem.k > 2 and not spare:

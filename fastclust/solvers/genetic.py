@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastclust.engine.problem import Problem
+from fastclust.engine.trials import Trial, descend_each
 from fastclust.metrics.base import slices
-from fastclust.problem import Problem
 from fastclust.solvers.lloyd import Start
 from fastclust.solvers.relocation import kept_sizes, propose_jumps
-from fastclust.trials import Trial, descend_each
 from fastclust_kernels.arrays import F64, I64
-from fastclust_kernels.mutate import mutate
+from fastclust_kernels.search.mutate import mutate
 
 _SIGMAS = 1.0
 _OPERATOR_STEPS, _STEPS, _GAIN, _PROGRESS = 5, 100, 1e-5, 1e-5

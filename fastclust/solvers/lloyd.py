@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fastclust.descent import descend
-from fastclust.problem import Problem, Solution
-from fastclust.seeding import plus_plus
-from fastclust.summary import in_memory
+from fastclust.engine.coreset import in_memory
+from fastclust.engine.descent import descend
+from fastclust.engine.problem import Problem, Solution
+from fastclust.engine.seeding import plus_plus
 
 Start = Callable[[Problem, np.random.Generator], Any]
 

@@ -20,19 +20,19 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from fastclust.data import UNIT_WEIGHTS, Block, InMemory
-from fastclust.descent import descend
+from fastclust.engine.coreset import draw_coreset
+from fastclust.engine.descent import descend
+from fastclust.engine.problem import Problem, Solution
+from fastclust.engine.seeding import plus_plus
+from fastclust.engine.trimming import Track
 from fastclust.metrics import EUCLIDEAN, Cut
-from fastclust.problem import Problem, Solution
-from fastclust.progress import silent
-from fastclust.seeding import plus_plus
 from fastclust.solvers.lloyd import Start
-from fastclust.solvers.merging import is_wide_and_sparse, merge
-from fastclust.solvers.population import improve
-from fastclust.summary import summarise
-from fastclust.trimming import Track
-from fastclust_kernels import select
-from fastclust_kernels.accumulate import COST, HEAD, WEIGHT
+from fastclust.solvers.search.merging import is_wide_and_sparse, merge
+from fastclust.solvers.search.population import improve
+from fastclust.support.progress import silent
 from fastclust_kernels.arrays import F64, frozen
+from fastclust_kernels.trim import select
+from fastclust_kernels.update.sums import COST, HEAD, WEIGHT
 
 _SEEDING_STEPS, _SEEDING_EFFORT = 20, 0.25
 _FIRST_READ, _READ_VALUES = 16, 2**23  # batches; and the most values in any later read
@@ -192,20 +192,20 @@ def minibatch(
     n, d = problem.data.shape
     size = min(batch_size, n)
     ratio *= not is_wide_and_sparse(problem)  # clusters found in one such batch are noise
-    summary = summarise(problem, rng, seeding.size)
-    first = descend(summary, _first_centers(summary, rng, seeding), max_iter=1)
-    # Batches count drawn rows, so the summary must count as its rows, whatever they weigh.
-    scale = summary.data.shape[0] / summary.data.total_weight
+    coreset = draw_coreset(problem, rng, seeding.size)
+    first = descend(coreset, _first_centers(coreset, rng, seeding), max_iter=1)
+    # Batches count drawn rows, so the coreset must count as its rows, whatever they weigh.
+    scale = coreset.data.shape[0] / coreset.data.total_weight
     stream = Stream(first.centers, np.maximum(first.sizes, 0.0) * scale, first.cost * scale)
     smoothing = min(1.0, 2 * size / (min(n, _SMOOTHED_ROWS) + 1))
     # Means fit the rows they came from better than fresh rows, by about this factor.
-    optimism = 1 + 2 * problem.k / summary.data.shape[0]
+    optimism = 1 + 2 * problem.k / coreset.data.shape[0]
     smooth, least, failures = optimism * first.cost / first.sizes.sum(), math.inf, 0
     steps = itertools.islice(_batches(problem, size, rng), stopping.max_iter * n // size)
     for step, batch in enumerate(steps):
         review = step % _REVIEW_EVERY == 0
         if review:
-            cut = Cut(summary.evaluate(stream.centers).cut.threshold, size)
+            cut = Cut(coreset.evaluate(stream.centers).cut.threshold, size)
         before = stream.centers
         stream, sums = _step(stream, batch, cut, ratio if review else 0.0, rng)
         if (kept := sums[:, WEIGHT].sum()) > 0:
@@ -234,7 +234,7 @@ def _cut_at(measured: F64, m: float) -> Cut:
 def begin(batch: Problem, rng: np.random.Generator, seeding: Seeding) -> Stream:
     """Seed a stream from its first batch, which it has yet to take in."""
     m = _generous(batch.m, batch.data.total_weight, batch.data.shape[0])
-    sample = summarise(batch.replace(m=m), rng, seeding.size)
+    sample = draw_coreset(batch.replace(m=m), rng, seeding.size)
     return Stream(_first_centers(sample, rng, seeding), np.zeros(batch.k))
 
 

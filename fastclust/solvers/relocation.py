@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fastclust.problem import Problem
-from fastclust.seeding import Coverage
-from fastclust.trials import Trial
+from fastclust.engine.problem import Problem
+from fastclust.engine.seeding import Sampler
+from fastclust.engine.trials import Trial
 from fastclust_kernels.arrays import F64, I64
 
 _RIVALS = 3
@@ -30,7 +30,7 @@ def propose_jumps(
     A place lies towards a row drawn by its cost. The centre is from another cluster: of a few
     drawn at random, the one whose rows would miss it least.
     """
-    rows = Coverage(problem, trial.first, trial.threshold).draw(count, rng)
+    rows = Sampler(problem, trial.first, trial.threshold).draw(count, rng)
     homes, cap = trial.labels[rows], min(trial.threshold, _FAR)
     # In many dimensions a centre right on a row would attract no other.
     reach = np.where(trial.first[rows] < cap, rng.uniform(0.2, 1.0, len(rows)), 1.0)[:, None]

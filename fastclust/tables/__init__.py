@@ -1,7 +1,7 @@
 """From a real table to labelled rows: what the ``fastclust`` command does, for Python."""
 
 # ruff: noqa: E402
-from fastclust.extras import require
+from fastclust.support.extras import require
 
 require("pyarrow", "cli")
 

@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from fastclust import parameters
-from fastclust.exploration import SHARES, Exploration, explore
-from fastclust.tables.holes import filled
-from fastclust.tables.intake import Names, take_in
-from fastclust.tables.output import write_rows
+from fastclust.evaluation.exploration import SHARES, Exploration, explore
+from fastclust.support import parameters
 from fastclust.tables.phases import phase
+from fastclust.tables.prepare.intake import Names, take_in
+from fastclust.tables.prepare.missing import filled
 from fastclust.tables.scaling import (
     UNKNOWN_SHARE,
     Rows,
@@ -24,7 +23,8 @@ from fastclust.tables.scaling import (
     has_clear_gaps,
     stand_ins,
 )
-from fastclust.tables.summary import reading_lines, reading_summary
+from fastclust.tables.write.output import write_rows
+from fastclust.tables.write.summary import reading_lines, reading_summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

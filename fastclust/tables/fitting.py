@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from fastclust import parameters
-from fastclust.catalog import estimator_class
-from fastclust.dropped import TightGroupWarning
 from fastclust.estimators.base import Clusterer
-from fastclust.tables.holes import filled
-from fastclust.tables.intake import Intake, Names, take_in
+from fastclust.estimators.catalog import estimator_class
+from fastclust.outliers.tight_groups import TightGroupWarning
+from fastclust.support import parameters
 from fastclust.tables.labelled import Labelled, Scores
 from fastclust.tables.model import TableModel, own_centers
 from fastclust.tables.options import TableError, counted
 from fastclust.tables.phases import phase
+from fastclust.tables.prepare.intake import Intake, Names, take_in
+from fastclust.tables.prepare.missing import filled
+from fastclust.tables.read.scan import Scan
 from fastclust.tables.scaling import (
     UNKNOWN_SHARE,
     Rows,
@@ -27,10 +28,9 @@ from fastclust.tables.scaling import (
     spread_out,
     stand_ins,
 )
-from fastclust.tables.scan import Scan
 from fastclust.tables.spool import scratch
-from fastclust_kernels import select
 from fastclust_kernels.arrays import F64, I32, I64, Bools, frozen
+from fastclust_kernels.trim import select
 
 
 def _estimator(method: Any, n_clusters: int | None, n_outliers: Any, seed: int) -> Any:

@@ -8,15 +8,15 @@ import narwhals as nw
 import numpy as np
 import pyarrow as pa
 
-from fastclust.atomic import PathLike, replacing, same_file
-from fastclust.tables import output
+from fastclust.support.atomic import PathLike, replacing, same_file
 from fastclust.tables.options import TableError
 from fastclust.tables.phases import phase
-from fastclust.tables.report import overview, render
-from fastclust.tables.scan import Scan
+from fastclust.tables.read.scan import Scan
+from fastclust.tables.read.table import Block, distinct
 from fastclust.tables.spool import scratch
-from fastclust.tables.summary import as_text, summarise
-from fastclust.tables.table import Block, distinct
+from fastclust.tables.write import output
+from fastclust.tables.write.report import overview, render
+from fastclust.tables.write.summary import as_text, summarise
 from fastclust_kernels.arrays import F64, I32, I64, Bools
 
 if TYPE_CHECKING:

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from fastclust.tables.columns import check_readable
-from fastclust.tables.holes import filled
 from fastclust.tables.labelled import Labelled, Scores
 from fastclust.tables.options import ReadOptions, TableError, shown
 from fastclust.tables.phases import phase
+from fastclust.tables.prepare.columns import check_readable
+from fastclust.tables.prepare.missing import filled
+from fastclust.tables.read.scan import Scan
+from fastclust.tables.read.sources import open_table
+from fastclust.tables.read.table import default_name, name_key
 from fastclust.tables.scaling import SCALES, Scaling
-from fastclust.tables.scan import Scan
-from fastclust.tables.sources import open_table
 from fastclust.tables.spool import scratch
-from fastclust.tables.table import default_name, name_key
 from fastclust_kernels.arrays import F64, I32
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from fastclust.estimators.kmeans import KMeans
-from fastclust.tables.holes import filled
+from fastclust.tables.prepare.missing import filled
 from fastclust_kernels.arrays import F64, I64, Bools
 
 SCALES = ("clusters", "robust", "standard", "none")

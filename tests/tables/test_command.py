@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import fastclust
-from fastclust.catalog import estimator_names
 from fastclust.cli.arguments import outliers_from
+from fastclust.estimators.catalog import estimator_names
 from fastclust.tables import Labelled, phases
 
 

@@ -7,8 +7,9 @@ from sklearn.metrics import adjusted_rand_score
 
 import fastclust
 from bench.dirty import KINDS, SPREADS, dirty_table
-from fastclust.tables import TableError, explore_table, fit_table, sources, spool
-from fastclust.tables.holes import filled
+from fastclust.tables import TableError, explore_table, fit_table, spool
+from fastclust.tables.prepare.missing import filled
+from fastclust.tables.read import sources
 
 
 def agreement(truth, labels):

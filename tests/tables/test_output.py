@@ -12,7 +12,8 @@ import pyarrow.parquet
 import pytest
 
 from fastclust import plots
-from fastclust.tables import TableError, delimited, fit_table
+from fastclust.tables import TableError, fit_table
+from fastclust.tables.read import delimited
 
 ADDED = ["cluster", "nearest_cluster", "distance", "outlier_column"]
 

@@ -13,8 +13,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastclust.tables import TableError, delimited
-from fastclust.tables.intake import take_in
+from fastclust.tables import TableError
+from fastclust.tables.prepare.intake import take_in
+from fastclust.tables.read import delimited
 
 
 def read(source, columns=None, exclude=None, weights=None, **reading):

@@ -1,0 +1,1 @@
+"""Rows in a Dask collection. Imported only when one is passed."""

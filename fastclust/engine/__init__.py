@@ -1,0 +1,1 @@
+"""What all solvers share: the problem, trimming, the descent, seeding and coresets."""

@@ -1,1 +1,0 @@
-"""Neighbour graphs, their embeddings and kernel maps, for the methods that follow shapes."""

@@ -1,1 +1,0 @@
-"""Components that share rows out by degrees, and the trimmed loop that fits them."""

@@ -1,0 +1,1 @@
+"""Choosing k centres among candidates: swaps, enumeration and lower bounds."""

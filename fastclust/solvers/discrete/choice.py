@@ -1,0 +1,101 @@
+"""Choosing k centres among candidates: the costs, and the part of them that is within reach."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fastclust.engine.problem import Problem
+from fastclust.metrics.base import slices
+from fastclust.metrics.precomputed import columns_of
+from fastclust.support.limits import check_memory
+from fastclust_kernels.arrays import F64, I64, frozen
+from fastclust_kernels.discrete import neighbour_lists
+from fastclust_kernels.discrete.neighbour_lists import Reach
+
+ALL = slice(None)
+HUGE = 1e280
+"""Stands for any greater cost, so that weighted sums stay finite."""
+TABLE_ENTRIES = 2**22
+DEPTH = 4
+
+
+class Standing(NamedTuple):
+    """What some chosen candidates give."""
+
+    chosen: I64
+    cost: float
+    threshold: float
+    """The largest kept row's cost; infinite without outliers."""
+    least: F64
+    """Each row's ``DEPTH`` least costs, in order."""
+    nearest: I64
+    farthest: F64
+
+
+def powered(distances: F64, power: int) -> F64:
+    return distances if power == 1 else np.square(np.minimum(distances, HUGE**0.5))
+
+
+def _computed(problem: Problem, rows: slice, candidates: I64) -> F64:
+    X = problem.data.whole().X[rows]
+    return powered(problem.metric.distances(X, problem.centers_at(candidates)), problem.power)
+
+
+@dataclasses.dataclass(frozen=True)
+class Choice:
+    """Weighted rows, the weight to drop, and a function for any part of the table of costs."""
+
+    costs: Callable[[slice, I64], F64]
+    weights: F64
+    m: float
+
+    @classmethod
+    def of(cls, problem: Problem, table: F64 | None = None) -> "Choice":
+        """The candidates are a table's columns, or else all rows of a problem in memory."""
+        n = problem.data.shape[0]
+        weights = frozen(problem.data.whole().weights_at(np.arange(n)))
+        if table is None and n * n > TABLE_ENTRIES:
+            return cls(functools.partial(_computed, problem), weights, problem.m)
+        if table is None:
+            X, metric = problem.data.whole().X, problem.metric
+            centers = metric.as_centers(X, problem.sources(np.arange(n)))
+            table = powered(metric.distances(X, centers), problem.power)
+        return cls(lambda rows, columns: columns_of(table[rows], columns), weights, problem.m)
+
+    def standing(self, chosen: I64) -> Standing:
+        n = len(self.weights)
+        least, nearest, farthest = np.empty((n, DEPTH)), np.empty(n, np.int64), np.empty(n)
+        for rows in slices(n, TABLE_ENTRIES // len(chosen)):
+            neighbour_lists.rank(
+                frozen(self.costs(rows, chosen)), least[rows], nearest[rows], farthest[rows]
+            )
+        np.minimum(least, HUGE, out=least)
+        cost, threshold = neighbour_lists.trim(least[:, 0].copy(), self.weights, self.m)
+        return Standing(chosen, cost, threshold, least, nearest, farthest)
+
+    def ceilings(self, cost: float) -> F64:
+        """For each row, more than it pays in any choice that costs ``cost`` or less."""
+        with np.errstate(all="ignore"):
+            most = HUGE if self.m else np.minimum(2 * cost / self.weights, HUGE)
+        return np.where(self.weights > 0, most, 0.0)
+
+    def within(self, pool: I64, radii: F64) -> Reach:
+        """List the pool's costs that are below their row's radius."""
+        parts, size = [], 0
+        for columns in slices(len(pool), TABLE_ENTRIES // len(radii)):
+            table = frozen(self.costs(ALL, pool[columns]))
+            counts = np.zeros(table.shape[1], np.int64)
+            neighbour_lists.count_within(table, radii, counts)
+            ends = np.cumsum(counts)
+            size += int(ends[-1])
+            check_memory(24.0 * size, "The candidates' costs", "Use fewer rows or clusters.")
+            rows, costs = np.empty(ends[-1], np.uint32), np.empty(ends[-1])
+            hits = np.empty(len(counts) + 1, np.uint32)
+            neighbour_lists.list_within(table, radii, ends - counts, hits, rows, costs)
+            parts.append((counts, rows, costs))
+        if len(parts) > 1:
+            counts, rows, costs = map(np.concatenate, zip(*parts, strict=True))
+        return Reach(np.append(0, np.cumsum(counts)), rows, costs)

@@ -1,0 +1,140 @@
+"""The best k columns of a table of costs, by branch and bound."""
+
+import heapq
+import itertools
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastclust.engine.problem import Problem
+from fastclust.metrics.base import slices
+from fastclust.solvers.discrete.choice import Choice
+from fastclust.solvers.discrete.lagrangian import (
+    bound_of,
+    fresh_state,
+    pass_work,
+    raise_bound,
+    relax,
+)
+from fastclust.solvers.discrete.swaps import improved
+from fastclust_kernels.arrays import F64, I64, frozen
+from fastclust_kernels.discrete.multipliers import FREE, IN, Dual, Relaxation
+from fastclust_kernels.discrete.subsets import Findings, cutoff, explore
+
+_DEFAULT_WORK = 3 * 10**8  # entries read
+_WORK_PER_CALL = 3 * 10**8
+_DIVE_ROUNDS, _DIVE_STEPS = 20, 100
+_ROOT_PASSES, _BRANCH_PASSES, _BRANCHES = 300, 100, 8
+
+
+class Enumerated(NamedTuple):
+    columns: I64
+    cost: float
+    bound: float
+    """No subset costs less. It equals ``cost`` if the enumeration is complete."""
+    passes: int
+
+
+class _Branch(NamedTuple):
+    bound: float
+    serial: int
+    status: NDArray[np.int8]
+    prices: F64
+
+
+def _grain(choice: Choice, table: F64) -> float:
+    """1 if every subset's cost is a whole number, which closes branches that nearly tie."""
+    parts = [
+        np.append(choice.weights, choice.m),
+        *(table[rows] for rows in slices(len(table), 256)),
+    ]
+    return float(all(np.array_equal(part, np.rint(part)) for part in parts))
+
+
+def _dive(relaxed: Relaxation, root: Dual, upper: float) -> tuple[I64, int]:
+    """Round the relaxation: put in the candidates it uses most, raise the prices, and repeat.
+
+    Where many subsets nearly tie, this finds one that the bounds alone would not lead to.
+    """
+    status, k, spent = np.full(len(root.usage), FREE, np.int8), relaxed.k, 0
+    dual, rounds = root, min(k, _DIVE_ROUNDS)
+    for left in range(rounds, 0, -1):
+        free = np.flatnonzero(status == FREE)
+        free = free[np.argsort(-dual.usage[free], kind="stable")][: k - (len(status) - len(free))]
+        count = max(np.count_nonzero(dual.usage[free] > 0.95), -(-len(free) // left))
+        status[free[:count]] = IN
+        if count == len(free):
+            break
+        dual = Dual(
+            dual.prices.copy(), np.zeros(len(dual.prices)), np.zeros(len(status)), fresh_state()
+        )
+        spent += sum(raise_bound(relaxed, dual, upper, _DIVE_STEPS, status))
+    return np.flatnonzero(status == IN), spent
+
+
+def _explore(
+    relaxed: Relaxation, table: F64, batch: list[_Branch], upper: float, grain: float, passes: float
+) -> tuple[Findings, F64]:
+    """Give each branch so many passes. Return what they found, and their new prices."""
+    (n, t), k, size = table.shape, relaxed.k, len(batch)
+    found = Findings(
+        np.empty(size),
+        np.empty((size, k), np.int64),
+        np.empty((size, k, t), np.int8),
+        np.full((size, k), np.inf),
+        np.empty(size),
+    )
+    prices = np.array([branch.prices for branch in batch])
+    explore(
+        relaxed, table, np.array([branch.status for branch in batch]), prices,
+        np.zeros((size, n)), np.zeros((size, t)), np.tile(fresh_state(), (size, 1)),
+        upper, grain, int(0.6 * passes), 0.4 * passes, found,
+    )  # fmt: skip
+    return found, prices
+
+
+def best_columns(
+    problem: Problem, table: F64, start: I64, budget: int | None, effort: float = 1.0
+) -> Enumerated:
+    """Search a rows-by-candidates table of costs for a better subset than ``start``.
+
+    The budget is in passes: one evaluation of the bound, which reads the table at most once.
+    Without one, the work is in proportion to ``effort``. Branches with the least bound go first,
+    so the gap narrows as the budget grows.
+    """
+    table, t = frozen(table), table.shape[1]
+    choice = Choice.of(problem, table)
+    near = choice.standing(start)
+    columns, upper = near.chosen, near.cost
+    if upper == 0 or t == problem.k:
+        return Enumerated(columns, upper, upper, 0)
+    relaxed, dual = relax(choice, near, t)
+    work, grain = pass_work(relaxed), _grain(choice, table)
+    budget = budget or math.ceil(effort * np.clip(_DEFAULT_WORK / work, _ROOT_PASSES, 10**5))
+    spent = float(sum(raise_bound(relaxed, dual, upper, min(_ROOT_PASSES, -(-budget // 2)))))
+    if bound_of(dual) < cutoff(upper, grain) and budget >= 2 * _DIVE_ROUNDS * _DIVE_STEPS:
+        rounded, steps = _dive(relaxed, dual, upper)
+        dived = improved(choice, rounded, t, 0, np.random.default_rng(0))
+        spent += steps
+        if dived.cost < upper:
+            columns, upper = dived.chosen, dived.cost
+
+    serials = itertools.count()
+    heap = [_Branch(bound_of(dual), next(serials), np.full(t, FREE, np.int8), dual.prices)]
+    width = int(np.clip(_WORK_PER_CALL / (_BRANCH_PASSES * work), 2, _BRANCHES))
+    while heap and heap[0].bound < cutoff(upper, grain) and spent < budget:
+        batch = [heapq.heappop(heap) for _ in range(min(width, len(heap)))]
+        passes = min(_BRANCH_PASSES, (budget - spent) / len(batch), 8 + _WORK_PER_CALL / work)
+        found, prices = _explore(relaxed, table, batch, upper, grain, passes)
+        spent += found.passes.sum()
+        if found.costs.min() < upper:
+            columns, upper = found.subsets[found.costs.argmin()], float(found.costs.min())
+        for b, depth in np.argwhere(found.bounds < cutoff(upper, grain)):
+            bound = max(batch[b].bound, found.bounds[b, depth])
+            status = found.branches[b, depth].copy()
+            heapq.heappush(heap, _Branch(float(bound), next(serials), status, prices[b]))
+        problem.report("enumeration", int(spent), upper)
+    open_ended = heap and heap[0].bound < cutoff(upper, grain)
+    return Enumerated(columns, upper, heap[0].bound if open_ended else upper, round(spent))

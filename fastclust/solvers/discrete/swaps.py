@@ -1,0 +1,117 @@
+"""Descent and annealing by swaps, within a pool of candidates."""
+
+import math
+
+import numpy as np
+
+from fastclust.solvers.discrete.choice import DEPTH, Choice, Standing
+from fastclust_kernels.arrays import I64
+from fastclust_kernels.discrete import swap
+from fastclust_kernels.discrete.neighbour_lists import SCRATCH
+
+_WORK_PER_CALL = 10**8
+_HOT_SHARE, _CHILL = 0.4, 8
+
+
+class Swaps:
+    """A search from ``start``, among sorted candidates that include it.
+
+    Each row sees the candidates that are no farther than its fourth nearest centre at the start.
+    So the first swap is priced exactly, and nearly all later ones. A row that loses sight of all
+    centres pays as much as for the farthest one.
+    """
+
+    def __init__(
+        self, choice: Choice, start: Standing, pool: I64, rng: np.random.Generator
+    ) -> None:
+        n, k = len(choice.weights), len(start.chosen)
+        ceilings = choice.ceilings(start.cost)
+        radii = np.minimum(np.nextafter(start.least[:, -1], np.inf), ceilings)
+        self._reach = choice.within(pool, radii)
+        self._book = swap.Ledger(
+            choice.weights,
+            np.minimum(start.farthest, ceilings) if k >= DEPTH else ceilings,
+            np.empty((n, swap.REMEMBERED)),
+            np.empty((n, swap.REMEMBERED), np.uint32),
+            np.empty(n),
+            np.empty(n),
+            np.empty(n, np.uint32),
+            np.zeros(k + 1),
+            np.zeros(k + 1),
+            np.empty((SCRATCH, n)),
+        )
+        self._m, self._pool, self._rng = choice.m, pool, rng
+        self._order = rng.permutation(len(pool))
+        self._chosen = np.searchsorted(pool, start.chosen)
+        self._best, self._least = self._chosen.copy(), math.inf
+        self.changes = np.full(len(pool), np.inf)
+        """What each candidate's best swap would have added to the cost when last priced."""
+
+    @property
+    def sweep_work(self) -> int:
+        """Roughly the entries read when every candidate is offered a swap."""
+        return len(self._reach.rows) + 16 * len(self._pool)
+
+    @property
+    def best(self) -> I64:
+        return self._pool[self._best]
+
+    @property
+    def current(self) -> I64:
+        return self._pool[self._chosen]
+
+    def _run(self, hot: float, cold: float, work: int) -> bool:
+        best = np.empty_like(self._best)
+        cost, ended = swap.anneal(
+            self._reach, self._book, self._m, self._order, hot, cold, work,
+            int(self._rng.integers(2**62)), self._chosen, best, self.changes,
+        )  # fmt: skip
+        if cost < self._least or not hot:
+            self._best, self._least = best, cost
+        return ended
+
+    def descend(self) -> None:
+        """Go back to the best choice, and swap while that lowers the cost."""
+        self._chosen = self._best.copy()
+        while True:
+            before = self._least
+            # Each call must have time to offer every candidate a swap.
+            if self._run(0.0, 0.0, _WORK_PER_CALL + self.sweep_work) or not self._least < before:
+                break
+
+    def temperatures(self) -> tuple[float, float]:
+        """Hot enough to move any centre, and too cold to move many, judged after a descent.
+
+        Both come from the rises in cost that the candidates' best swaps would bring, so they suit
+        any scale of cost and any number of rows to a cluster.
+        """
+        rises = np.sort(self.changes[np.isfinite(self.changes)])
+        rises = rises[rises > 1e-9 * self._least]
+        if not len(rises):
+            return 0.0, 0.0
+        cold = float(rises[: -(-len(self._best) // 2)].mean()) / _CHILL
+        return max(float(rises[: math.ceil(_HOT_SHARE * len(rises))].mean()), 4 * cold), cold
+
+    def anneal(self, hot: float, cold: float, work: float) -> None:
+        """Swap on from the current choice while the temperature falls from hot to cold."""
+        calls = math.ceil(work / _WORK_PER_CALL) if cold > 0 else 0
+        for call in range(calls):
+            first, last = (hot * (cold / hot) ** (c / calls) for c in (call, call + 1))
+            self._run(first, last, int(work / calls))
+
+
+def improved(
+    choice: Choice, chosen: I64, candidates: int, sweeps: int, rng: np.random.Generator
+) -> Standing:
+    """Swap among all candidates, annealing for so many sweeps, while that gains much."""
+    best, pool = choice.standing(chosen), np.arange(candidates)
+    while best.cost > 0:
+        swaps, before = Swaps(choice, best, pool, rng), best.cost
+        swaps.descend()
+        if sweeps:
+            swaps.anneal(*swaps.temperatures(), sweeps * swaps.sweep_work)
+            swaps.descend()
+        best = min(best, choice.standing(swaps.best), key=lambda standing: standing.cost)
+        if not best.cost < 0.9 * before:  # also if both have overflowed
+            break
+    return best

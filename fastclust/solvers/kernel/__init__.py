@@ -1,0 +1,1 @@
+"""Kernel k-means, as k-means on coordinates in the kernel's feature space."""

@@ -1,0 +1,161 @@
+"""k-medoids with outliers: annealed swaps on a coreset, then better medoids from all rows."""
+
+import math
+
+import numpy as np
+
+from fastclust.engine.coreset import coreset_size, draw_coreset
+from fastclust.engine.problem import Problem, Solution
+from fastclust.solvers.discrete.choice import ALL, HUGE, TABLE_ENTRIES, Choice, Standing
+from fastclust.solvers.discrete.enumeration import best_columns
+from fastclust.solvers.discrete.swaps import Swaps
+from fastclust.solvers.medoids.recentre import recentre, settle
+from fastclust_kernels.arrays import F64, I64
+
+_POOL_PER_CENTRE, _LEAST_POOL = 32, 128
+_SUMMARY_ROWS, _ENUMERATED_ROWS = 2**14, 1200
+_POOL_WORK, _SWEEP_WORK = 5e8, 2e9  # multiply-adds for one pool's distances, and for all pairs
+
+
+def _draw(masses: F64, count: int, rng: np.random.Generator) -> I64:
+    """Draw rows by mass without replacement. Those with none come last."""
+    with np.errstate(all="ignore"):
+        arrivals = rng.exponential(size=len(masses)) / masses
+    return np.argpartition(arrivals, count - 1)[:count]
+
+
+class _Search:
+    """The best medoids so far of a problem in memory, and what is known of the other rows."""
+
+    def __init__(self, problem: Problem, start: I64 | None, rng: np.random.Generator) -> None:
+        self.problem, self.rng, self.choice = problem, rng, Choice.of(problem)
+        (n, d), k, weights = problem.data.shape, problem.k, self.choice.weights
+        self.eligible = np.flatnonzero(weights)
+        self.best = self.choice.standing(_draw(weights, k, rng) if start is None else start)
+        self.changes = np.full(n, np.inf)
+        affordable = max(4 * k, int(_POOL_WORK / (n * problem.metric.work(d))), _LEAST_POOL)
+        self.pool_size = min(max(_POOL_PER_CENTRE * k, _LEAST_POOL), affordable)
+        self.rounds = 0
+
+    def pool(self, around: Standing) -> I64:
+        """The medoids, the rows that last came closest to replacing one, and fresh draws."""
+        rows, share = self.eligible, self.pool_size // 3
+        if len(rows) > 1.5 * self.pool_size:
+            weights, costs = self.choice.weights, np.minimum(around.least[:, 0], around.threshold)
+            promising = np.argpartition(self.changes, share)[:share]
+            promising = promising[np.isfinite(self.changes[promising])]
+            masses = weights * (costs + around.cost / weights.sum())
+            rows = np.append(promising, _draw(masses, self.pool_size - len(promising), self.rng))
+            rows = rows[weights[rows] > 0]
+        return np.union1d(around.chosen, rows)
+
+    def offer(self, chosen: I64) -> float:
+        """Keep these medoids if they are no worse, and return the share of the cost saved."""
+        before = self.best
+        if not np.array_equal(chosen, before.chosen):
+            found = self.choice.standing(chosen)
+            self.best = found if found.cost <= before.cost else before
+        self.rounds += 1
+        self.problem.report("swaps", self.rounds, self.best.cost)
+        return 1 - self.best.cost / before.cost
+
+    def keep(self, swaps: Swaps, pool: I64) -> float:
+        self.changes[pool] = swaps.changes
+        return self.offer(swaps.best)
+
+    def descend(self, pool: I64) -> float:
+        if self.best.cost == 0:
+            return 0.0
+        swaps = Swaps(self.choice, self.best, pool, self.rng)
+        swaps.descend()
+        return self.keep(swaps, pool)
+
+    def anneal(self, work: float) -> None:
+        """Heat the best medoids and cool them. A long run looks around afresh a few times."""
+        n, current = len(self.changes), self.best
+        phases = int(np.clip(work / (6 * n * min(n, self.pool_size)), 1, 6))
+        for phase in range(phases):
+            if self.best.cost == 0:
+                return
+            pool = self.pool(current)
+            swaps = Swaps(self.choice, current, pool, self.rng)
+            if phase == 0:
+                swaps.descend()
+                hot, cold = swaps.temperatures()
+                fall = (cold / hot) ** (1 / phases) if hot else 0.0
+            swaps.anneal(hot, hot * fall, work / phases)
+            hot *= fall
+            if phase < phases - 1:
+                current = self.choice.standing(swaps.current)
+            else:
+                swaps.descend()
+            self.keep(swaps, pool)
+
+    def enumerate(self, effort: float) -> None:
+        """Look for better medoids among all rows by branch and bound."""
+        pool = np.union1d(self.best.chosen, self.eligible)
+        table = np.minimum(self.choice.costs(ALL, pool), HUGE)
+        start = np.searchsorted(pool, self.best.chosen)
+        self.offer(pool[best_columns(self.problem, table, start, None, effort).columns])
+
+    def sweep(self) -> None:
+        """Offer every row a swap, until none helps."""
+        rows = self.eligible
+        parts = np.array_split(rows, -(-len(rows) * len(self.changes) // TABLE_ENTRIES))
+        quiet = turn = 0
+        while quiet < len(parts):
+            gain = self.descend(np.union1d(self.best.chosen, parts[turn % len(parts)]))
+            quiet, turn = 0 if gain > 0 else quiet + 1, turn + 1
+
+
+def _improve(
+    problem: Problem, start: I64 | None, rng: np.random.Generator, effort: float
+) -> tuple[_Search, bool]:
+    """Search a problem in memory. Also return whether every swap was tried at the end."""
+    search, (n, d) = _Search(problem, start, rng), problem.data.shape
+    while search.descend(search.pool(search.best)) > 0.5:
+        pass
+    # Slow cooling pays more than restarts do. A small problem needs, and gets, few sweeps.
+    cycles, work = math.ceil(effort**0.2), effort * n * min(max(n * n / 700, 600), 20_000)
+    for _ in range(cycles):
+        search.anneal(work / cycles)
+    if effort >= 4 and n <= _ENUMERATED_ROWS and search.best.cost > 0:
+        search.enumerate(effort / 20)
+    thorough = n * n <= max(TABLE_ENTRIES, _SWEEP_WORK * effort / problem.metric.work(d))
+    if thorough:
+        search.sweep()
+    return search, thorough
+
+
+def _summary(problem: Problem, rng: np.random.Generator, effort: float) -> Problem:
+    work = _POOL_PER_CENTRE * problem.k * problem.metric.work(problem.data.shape[1])
+    size = max(coreset_size(problem.k, effort), int(min(_SUMMARY_ROWS, _POOL_WORK / work)))
+    return draw_coreset(problem, rng, size)
+
+
+def _led_by(rows: I64, coreset: Problem, problem: Problem) -> Problem:
+    """The coreset with some of the problem's rows in front, without weight."""
+    held = np.arange(coreset.data.shape[0])
+    weights = np.append(np.zeros(len(rows)), coreset.data.whole().weights_at(held))
+    return problem.on_rows(np.append(rows, coreset.sources(held)), weights, coreset.m)
+
+
+def medoids(
+    problem: Problem, rng: np.random.Generator, effort: float = 1.0, start: I64 | None = None
+) -> tuple[I64, Solution]:
+    """Find k rows of low trimmed cost, never worse than ``start``. There is no guarantee.
+
+    The search computes the distances from the coreset's rows to a few pools of about 32 k
+    candidates, and keeps about 128 of them for each row.
+    """
+    coreset, first = _summary(problem, rng, effort), start
+    whole = coreset.data.shape == problem.data.shape
+    if start is not None and not whole:
+        coreset, first = _led_by(start, coreset, problem), np.arange(problem.k)
+    search, thorough = _improve(coreset, first, rng, effort)
+    rows, solution = settle(problem, coreset.sources(search.best.chosen))
+    if start is not None:
+        rows, solution = min((rows, solution), settle(problem, start), key=lambda r: r[1].cost)
+    if not (whole and thorough):
+        rows, solution = recentre(problem, rows, solution, coreset, rng, effort)
+    return rows, solution._replace(n_iter=search.rounds)

@@ -1,0 +1,82 @@
+"""The default solver for wide sparse rows, such as text: find too many clusters, then merge.
+
+With far more columns than a coreset has rows for each cluster, its means are mostly noise, and a
+search on it ends with clusters of single rows. So all rows are used, and the search is run on the
+surplus clusters. There is no approximation guarantee.
+"""
+
+import math
+
+import numpy as np
+
+from fastclust.data import InMemory
+from fastclust.engine.coreset import draw_coreset
+from fastclust.engine.descent import descend
+from fastclust.engine.problem import Problem, Solution
+from fastclust.engine.seeding import plus_plus
+from fastclust.metrics import EUCLIDEAN
+from fastclust.solvers.lloyd import Start
+from fastclust.solvers.search.population import improve
+from fastclust.support.blas import one_thread
+from fastclust_kernels.arrays import F64
+
+_WIDE = 1024  # columns
+_LARGE_CENTRES = 2**15  # values
+_CROWDED_STEPS = 5
+
+
+def is_wide_and_sparse(problem: Problem) -> bool:
+    d = problem.data.width
+    return problem.data.sparse and d > _WIDE and problem.k * d > _LARGE_CENTRES
+
+
+def merge(points: F64, weights: F64, k: int, rng: np.random.Generator) -> Solution:
+    """Cluster a few weighted points, searching from the first ``k``."""
+    union = Problem(InMemory(points, weights), k)
+    if points.shape[1] <= max(_WIDE, 4 * len(points)):
+        return descend(union, improve(union, points[:k], rng).centers)
+    # They span few of the columns, so search in coordinates made from their distances.
+    squared = np.minimum(EUCLIDEAN.distances(points, points), 1e100) ** 2
+    with one_thread():
+        values, vectors = np.linalg.eigh((squared[:1] + squared[:, :1] - squared) / 2)
+    flat = vectors * np.sqrt(np.maximum(values, 0.0))
+    labels = improve(Problem(InMemory(flat, weights), k), flat[:k], rng).labels
+    means = points[:k].copy()
+    for j in np.unique(labels[weights > 0]):
+        means[j] = np.average(points[labels == j], axis=0, weights=weights[labels == j])
+    return union.evaluate(means)
+
+
+def _merged_crowd(
+    problem: Problem, rng: np.random.Generator, start: Start, best: Solution | None
+) -> F64:
+    coreset = draw_coreset(problem, rng)
+    surplus = min(problem.k, (problem.data.shape[0] - problem.k) // 4)
+    seeds: F64 = start(coreset, rng)
+    if not surplus:
+        return seeds
+    seeds = np.vstack([seeds, plus_plus(coreset.replace(k=surplus), rng)])
+    crowd = descend(problem.replace(k=len(seeds)), seeds, _CROWDED_STEPS)
+    found = [crowd] if best is None else [best, crowd]
+    weights = np.maximum(np.concatenate([one.sizes for one in found]), 0.0)
+    points = np.vstack([one.centers for one in found])
+    del seeds, crowd, found  # each is as large as the centres, or larger
+    centers: F64 = merge(points, weights, problem.k, rng).centers
+    return centers
+
+
+def crowd_and_merge(
+    problem: Problem,
+    rng: np.random.Generator,
+    start: Start,
+    max_iter: int,
+    tol: float,
+    effort: float,
+) -> Solution:
+    """Make a round for each unit of ``effort``. Later rounds merge the best centres in as well."""
+    best = None
+    for _ in range(math.ceil(effort)):
+        found = descend(problem, _merged_crowd(problem, rng, start, best), max_iter, tol, tol / 10)
+        best = found if best is None or found.cost < best.cost else best
+    assert best is not None
+    return best

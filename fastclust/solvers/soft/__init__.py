@@ -1,0 +1,1 @@
+"""Methods that share each row among components by degrees, and the loop that fits them."""

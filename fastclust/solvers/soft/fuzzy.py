@@ -1,0 +1,106 @@
+"""Fuzzy c-means (Bezdek 1981), without the rows farthest from their nearest centres.
+
+A pass takes O(n k d) time and O(n) memory. Rows are dropped by plain distance, so the rows that
+enter no sum are the very ones that get the label -1.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fastclust.engine.coreset import coreset_around, coreset_size
+from fastclust.engine.problem import Problem, Solution
+from fastclust.metrics.base import slices
+from fastclust.solvers.soft.alternation import Moments, Sweeper, alternate, around
+from fastclust_kernels.arrays import F64, I64
+from fastclust_kernels.update.soft import Components
+from fastclust_kernels.update.sums import COST
+
+FALLING = tuple(1.0 + 0.5**halvings for halvings in range(8))
+"""Exponents from 2 downwards. On round noise, centres merge unless it is below d / (d - 2)."""
+_TOUCHING = 0.25  # standard deviations of one column
+_LEAST_TOL = 1e-26  # shifts this small are rounding
+
+
+class _Centers(NamedTuple):
+    centers: F64
+    fuzziness: float
+
+    @property
+    def components(self) -> Components:
+        return around(self.centers, self.fuzziness)
+
+
+class Fit(NamedTuple):
+    solution: Solution
+    """What the centres give when each row goes wholly to its nearest."""
+    fuzziness: float
+    merged: I64
+    """For each centre, the first of those that it has merged with, or else itself."""
+
+    @property
+    def distinct(self) -> int:
+        """How many centres are nearest to some row, if those that merged count once."""
+        return len(np.unique(np.delete(self.merged, self.solution.empty)))
+
+    @property
+    def collapsed(self) -> bool:
+        """Whether clusters were lost, and not for want of distinct rows."""
+        return self.distinct < len(self.merged) and self.solution.cost > 0
+
+
+def objective(problem: Problem, centers: F64, fuzziness: float) -> float:
+    """The kept rows' squared distances to all centres, times membership ** fuzziness."""
+    return Sweeper(problem).moments(around(centers, fuzziness)).cost
+
+
+def _merged(problem: Problem, solution: Solution) -> I64:
+    centers, (k, d) = solution.centers, solution.centers.shape
+    variances = solution.sums[:, COST] / np.where(solution.sizes > 0, d * solution.sizes, math.inf)
+    reach, hubs = _TOUCHING * np.sqrt(np.maximum(variances, 0.0)), np.arange(k)
+    for some in slices(k, 2**20 // k):  # each follows the widest cluster that reaches its centre
+        reached = np.where(problem.metric.distances(centers[some], centers) < reach, reach, 0.0)
+        hubs[some] = np.where(reached.any(axis=1), reached.argmax(axis=1), hubs[some])
+    for _ in range(k.bit_length()):
+        hubs = hubs[hubs]
+    _, firsts, groups = np.unique(hubs, return_index=True, return_inverse=True)
+    return firsts[groups]
+
+
+def _descend(problem: Problem, start: F64, fuzziness: float, max_iter: int, tol: float) -> Fit:
+    def update(model: _Centers, moments: Moments) -> tuple[_Centers, bool]:
+        shift = float(np.square(moments.means - model.centers).sum())
+        spread = moments.cost / start.shape[1]
+        settled = shift * float(moments.masses.sum()) <= max(tol, _LEAST_TOL) * spread
+        return _Centers(moments.means, fuzziness), settled
+
+    model, n_iter, _ = alternate(Sweeper(problem), _Centers(start, fuzziness), update, max_iter)
+    solution = problem.evaluate(model.centers)._replace(n_iter=n_iter)
+    return Fit(solution, fuzziness, _merged(problem, solution))
+
+
+def fuzzy_c_means(
+    problem: Problem,
+    start: F64,
+    rng: np.random.Generator,
+    exponents: Sequence[float],
+    max_iter: int,
+    tol: float,
+) -> Fit:
+    """Descend from ``start`` with the first of ``exponents`` that keeps the clusters, or the last.
+
+    Large data first tries each on a coreset, where a failure costs little.
+    """
+    size, trials = coreset_size(problem.k), [problem]
+    if len(exponents) > 1 and problem.data.shape[0] > 4 * size:
+        trials.insert(0, coreset_around(problem, problem.evaluate(start), size, rng))
+    for fuzziness in exponents[:-1]:
+        for trial in trials:
+            fit = _descend(trial, start, fuzziness, max_iter, tol)
+            if fit.collapsed:
+                break
+        else:
+            return fit
+    return _descend(problem, start, exponents[-1], max_iter, tol)

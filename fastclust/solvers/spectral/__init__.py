@@ -1,0 +1,1 @@
+"""Spectral clustering: a neighbour graph, its embedding, and normalised cuts of it."""

@@ -1,0 +1,125 @@
+"""Graphs over rows, and how sparse the data is around a row."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from fastclust.solvers.spectral.embedding import Graph
+from fastclust.solvers.spectral.neighbours import Neighbours
+from fastclust_kernels.arrays import F64, I32, I64, Floats
+
+TUNED_NEIGHBOURS = 25
+SPARSITY_NEIGHBOURS = 11
+"""Both count the row itself."""
+
+_LADDER = ((0.7, 6), (1.4, 8), (0.5, 4))
+"""Each candidate's reach, in local spacings, and the power of the spacing that weakens an edge.
+
+A short reach parts shapes that nearly touch; a long one steps over the holes in a thin curve.
+"""
+_TAIL = 1e-3
+"""The weight of a slowly falling term, without which any stray pair is a component."""
+_SPACING_RANGE = 1e4
+
+
+class Nodes(NamedTuple):
+    """Distinct rows with positive weights. Each is the first of its own neighbours."""
+
+    X: Floats
+    weights: F64
+    near: Neighbours
+
+
+class Recipe(NamedTuple):
+    """A way from nodes to candidate graphs, which all have the same components."""
+
+    graphs: Callable[[Nodes, int], Iterator[Graph]]
+    n_neighbors: int = 1
+
+
+def distinct(X: Floats) -> tuple[I64, I64]:
+    """Return the first copy of each distinct row, and each row's place among those."""
+    keys = (X + 0.0).view(np.dtype((np.void, X[0].nbytes))).ravel()  # adding turns -0.0 into 0.0
+    _, first, place = np.unique(keys, return_index=True, return_inverse=True)
+    return first, place
+
+
+def sparsity(near: Neighbours, weights: F64) -> F64:
+    """The weighted mean distance to the nearest few rows."""
+    shares = weights[near.rows[:, :SPARSITY_NEIGHBOURS]]
+    shares /= shares.sum(axis=1, keepdims=True)
+    result: F64 = (near.distances[:, :SPARSITY_NEIGHBOURS] * shares).sum(axis=1)
+    return result
+
+
+def from_lists(rows: I32, values: F64, width: int) -> Any:
+    """The sparse matrix that has ``values[i, j]`` in row ``i`` and column ``rows[i, j]``."""
+    starts = np.arange(len(rows) + 1, dtype=sparse.get_index_dtype(maxval=rows.size))
+    return sparse.csr_array(
+        (values.ravel(), rows.flatten(), starts * rows.shape[1]), (len(rows), width)
+    )
+
+
+def as_graph(A: Any, weights: F64, loops: F64 | float = 1.0) -> Graph:
+    """Symmetrise affinities and count each pair of rows by their weights.
+
+    The diagonal of ``A`` is ignored. A row that is heavier than most stands for several, whose
+    affinity for each other is ``loops``.
+    """
+    A = sparse.csr_array(A, dtype=np.float64)
+    A = A - sparse.diags_array(A.diagonal())
+    A = A + A.T
+    A.data *= 0.5
+    if weights.min() < weights.max():
+        weights = np.clip(weights / np.median(weights), 1e-50, 1e50)
+        scale = sparse.diags_array(weights)
+        A = scale @ A @ scale + sparse.diags_array(loops * weights * np.maximum(weights - 1, 0))
+    A.eliminate_zeros()
+    return A
+
+
+def plain(n_neighbors: int) -> Recipe:
+    """scikit-learn's graph: 1 between mutual neighbours, and 1/2 if only one lists the other."""
+
+    def graphs(nodes: Nodes, k: int) -> Iterator[Graph]:
+        rows = nodes.near.rows[:, :n_neighbors]
+        yield as_graph(from_lists(rows, np.ones(rows.shape), len(rows)), nodes.weights)
+
+    return Recipe(graphs, n_neighbors)
+
+
+def tuned(n_neighbors: int = TUNED_NEIGHBOURS) -> Recipe:
+    """Locally scaled graphs whose edges are weak where the data is thin.
+
+    A row's spacing is its mean distance to the nearer of its neighbours. An edge falls off with
+    its length in the lesser spacing of its ends, after Zelnik-Manor and Perona (2004), so a dense
+    shape does not reach into a sparse one. It also falls with a power of both spacings, so a cut
+    through a bridge of noise costs less than one across a thin but dense shape.
+    """
+
+    def graphs(nodes: Nodes, k: int) -> Iterator[Graph]:
+        n = len(nodes.X)
+        rows, distances = nodes.near.rows[:, :n_neighbors], nodes.near.distances[:, :n_neighbors]
+        nearer = max(1, min(2 * n_neighbors // 5, n // (2 * k)))
+        spacing = np.maximum(distances[:, : 1 + nearer].sum(axis=1) / nearer, 1e-150)
+        lengths = np.minimum(distances / np.minimum(spacing[:, None], spacing[rows]), 1e6) ** 2
+        spacing = np.clip(spacing / np.median(spacing), 1 / _SPACING_RANGE, _SPACING_RANGE)
+        for reach, power in _LADDER:
+            squares, density = lengths / reach**2, spacing ** (-power / 2)
+            values = np.exp(-np.minimum(squares, 100)) + _TAIL / (1 + squares) ** 2
+            values *= density[:, None] * density[rows]
+            yield as_graph(from_lists(rows, values, n), nodes.weights, density**2)
+
+    return Recipe(graphs, n_neighbors)
+
+
+def dense(kernel: Callable[[Nodes], F64]) -> Recipe:
+    """The complete graph of a table of affinities."""
+
+    def graphs(nodes: Nodes, k: int) -> Iterator[Graph]:
+        table = kernel(nodes)
+        yield as_graph(table, nodes.weights, table.diagonal())
+
+    return Recipe(graphs)

@@ -1,0 +1,1 @@
+"""What every layer needs and none owns: parameter checks, limits, progress and files."""

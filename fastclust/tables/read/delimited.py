@@ -1,0 +1,221 @@
+"""Reading CSV and its relatives.
+
+Arrow splits each stretch of text in which every line is one regular row. The ``csv`` module,
+several times slower, takes the other stretches: it knows which line it is on.
+"""
+
+import contextlib
+import csv
+import gzip
+import io
+import itertools
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import BinaryIO, TextIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from fastclust.tables.options import ReadOptions, TableError, counted, shown
+from fastclust.tables.read.layout import HEAD_ROWS, Record, find_layout, usual_width
+from fastclust.tables.read.table import Block, Table, text_block, without_last
+
+STRETCH = 1 << 22
+"""Characters read at a time."""
+_LONGEST = 1 << 24
+_DELIMITERS = "\t;|,"  # the comma loses ties: it also occurs in numbers and in prose
+
+
+@contextlib.contextmanager
+def _opened(path: Path, encoding: str) -> Iterator[tuple[TextIO, BinaryIO]]:
+    with path.open("rb") as raw:
+        stream = gzip.GzipFile(fileobj=raw) if path.suffix.lower() == ".gz" else raw
+        codec = "utf-8-sig" if encoding.lower() in ("utf-8", "utf8") else encoding
+        try:
+            with io.TextIOWrapper(stream, codec, newline="") as text:
+                yield text, raw
+        except UnicodeError:
+            raise TableError(
+                f"{path.name} is not {encoding} text: name its encoding, as in "
+                "--encoding cp1252 or --encoding utf-16."
+            ) from None
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise TableError(f"{path.name} is not a whole gzip file: {error}.") from None
+
+
+def _lines(text: TextIO) -> Iterator[str]:
+    while line := text.readline(_LONGEST):
+        if len(line) == _LONGEST:
+            raise TableError(f"A line has over {_LONGEST:,} characters, so this is no table.")
+        yield line
+
+
+def _has_padded_quote(text: str, delimiter: str) -> bool:
+    """Tell whether a cell may start with spaces and a quote, which splitters take for text."""
+    if ' "' not in text:
+        return False
+    return bool(re.search(f'[\r\n{re.escape(delimiter)}] +"', "\n" + text))
+
+
+def _records(lines: Iterable[str], delimiter: str, row: int) -> Iterator[tuple[Record, int]]:
+    """Yield each record with the number of the line after it, reading no further than that."""
+    source: list[str] = []
+
+    def remembered() -> Iterator[str]:
+        for line in lines:
+            source.append(line)
+            yield line
+
+    def again(strict: bool) -> list[str]:
+        return next(csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=strict))
+
+    try:
+        for cells in csv.reader(
+            remembered(), delimiter=delimiter, skipinitialspace=delimiter == " "
+        ):
+            if len(source) > 1:
+                again(strict=True)  # a stray quote would swallow the rows after it
+            if _has_padded_quote(source[0], delimiter):
+                cells = again(strict=False)
+            yield Record(row, cells), row + len(source)
+            row += len(source)
+            source.clear()
+    except csv.Error:
+        raise TableError(
+            f"Row {row} opens a quote that is not closed: {shown(source[0].rstrip())}."
+        ) from None
+
+
+def _head(lines: list[str], delimiter: str, limit: int) -> list[Record]:
+    records: list[Record] = []
+    # A fault here is met again, and reported, when all rows are read.
+    with contextlib.suppress(TableError):
+        records.extend(pair[0] for pair in itertools.islice(_records(lines, delimiter, 1), limit))
+    return records
+
+
+def _find_delimiter(lines: list[str]) -> str:
+    if declared := re.fullmatch(r'"?sep=([^"\r\n])"?\s*', lines[0]):
+        return declared[1]
+
+    def agreeing_rows(delimiter: str) -> int:
+        records = [record for record in _head(lines, delimiter, HEAD_ROWS) if record.filled]
+        width, count = usual_width(records) if records else (1, 0)
+        return count if width > 1 else 0
+
+    best = max(_DELIMITERS, key=agreeing_rows)
+    return best if agreeing_rows(best) else ","
+
+
+def _split_regular(text: str, delimiter: str, width: int, row: int) -> Block | None:
+    """Split a stretch with Arrow, or return None unless each line is one whole row."""
+    if delimiter == " " or not delimiter.isascii() or text.startswith("\ufeff"):
+        return None
+    if _has_padded_quote(text, delimiter):
+        return None
+    names = [str(j) for j in range(width)]
+    data = text.encode()
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=len(data) + 1),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+    columns = [column.combine_chunks() for column in table.columns]
+    lines = data.count(b"\n") + (not data.endswith(b"\n"))
+    if b"\r" in data:
+        lines += data.count(b"\r") - data.count(b"\r\n") - data.endswith(b"\r")
+    if table.num_rows != lines or columns[-1][-1].as_py().endswith(("\n", "\r")):
+        return None
+    return Block(columns, np.arange(row, row + lines))
+
+
+class _Reader:
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        self.path, self.options = path, options
+        csv.field_size_limit(max(csv.field_size_limit(), _LONGEST))
+        limit = HEAD_ROWS + (options.header_row or 0)
+        with _opened(path, options.encoding) as (text, _):
+            lines, size = [], 0
+            for line in _lines(text):
+                lines.append(line)
+                size += len(line)
+                if len(lines) >= 2 * limit or size > _LONGEST:
+                    break
+        if not lines:
+            raise TableError(f"{path.name} is empty.")
+        if lines[0].count("\0") > len(lines[0]) // 4:
+            raise TableError(f"{path.name} is not {options.encoding} text: try --encoding utf-16.")
+        self.delimiter = options.delimiter or _find_delimiter(lines)
+        head = _head(lines, self.delimiter, limit)
+        if sum(bool(record.filled) for record in head) < 2:
+            list(_records(lines, self.delimiter, 1))  # raises if a stray quote is the reason
+        self.layout = find_layout(head, options.header_row)
+        header = self.layout.header
+        self.width = len(header)
+        self.named = max((j + 1 for j, name in enumerate(header) if name), default=self.width)
+
+    def blocks(self) -> Iterator[Block]:
+        misfits: dict[int, Record] = {}  # they may yet turn out to be the footer
+        for block in without_last(self._stretches(misfits), self.options.skip_footer or 0):
+            if misfits and (row := min(misfits)) <= block.rows[-1]:
+                raise TableError(self._complaint(misfits[row]))
+            yield block
+
+    def _stretches(self, misfits: dict[int, Record]) -> Iterator[Block]:
+        size, row = max(1, self.path.stat().st_size), self.layout.first_row
+        with _opened(self.path, self.options.encoding) as (file, raw):
+            lines = _lines(file)
+            for _ in range(row - 1):
+                next(lines, "")
+            while text := file.read(STRETCH) + next(lines, ""):
+                block = _split_regular(text, self.delimiter, self.width, row)
+                if block is None:
+                    block, row = self._split_irregular(text, lines, row, misfits)
+                else:
+                    row += len(block.rows)
+                yield block.without_empty_rows()._replace(done=raw.tell() / size)
+
+    def _split_irregular(
+        self, text: str, further: Iterator[str], row: int, misfits: dict[int, Record]
+    ) -> tuple[Block, int]:
+        lines = io.StringIO(text, newline="").readlines()
+        end, rows, cells = row + len(lines), [], []
+        for record, after in _records(itertools.chain(lines, further), self.delimiter, row):
+            fitted = record.cells
+            if len(fitted) != self.width:
+                short = len(fitted) < self.named and not self.options.lenient
+                if record.filled and (short or "".join(fitted[self.width :]).strip()):
+                    misfits[record.row] = record
+                    fitted = record.filled
+                fitted = (fitted + [""] * self.width)[: self.width]
+            rows.append(record.row)
+            cells.append(fitted)
+            if after >= end:
+                break
+        return text_block(rows, cells, self.width), after
+
+    def _complaint(self, record: Record) -> str:
+        if len(record.cells) > self.width:
+            advice = f"A cell that holds {shown(self.delimiter)} needs quotes."
+        else:
+            advice = "Pass --skip-footer N for notes below the table, or --lenient for holes."
+        return (
+            f"Row {record.row} has {counted(len(record.cells), 'cell')} where the table has "
+            f"{self.width}: {shown(self.delimiter.join(record.cells))}. {advice}"
+        )
+
+
+def open_delimited(path: Path, options: ReadOptions) -> Table:
+    """Open a text file, gzipped or not."""
+    reader = _Reader(path, options)
+    header, _, notes = reader.layout
+    return Table(path.name, header, reader.blocks, notes, path, typed_by_hand=True)

@@ -1,0 +1,182 @@
+"""Finding the header and the first row of data among the top rows of a file or sheet."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Sequence
+from statistics import median
+from typing import NamedTuple
+
+from fastclust.tables.options import TableError, counted, shown
+from fastclust.tables.read.notation import PADDING, is_missing, looks_numeric
+
+HEAD_ROWS = 200
+
+
+class Record(NamedTuple):
+    row: int
+    """Where it starts, counted from 1 as an editor or a spreadsheet shows it."""
+    cells: list[str]
+
+    @property
+    def filled(self) -> list[str]:
+        return [cell for cell in self.cells if cell.strip(PADDING)]
+
+
+class Layout(NamedTuple):
+    header: list[str]
+    """One name for each column, as written; empty where there is none."""
+    first_row: int
+    notes: list[str]
+
+
+def usual_width(records: Sequence[Record]) -> tuple[int, int]:
+    """Return the number of cells that rows have as a rule, and how many have it."""
+    counts = Counter(len(record.cells) for record in records)
+    return max(counts.items(), key=lambda item: (item[1] * min(item[0], 2), item[0]))
+
+
+class _Body:
+    """What the rows of data look like, judged from the lower half of the top rows."""
+
+    def __init__(self, records: Sequence[Record]) -> None:
+        self.width = usual_width(records)[0]
+        full = [record for record in records if len(record.cells) == self.width]
+        self.rows = full[len(full) // 2 :][-30:]
+        self.fill = median(len(record.filled) for record in self.rows)
+        self.numeric, self.has_units = [], {}
+        for j in range(self.width):
+            cells = [record.cells[j] for record in self.rows if not is_missing(record.cells[j])]
+            if cells and 2 * sum(map(looks_numeric, cells)) >= len(cells):
+                self.numeric.append(j)
+                # Above plain numbers, "5m" is a name.
+                self.has_units[j] = not any(looks_numeric(cell, units=False) for cell in cells)
+
+    def count(self, record: Record) -> tuple[int, int]:
+        """Count the numbers and the words that a row has in the numeric columns."""
+        cells = {j: record.cells[j] for j in self.numeric if j < len(record.cells)}
+        numbers = sum(looks_numeric(cell, self.has_units[j]) for j, cell in cells.items())
+        return numbers, len(cells) - numbers - sum(map(is_missing, cells.values()))
+
+    def could_hold(self, record: Record) -> bool:
+        numbers, words = self.count(record)
+        return len(record.cells) == self.width and numbers > 0 and words == 0
+
+    def is_units(self, record: Record) -> bool:
+        """Tell whether a row has words or dashes, and no numbers, where numbers belong."""
+        numbers, words = self.count(record)
+        if numbers or not self.numeric:
+            return False
+        if words:
+            return len(self.numeric) > 1 or len(record.filled) == 1
+        return all(not cell.strip("-–—" + PADDING) for cell in record.cells)
+
+    def is_numbered_header(self, record: Record) -> bool:
+        """Tell whether a row of numbers names the columns: 0, 1, 2, or a run of years."""
+
+        def is_run(row: Record) -> bool:
+            cells = [row.cells[j].strip(PADDING) for j in self.numeric]
+            cells = cells[1:] if cells[0] == "" else cells
+            if cells == [str(j) for j in range(len(cells))]:
+                # In a table of small whole numbers, 0, 1, 2 is a likely row of data.
+                return len(cells) > 3 or not all(
+                    re.fullmatch("[0-9]?", other.cells[j].strip(PADDING))
+                    for other in self.rows
+                    for j in self.numeric
+                )
+            years = all(re.fullmatch("(19|20)[0-9]{2}", cell) for cell in cells)
+            return years and all(a < b for a, b in itertools.pairwise(cells))
+
+        others = [row for row in self.rows if row is not record]
+        return len(self.numeric) > 1 and is_run(record) and not any(map(is_run, others))
+
+
+def find_layout(head: Sequence[Record], header_row: int | None) -> Layout:
+    """Tell the header, a title above it and a row of units below it from the data."""
+    records = [record for record in head if record.filled and record.row >= (header_row or 0)]
+    if not records:
+        raise TableError(f"There is no row {header_row}." if header_row else "The table is empty.")
+    body = _Body(records)
+    header = records[0] if header_row else None if header_row == 0 else _header(records, body)
+    if header is None:
+        first = next(filter(body.could_hold, records), records[0])
+        if header_row is None:
+            _refuse_misfit_header(records, first, body)
+        notes = ["No header found: columns are named by position (--header-row sets one)."]
+        above = records[: records.index(first)]
+        return Layout([""] * body.width, first.row, _skipped(above) + notes * (header_row is None))
+
+    position = records.index(header)
+    notes, below = _skipped(records[:position]), records[position + 1 :]
+    if len(below) > 1 and body.is_units(below[0]):
+        units = shown(", ".join(below[0].filled))
+        notes.append(f"Skipped row {below[0].row}, which holds units or labels: {units}.")
+        below = below[1:]
+    if not below:
+        raise TableError("The table has a header but no rows.")
+    return Layout(_names(header, body), below[0].row, notes)
+
+
+def _header(records: list[Record], body: _Body) -> Record | None:
+    if not body.numeric:
+        return next(record for record in records if len(record.cells) == body.width)
+    data = (r for r in records if body.could_hold(r) and len(r.filled) > 0.6 * body.fill)
+    first = next(data, records[-1])
+    above = [
+        record
+        for record in records[: records.index(first)]
+        if len(record.filled) > body.fill / 2 - (len(record.filled) > 1)
+        and (len(record.cells) >= body.width or len(record.cells) == body.width - 1 > 1)
+        and not body.could_hold(record)
+    ]
+    wordy = [record for record in above if body.count(record)[0] == 0] or above
+    if body.could_hold(first) and body.is_numbered_header(first):
+        wordy = [record for record in wordy if len(record.filled) >= len(first.filled)]
+        if not wordy:
+            return first
+    # A title has fewer names than the header, and so has a row of group names. Between equals,
+    # the header comes after the last gap and before its units.
+    rows = {record.row for record in records}
+    return max(
+        wordy,
+        key=lambda r: (len(set(r.filled)), rows.issuperset(range(r.row, first.row)), -r.row),
+        default=None,
+    )
+
+
+def _names(header: Record, body: _Body) -> list[str]:
+    names = list(header.cells)
+    if len(names) == body.width - 1:
+        if all(not record.cells[-1].strip(PADDING) for record in body.rows):
+            return [*names, ""]
+        if len({record.cells[0] for record in body.rows}) == len(body.rows) > 1 and (
+            0 not in body.numeric or _counts_up([record.cells[0] for record in body.rows])
+        ):
+            return ["", *names]  # R writes no name above its row names
+    while len(names) > body.width and not names[-1].strip(PADDING):
+        names.pop()
+    return names
+
+
+def _counts_up(cells: list[str]) -> bool:
+    if not all(re.fullmatch("[0-9]{1,18}", cell) for cell in cells):
+        return False
+    return all(int(b) == int(a) + 1 for a, b in itertools.pairwise(cells))
+
+
+def _refuse_misfit_header(records: list[Record], first: Record, body: _Body) -> None:
+    """Stop where the line above the data is a header that the rows do not match."""
+    for record in records[: records.index(first)][-1:]:
+        if record.row == first.row - 1 and not record.cells[0].startswith(("#", "`")):
+            raise TableError(
+                f"Row {record.row} has {counted(len(record.filled), 'name')}, but the rows below "
+                f"have {body.width} cells. If numbers hold commas, they need quotes or another "
+                f"--delimiter; if there is no header, pass --header-row 0."
+            )
+
+
+def _skipped(above: list[Record]) -> list[str]:
+    if not above:
+        return []
+    title = shown(", ".join(above[0].filled))
+    return [f"Skipped {counted(len(above), 'row')} above the table, starting with {title}."]

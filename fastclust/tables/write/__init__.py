@@ -1,0 +1,1 @@
+"""What a fit hands back: labelled rows, the summary and the report."""

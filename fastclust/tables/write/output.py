@@ -1,0 +1,113 @@
+"""Writing rows as CSV, TSV or Parquet, with the input's cells as they came."""
+
+import contextlib
+import gzip
+import json
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import BinaryIO, cast
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
+
+from fastclust.support.atomic import PathLike
+from fastclust.tables.options import TableError
+from fastclust.tables.read.notation import is_number, plain
+from fastclust.tables.read.table import distinct
+
+_UNWRITTEN = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".npy", ".npz", ".json")
+
+
+def check_format(path: PathLike) -> None:
+    """Refuse a name that promises a format which the file would not have."""
+    if (suffix := Path(path).suffix.lower()) in _UNWRITTEN:
+        raise TableError(
+            f"Rows are written as .csv, .tsv (both also .gz) or .parquet: not {suffix}."
+        )
+
+
+def defused(text: str) -> str:
+    """Keep a spreadsheet from running a text as a formula, wherever it may split the cells."""
+    return re.sub(r"""(^|[,;|\t\r\n])(?=[\s"]*[-=+@＝＋－＠])""", r"\1'", text)
+
+
+def write_rows(
+    file: BinaryIO,
+    name: str,
+    header: Sequence[str],
+    blocks: Iterable[list[pa.Array]],
+) -> None:
+    """Write blocks of columns in the format that the file's ``name`` implies."""
+    if is_parquet(name):
+        _write_parquet(file, distinct(header), blocks)
+        return
+    name = name.lower()
+    delimiter = "\t" if name.removesuffix(".gz").endswith((".tsv", ".tab")) else ","
+    with contextlib.ExitStack() as stack:
+        if name.endswith(".gz"):
+            packed = gzip.GzipFile("", "wb", compresslevel=3, fileobj=file, mtime=0)
+            file = cast(BinaryIO, stack.enter_context(packed))
+        file.write(_lines([pa.array([title]) for title in header], delimiter))
+        for columns in blocks:
+            file.write(_lines(columns, delimiter))
+
+
+def is_parquet(name: str) -> bool:
+    return name.lower().endswith((".parquet", ".pq"))
+
+
+def _write_parquet(file: BinaryIO, names: list[str], blocks: Iterable[list[pa.Array]]) -> None:
+    with contextlib.ExitStack() as stack:
+        writer = None
+        for columns in blocks:
+            batch = pa.record_batch(columns, names=names)
+            if writer is None:
+                writer = stack.enter_context(pyarrow.parquet.ParquetWriter(file, batch.schema))
+            writer.write_batch(batch)
+
+
+def as_text(cells: pa.Array) -> pa.Array:
+    """Return a column of any type as text, with "" for null."""
+    cells = plain(cells)
+    try:
+        text = cells.cast(pa.large_string())
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # lists, structures and raw bytes
+        text = pa.array([_spelled(cell) for cell in cells.to_pylist()], pa.large_string())
+    return text.fill_null("")
+
+
+def _spelled(cell: object) -> str:
+    if isinstance(cell, list | dict):
+        return json.dumps(cell, ensure_ascii=False, default=_spelled)
+    return "" if cell is None else cell.hex() if isinstance(cell, bytes) else str(cell)
+
+
+def _bytes(text: pa.Array) -> bytes:
+    """Return the characters of all cells, end to end."""
+    _, offsets, data = text.buffers()
+    ends = np.frombuffer(offsets, np.int64)[[text.offset, text.offset + len(text)]]
+    return bytes(data[int(ends[0]) : int(ends[1])]) if data else b""
+
+
+def _joined(*parts: pa.Array | str, between: str = "") -> pa.Array:
+    texts = [
+        pa.scalar(p, pa.large_string()) if isinstance(p, str) else p for p in (*parts, between)
+    ]
+    return pc.binary_join_element_wise(*texts)
+
+
+def _lines(columns: list[pa.Array], delimiter: str) -> bytes:
+    # Arrow's own CSV writer quotes every text, which turns 39.1 into "39.1".
+    fields, special = [], f'"\r\n{delimiter}'
+    for cells in columns:
+        text = as_text(cells)
+        content = b"" if is_number(cells.type) else _bytes(text)
+        if any(character in content for character in special.encode()):
+            quoted = _joined('"', pc.replace_substring(text, '"', '""'), '"')
+            text = pc.if_else(pc.match_substring_regex(text, f"[{special}]"), quoted, text)
+        fields.append(text)
+    fields[-1] = _joined(fields[-1], "\n")
+    return _bytes(_joined(*fields, between=delimiter))

@@ -1,0 +1,1 @@
+"""Each dense row's nearest centre, from as few exact distances as possible."""

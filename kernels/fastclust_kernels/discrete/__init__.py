@@ -1,0 +1,1 @@
+"""Choosing among finitely many candidates: swaps, enumeration, lower bounds and colouring."""

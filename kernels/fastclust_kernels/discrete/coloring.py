@@ -1,0 +1,276 @@
+"""Colouring a graph with k colours so that neighbours differ: at all, and then cheaply.
+
+The neighbours of vertex ``v`` are ``others[starts[v]:starts[v + 1]]``. ``costs[v, c]`` is the
+price of giving ``v`` the colour ``c``. Colour ``k`` marks a vertex that has been dropped.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastclust_kernels.arrays import F64, I32, I64, Bools, signed
+from fastclust_kernels.runtime.jit import routine, serial_kernel
+
+UNDECIDED, FOUND, IMPOSSIBLE = 0, 1, 2
+_HIGHEST_FINE = 1e200
+
+
+@routine
+def _best_other(
+    starts: I64, others: I64, edges: I64, costs: F64, fines: F64, colors: I64, v: int, totals: F64
+) -> tuple[int, float]:
+    """The cheapest other colour for ``v``, fines included, and how much dearer it is."""
+    for c in range(len(totals)):
+        totals[c] = costs[v, c]
+    for at in range(starts[v], starts[v + 1]):
+        totals[colors[others[at]]] += fines[edges[at]]
+    best = 0 if colors[v] else 1
+    for c in range(len(totals)):
+        if c != colors[v] and totals[c] < totals[best]:
+            best = c
+    return best, totals[best] - totals[colors[v]]
+
+
+@serial_kernel
+def repair(
+    starts: I64,
+    others: I64,
+    edges: I64,
+    costs: F64,
+    raises: F64,
+    work: int,
+    fines: F64,
+    colors: I64,
+) -> bool:
+    """Recolour vertices until no edge is violated, or ``work`` is spent. It needs two colours.
+
+    A violated edge's fine rises until one of its ends would rather move (Morris's breakout), and
+    then by one of ``raises``. Fines never fall, so the search does not go round in circles.
+    """
+    n, k = costs.shape
+    queue, waiting, totals = np.empty(n, np.int64), np.empty(n, np.bool_), np.empty(k)
+    for v in range(n):
+        queue[v], waiting[v] = v, True
+    head, count, moves = 0, n, 0
+    while count and work > 0:
+        v, clash = queue[head], -1
+        for at in range(starts[v], starts[v + 1]):
+            if colors[others[at]] == colors[v]:
+                clash = at
+                break
+        work -= 1 + starts[v + 1] - starts[v]
+        if clash < 0:
+            waiting[v], head, count = False, (head + 1) % n, count - 1
+            continue
+        u = others[clash]
+        color, regret = _best_other(starts, others, edges, costs, fines, colors, v, totals)
+        other, rival = _best_other(starts, others, edges, costs, fines, colors, u, totals)
+        if rival < regret:
+            v, color, regret = u, other, rival
+        if regret >= 0.0:
+            fine = fines[edges[clash]] + regret + raises[moves % len(raises)]
+            fines[edges[clash]] = min(fine, _HIGHEST_FINE)
+        colors[v], moves = color, moves + 1
+        if not waiting[v]:
+            queue[(head + count) % n], waiting[v], count = v, True, count + 1
+        first = queue[head]  # it waits its turn again, so that no corner takes all the work
+        queue[(head + count) % n], head = first, (head + 1) % n
+        work -= 4 * k + starts[u + 1] - starts[u]
+    return not count
+
+
+@serial_kernel
+def peel(starts: I64, others: I64, k: int, peeled: I64) -> int:
+    """List vertices that can be coloured last, in reverse, as under ``k`` neighbours remain."""
+    degrees, count = np.empty(len(peeled), np.int64), 0
+    for v in range(len(peeled)):
+        degrees[v] = starts[v + 1] - starts[v]
+        if degrees[v] < k:
+            peeled[count], count = v, count + 1
+    done = 0
+    while done < count:
+        for at in range(starts[peeled[done]], starts[peeled[done] + 1]):
+            degrees[others[at]] -= 1
+            if degrees[others[at]] == k - 1:
+                peeled[count], count = others[at], count + 1
+        done += 1
+    return count
+
+
+class Backtracking(NamedTuple):
+    """A search that can be resumed. Arrays have an entry for each vertex, unless noted."""
+
+    order: I64
+    """The vertices to search over, by rising priority."""
+    ranks: I64
+    """Positions in ``order``, or -1."""
+    peeled: I64
+    colors: I64
+    """-1 at first."""
+    blocked: I32
+    """(vertices, k): neighbours with each colour. This and the rest are 0 at first."""
+    saturation: I64
+    tournament: I64
+    """Two entries for each vertex: a tree of maxima that finds the next one to colour."""
+    path: I64
+    used: I64
+    """The colours in use at each depth, with a spare entry."""
+    visited: I64
+    """1 + the depth at which the vertex's component began."""
+    cursor: I64
+    """The depth, the depth at which this component began, and whether the search has begun."""
+
+
+@routine
+def _rank(state: Backtracking, v: int) -> None:
+    n, tree = len(state.ranks), state.tournament
+    if state.ranks[v] >= 0:
+        at = n + v
+        tree[at] = 1 + state.saturation[v] * n + state.ranks[v] if state.colors[v] < 0 else 0
+        while at > 1:
+            at //= 2
+            tree[at] = max(tree[2 * at], tree[2 * at + 1])
+
+
+@routine
+def _paint(starts: I64, others: I64, state: Backtracking, v: int, color: int) -> None:
+    """Colour a blank vertex, or blank a coloured one with ``color`` -1."""
+    c, change = (color, 1) if color >= 0 else (state.colors[v], -1)
+    state.colors[v] = color
+    _rank(state, v)
+    for at in range(starts[v], starts[v + 1]):
+        u = others[at]
+        state.blocked[u, c] += change
+        if state.blocked[u, c] == max(change, 0):
+            state.saturation[u] += change
+            if state.colors[u] < 0:
+                _rank(state, u)
+
+
+@serial_kernel
+def backtrack(starts: I64, others: I64, work: int, state: Backtracking) -> int:
+    """Search all colourings, always taking the most constrained vertex next (Brélaz's DSATUR).
+
+    Colours not yet in use are alike, so only one of them is tried.
+    """
+    n, k = state.blocked.shape
+    depth, floor, blank = state.cursor[0], state.cursor[1], signed(-1)
+    if not state.cursor[2]:
+        for v in state.order:
+            _rank(state, v)
+    # Between calls the search always stands before a new vertex.
+    while state.tournament[1] and work > 0:
+        v = state.path[depth] = state.order[(state.tournament[1] - 1) % n]
+        if state.saturation[v] == 0:  # a new component, which cannot undo the earlier ones
+            floor, state.used[depth] = depth, 0
+        state.visited[v], color = floor + 1, signed(0)
+        while True:
+            limit = min(k, state.used[depth] + 1)
+            while color < limit and state.blocked[v, color]:
+                color += 1
+            work -= k + 8 * (1 + starts[v + 1] - starts[v])
+            if color < limit:
+                break
+            if depth == floor:
+                state.cursor[1] = floor
+                return IMPOSSIBLE
+            depth -= 1
+            v = state.path[depth]
+            color = state.colors[v] + 1
+            _paint(starts, others, state, v, blank)
+        _paint(starts, others, state, v, color)
+        state.used[depth + 1] = max(state.used[depth], color + 1)
+        depth += 1
+    state.cursor[0], state.cursor[1], state.cursor[2] = depth, floor, 1
+    if state.tournament[1]:
+        return UNDECIDED
+    for last in range(len(state.peeled) - 1, -1, -1):
+        v, color = state.peeled[last], signed(0)
+        while state.blocked[v, color]:
+            color += 1
+        _paint(starts, others, state, v, color)
+    return FOUND
+
+
+@serial_kernel
+def swap_chains(
+    starts: I64,
+    others: I64,
+    costs: F64,
+    first: int,
+    stop: int,
+    seen: Bools,
+    chain: I64,
+    colors: I64,
+) -> int:
+    """Lower the cost of a proper colouring, from vertices ``first`` to ``stop``. Count the swaps.
+
+    A vertex takes a colour that it prefers, its neighbours of that colour take its old one, and
+    so on (a Kempe chain). ``seen[v, c]`` says that this sweep has weighed ``v`` going to ``c``.
+    """
+    k, swaps = costs.shape[1], 0
+    for v in range(first, stop):
+        for b in range(k):
+            a = colors[v]
+            if a == k or seen[v, b] or not costs[v, b] < costs[v, a]:
+                continue
+            chain[0], seen[v, b], size, done, change, whole = v, True, 1, 0, 0.0, True
+            colors[v] = ~a  # members are negative while the chain grows
+            while done < size:
+                u, done = chain[done], done + 1
+                target = a + b - ~colors[u]
+                change += costs[u, target] - costs[u, ~colors[u]]
+                for at in range(starts[u], starts[u + 1]):
+                    w = others[at]
+                    if colors[w] == target:
+                        if seen[w, a + b - target]:  # walking it again would take quadratic time
+                            whole = False
+                        else:
+                            chain[size], size = w, size + 1
+                            seen[w, a + b - target], colors[w] = True, ~target
+            swap = whole and change < 0.0
+            for i in range(size):
+                colors[chain[i]] = a + b - ~colors[chain[i]] if swap else ~colors[chain[i]]
+            swaps += swap
+    return swaps
+
+
+@serial_kernel
+def readmit(starts: I64, others: I64, costs: F64, colors: I64) -> None:
+    """Give each dropped vertex its cheapest colour that no neighbour has, if there is one."""
+    n, k = costs.shape
+    taken_for = np.empty(k + 1, np.int64)
+    for c in range(k + 1):
+        taken_for[c] = -1
+    for v in range(n):
+        if colors[v] == k:
+            for at in range(starts[v], starts[v + 1]):
+                taken_for[colors[others[at]]] = v
+            for c in range(k):
+                if taken_for[c] != v and (colors[v] == k or costs[v, c] < costs[v, colors[v]]):
+                    colors[v] = c
+
+
+@serial_kernel
+def drop(
+    starts: I64,
+    others: I64,
+    weights: F64,
+    order: I64,
+    ahead: F64,
+    room: float,
+    spare: float,
+    k: int,
+    colors: I64,
+) -> None:
+    """Drop vertices in ``order`` while they fit in ``room``, and never two neighbours.
+
+    Weight ``spare`` can be dropped elsewhere, and ``ahead[i]`` of it goes before ``order[i]``.
+    """
+    for i in range(len(order)):
+        v = order[i]
+        fits = weights[v] + (ahead[i] if room <= spare else 0.0) <= room
+        for at in range(starts[v], starts[v + 1]):
+            fits &= colors[others[at]] != k
+        if fits:
+            colors[v], room = k, room - weights[v]

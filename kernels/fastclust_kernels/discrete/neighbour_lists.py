@@ -1,0 +1,115 @@
+"""The part of a cost table that matters: for each candidate centre, the rows within reach.
+
+A row is served by one of its few nearest centres, so about ``depth / k`` of a table's entries
+decide every swap and every bound.
+"""
+
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastclust_kernels.arrays import F64, I64
+from fastclust_kernels.runtime.jit import inline_routine, routine, serial_kernel
+from fastclust_kernels.trim.select import largest_kept
+
+U32: TypeAlias = NDArray[np.uint32]
+
+
+class Reach(NamedTuple):
+    """Candidate ``j`` serves ``rows[starts[j]:starts[j + 1]]`` at the matching ``costs``."""
+
+    starts: I64
+    rows: U32
+    costs: F64
+
+
+@inline_routine
+def span(reach: Reach, j: int) -> tuple[np.uint64, np.uint64]:
+    """Candidate ``j``'s entries. Unsigned indices spare each access a test for wrapping."""
+    return np.uint64(reach.starts[j]), np.uint64(reach.starts[j + 1])
+
+
+@serial_kernel
+def count_within(table: F64, radii: F64, counts: I64) -> None:
+    """Count, for each column of a rows-by-candidates table, the entries below their radius."""
+    for i in range(len(table)):
+        radius = radii[i]
+        for j in range(table.shape[1]):
+            counts[j] += table[i, j] < radius
+
+
+@serial_kernel
+def list_within(table: F64, radii: F64, ends: I64, hits: U32, rows: U32, values: F64) -> None:
+    """Write those entries column by column, moving ``ends`` on from each column's start."""
+    for i in range(len(table)):
+        radius, found = radii[i], np.uint64(0)
+        for j in range(table.shape[1]):
+            hits[found] = j
+            found += np.uint64(table[i, j] < radius)
+        for h in range(found):
+            column = hits[h]
+            at = np.uint64(ends[column])
+            rows[at], values[at] = i, table[i, column]
+            ends[column] += 1
+
+
+@serial_kernel
+def rank(table: F64, least: F64, nearest: I64, farthest: F64) -> None:
+    """Each row's least few values in order, the column of the first, and its largest value."""
+    last = least.shape[1] - 1
+    for i in range(len(table)):
+        for place in range(last + 1):
+            least[i, place] = np.inf
+        nearest[i], largest = 0, 0.0
+        for j in range(table.shape[1]):
+            value = table[i, j]
+            largest = max(largest, value)
+            if value < least[i, last]:
+                nearest[i] = j if value < least[i, 0] else nearest[i]
+                for place in range(last + 1):
+                    held = least[i, place]
+                    least[i, place], value = min(held, value), max(held, value)
+        farthest[i] = largest
+
+
+SCRATCH = 5
+"""Rows of the scratch array that ``trimmed_sum`` takes. The last is left to its caller."""
+
+
+@routine
+def trimmed_sum(
+    values: F64, weights: F64, m: float, guess: float, scratch: F64
+) -> tuple[float, float]:
+    """The weighted sum without the largest weight ``m``, and the largest value kept.
+
+    With nothing to drop, that threshold is infinite. A good ``guess`` at it saves time.
+    """
+    floor = 0.7 * guess if m > 0.0 else np.inf
+    while True:
+        below, beyond, count = 0.0, 0.0, 0
+        for i in range(len(values)):
+            if values[i] < floor:
+                below += weights[i] * values[i]
+            else:
+                scratch[2, count], scratch[3, count] = values[i], weights[i]
+                beyond += weights[i]
+                count += 1
+        if m == 0.0:
+            return below, np.inf
+        if beyond > 1.001 * m or floor == 0.0:
+            break
+        floor = 0.0
+    threshold = largest_kept(scratch[2, :count], scratch[3, :count], m, scratch[0], scratch[1])
+    beyond = 0.0
+    for c in range(count):
+        inside = scratch[2, c] < threshold
+        below += scratch[3, c] * (scratch[2, c] * inside)
+        beyond += scratch[3, c] * (not inside)
+    return below + max(beyond - m, 0.0) * threshold, threshold
+
+
+@serial_kernel
+def trim(values: F64, weights: F64, m: float) -> tuple[float, float]:
+    """``trimmed_sum`` for callers in Python."""
+    return trimmed_sum(values, weights, m, np.float64(0.0), np.empty((SCRATCH, len(values))))

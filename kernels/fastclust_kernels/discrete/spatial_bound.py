@@ -1,0 +1,84 @@
+"""What a centre could collect from the rows' prices if it may stand anywhere in space."""
+
+import math
+
+import numpy as np
+from numba import prange
+
+from fastclust_kernels.arrays import F64, signed
+from fastclust_kernels.discrete.multipliers import collection
+from fastclust_kernels.discrete.neighbour_lists import Reach, span
+from fastclust_kernels.runtime.jit import kernel, routine, serial_kernel
+
+
+@routine
+def _box(
+    X: F64, weights: F64, prices: F64, power: int, lows: F64, highs: F64, b: int, peaks: F64
+) -> float:
+    """Bound the collection within a box, by each row's chord in its squared distance.
+
+    What a row pays is convex in that distance, so the chord lies above it. The chords add up to
+    a paraboloid, whose greatest value in the box is at its peak, clipped.
+    """
+    d, total, curvature = X.shape[1], 0.0, 0.0
+    for c in range(d):
+        peaks[b, c] = 0.0
+    for i in range(len(X)):
+        nearest, farthest, offset = 0.0, 0.0, 0.0
+        for c in range(d):
+            below, above = lows[b, c] - X[i, c], X[i, c] - highs[b, c]
+            nearest += max(below, above, 0.0) ** 2
+            farthest += min(below, above) ** 2
+            offset += below * below
+        if nearest >= (prices[i] if power == 2 else prices[i] * prices[i]):
+            continue
+        least = nearest if power == 2 else math.sqrt(nearest)
+        most = farthest if power == 2 else math.sqrt(farthest)
+        if most > prices[i]:
+            slope = (prices[i] - least) / (farthest - nearest) if farthest > nearest else 0.0
+        else:
+            slope = 1.0 if power == 2 else 1.0 / (least + most) if most > 0.0 else 0.0
+        total += weights[i] * (prices[i] - least)
+        if slope > 0.0:  # positions count from the low corner, to keep their digits
+            total -= weights[i] * slope * (offset - nearest)
+            curvature += weights[i] * slope
+            for c in range(d):
+                peaks[b, c] += weights[i] * slope * (X[i, c] - lows[b, c])
+    for c in range(d):
+        peak = peaks[b, c] / curvature if curvature > 0.0 else 0.0
+        inside = min(max(peak, 0.0), highs[b, c] - lows[b, c])
+        total += curvature * inside * (2.0 * peak - inside)
+        peaks[b, c] = lows[b, c] + peak
+    return total
+
+
+@kernel
+def bound_boxes(
+    X: F64, weights: F64, prices: F64, power: int, lows: F64, highs: F64, bounds: F64, peaks: F64
+) -> None:
+    """The most that a centre in each box could collect, and where the bound peaks.
+
+    For a box that is a point, these are its exact collection and a point that collects more.
+    """
+    for b in prange(len(lows)):
+        bounds[b] = _box(X, weights, prices, power, lows, highs, signed(b), peaks)
+
+
+@serial_kernel
+def soft_maximum(reach: Reach, weights: F64, prices: F64, softness: float, slope: F64) -> float:
+    """A smooth stand-in for the largest collection of any candidate. Adds its gradient."""
+    t = len(reach.starts) - 1
+    shares, largest, total = np.empty(t), 0.0, 0.0
+    for j in range(t):
+        shares[j] = collection(reach, weights, prices, j)
+        largest = max(largest, shares[j])
+    for j in range(t):
+        shares[j] = math.exp((shares[j] - largest) / softness)
+        total += shares[j]
+    for j in range(t):
+        if shares[j] > 1e-9:
+            start, stop = span(reach, j)
+            for e in range(start, stop):
+                i = reach.rows[e]
+                slope[i] += weights[i] * shares[j] / total * (reach.costs[e] < prices[i])
+    return largest + softness * math.log(total)

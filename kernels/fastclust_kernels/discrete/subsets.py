@@ -1,0 +1,222 @@
+"""Exact enumeration of k-subsets by branch and bound.
+
+A *branch* is a set of subsets: each candidate is in, out or free. Let a row's *level* be the
+least of its price and its costs to the candidates that are in. No subset of the branch costs
+less than the trimmed sum of the prices, less what the levels have saved on them, less the most
+that the remaining places could collect from the levels.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import prange
+from numpy.typing import NDArray
+
+from fastclust_kernels.arrays import F64, I64, signed
+from fastclust_kernels.discrete.multipliers import (
+    BOUND,
+    FREE,
+    IN,
+    OUT,
+    Dual,
+    Relaxation,
+    collection,
+    raise_prices,
+)
+from fastclust_kernels.discrete.neighbour_lists import SCRATCH, Reach, span, trimmed_sum
+from fastclust_kernels.runtime.jit import allocating_routine, inline_routine, kernel, routine
+
+
+def cutoff(upper: float, grain: float) -> float:
+    """A bound from here up rules out a cost below ``upper``, rounding aside.
+
+    ``grain`` divides every possible cost, or is 0.
+    """
+    return min(upper * (1.0 - 1e-12), upper * (1.0 + 1e-9) - grain)
+
+
+_cutoff = inline_routine(cutoff)
+
+
+class Findings(NamedTuple):
+    """What exploring gave, with one leading entry for each branch."""
+
+    costs: F64  # of the best subset found; the known cost if none is better
+    subsets: I64
+    branches: NDArray[np.int8]  # up to k that together hold all that is left unexplored
+    bounds: F64  # for each of those, or infinity where there is none
+    passes: F64
+
+
+@routine
+def _settle(problem: Relaxation, j: int, levels: F64) -> float:
+    """Put candidate ``j`` in, and return what it collects."""
+    reach, saved = problem.reach, 0.0
+    start, stop = span(reach, j)
+    for e in range(start, stop):
+        i = reach.rows[e]
+        lowered = min(levels[i], reach.costs[e])
+        saved += problem.weights[i] * (levels[i] - lowered)
+        levels[i] = lowered
+    return saved
+
+
+@routine
+def _rank(
+    problem: Relaxation, levels: F64, places: int, slack: float, count: int, order: I64, gains: F64
+) -> tuple[int, int]:
+    """Sort candidates by collection, and forget those in no subset that collects ``slack``.
+
+    Return how many remain and the entries read.
+    """
+    read = len(levels)
+    for c in range(count):
+        j, at = order[c], c
+        gain = collection(problem.reach, problem.weights, levels, j)
+        read += problem.reach.starts[j + 1] - problem.reach.starts[j]
+        while at > 0 and gains[at - 1] < gain:
+            order[at], gains[at] = order[at - 1], gains[at - 1]
+            at -= 1
+        order[at], gains[at] = j, gain
+    for c in range(min(places - 1, count)):
+        slack -= gains[c]
+    while count >= places and gains[count - 1] <= slack:
+        count -= 1
+    return count, read
+
+
+@routine
+def _next_bound(value: float, gains: F64, start: int, places: int, count: int) -> float:
+    if start + places > count:
+        return np.inf
+    for c in range(start, start + places):
+        value -= gains[c]
+    return value
+
+
+@routine
+def _score(problem: Relaxation, table: F64, subset: I64, guess: float, scratch: F64) -> float:
+    for i in range(len(table)):
+        least = np.inf
+        for j in subset:
+            least = min(least, table[i, np.uint64(j)])
+        scratch[-1, i] = least
+    return trimmed_sum(scratch[-1], problem.weights, problem.m, guess, scratch)[0]
+
+
+@allocating_routine
+def _explore(
+    problem: Relaxation,
+    table: F64,
+    status: NDArray[np.int8],
+    dual: Dual,
+    upper: float,
+    grain: float,
+    steps: int,
+    quota: float,
+    found: Findings,
+    b: int,
+) -> None:
+    (n, t), k = table.shape, problem.k
+    whole = len(problem.reach.rows) + n
+    steps = raise_prices(problem, status, upper, steps, dual)
+    levels, scratch, values = np.empty((k, n)), np.empty((SCRATCH, n)), np.empty(k)
+    order, gains = np.empty((k, t), np.int64), np.empty((k, t))
+    path, at, counts = np.empty(k, np.int64), np.zeros(k, np.int64), np.zeros(k, np.int64)
+
+    top = 0  # the depth of the search is the number of candidates that are in
+    for j in range(t):
+        if status[j] == IN:
+            path[top] = j
+            top += 1
+    values[top], threshold = trimmed_sum(dual.prices, problem.weights, problem.m, np.inf, scratch)
+    for i in range(n):
+        levels[top, i] = min(dual.prices[i], threshold)
+    for j in range(t):
+        if status[j] == IN:
+            values[top] -= _settle(problem, j, levels[top])
+        elif status[j] == FREE:
+            order[top, counts[top]] = j
+            counts[top] += 1
+
+    depth, read, fresh = top, 0, True
+    while depth >= top:
+        places = k - depth
+        if fresh:
+            slack = values[depth] - _cutoff(upper, grain)
+            counts[depth], entries = _rank(
+                problem, levels[depth], places, slack, counts[depth], order[depth], gains[depth]
+            )
+            read, at[depth], fresh = read + entries, 0, False
+        bound = _next_bound(values[depth], gains[depth], at[depth], places, counts[depth])
+        if bound >= _cutoff(upper, grain):
+            depth -= 1
+            continue
+        if read >= quota * whole and at[top] > 0:
+            break
+        path[depth] = order[depth, at[depth]]
+        at[depth] += 1
+        if places == 1:
+            cost = _score(problem, table, path, threshold, scratch)
+            read += n * k
+            if cost < upper:
+                upper = cost
+                for c in range(k):
+                    found.subsets[b, c] = path[c]
+            continue
+        for i in range(n):
+            levels[depth + 1, i] = levels[depth, i]
+        values[depth + 1] = values[depth] - _settle(problem, path[depth], levels[depth + 1])
+        counts[depth + 1] = counts[depth] - at[depth]
+        for c in range(counts[depth + 1]):
+            order[depth + 1, c] = order[depth, at[depth] + c]
+        depth, fresh = depth + 1, True
+
+    found.costs[b], found.passes[b] = upper, steps + read / whole
+    for d in range(top, depth + 1):
+        bound = _next_bound(values[d], gains[d], at[d], k - d, counts[d])
+        found.bounds[b, d] = max(bound, dual.state[BOUND])
+        for j in range(t):
+            found.branches[b, d, j] = OUT
+        for c in range(d):
+            found.branches[b, d, path[c]] = IN
+        for c in range(at[d], counts[d]):
+            found.branches[b, d, order[d, c]] = FREE
+
+
+@kernel
+def explore(
+    problem: Relaxation,
+    table: F64,
+    branches: NDArray[np.int8],
+    prices: F64,
+    directions: F64,
+    usages: F64,
+    states: F64,
+    upper: float,
+    grain: float,
+    steps: int,
+    quota: float,
+    found: Findings,
+) -> None:
+    """Raise each branch's prices for ``steps``, then search it depth first for ``quota`` passes.
+
+    Branches share nothing but ``upper``, so what each finds does not depend on the threads.
+    """
+    reach, weights, ceilings, strides, k, m = problem
+    starts, rows, costs = reach
+    best, subsets, left, bounds, passes = found
+    for b in prange(len(branches)):
+        # Numba cannot pass a nested tuple into a parallel loop.
+        _explore(
+            Relaxation(Reach(starts, rows, costs), weights, ceilings, strides, k, m),
+            table,
+            branches[b],
+            Dual(prices[b], directions[b], usages[b], states[b]),
+            upper,
+            grain,
+            steps,
+            quota,
+            Findings(best, subsets, left, bounds, passes),
+            signed(b),
+        )

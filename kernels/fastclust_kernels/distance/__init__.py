@@ -1,0 +1,1 @@
+"""Tables of distances, for every metric and for sparse rows."""

@@ -1,0 +1,1 @@
+"""Nearest neighbours and sparse graphs, for the methods that follow shapes."""

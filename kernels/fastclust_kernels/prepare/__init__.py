@@ -1,0 +1,1 @@
+"""Checking and completing rows before a fit."""

@@ -1,0 +1,144 @@
+"""Candidate centres for k-median: subsets of a sample, their medians, and the cost with each."""
+
+import math
+
+import numpy as np
+from numba import prange
+
+from fastclust_kernels.arrays import F64, I64, Floats, signed
+from fastclust_kernels.runtime.jit import allocating_routine, kernel, reordering_routine
+from fastclust_kernels.simd.rows import squared_distance, stripe, weight
+from fastclust_kernels.trim.select import largest_kept
+from fastclust_kernels.update.sums import HEAD, add_row, carry, move_centers
+
+_MOST_STEPS, _LEAST_GAIN = 50, 1e-5
+
+
+@allocating_routine
+def _nearby_subset(X: Floats, sample: I64, reach: int, uniforms: F64, subset: I64) -> None:
+    size = len(sample)
+    apart, scratch, ones = np.empty(size), np.empty(size), np.empty(size)
+    near, anchor = np.empty(size, np.int64), sample[signed(uniforms[-1] * size)]
+    for s in range(size):
+        apart[s] = squared_distance(X, sample[s], X, anchor)
+    radius = largest_kept(apart, ones[:0], float(size - reach), scratch, ones)
+    count = 0
+    for s in range(size):
+        near[count] = sample[s]
+        count += apart[s] <= radius
+    for s in range(len(subset)):  # the first steps of a Fisher-Yates shuffle
+        chosen = s + signed(uniforms[s] * (count - s))
+        subset[s], near[chosen] = near[chosen], near[s]
+
+
+@kernel
+def nearby_subsets(
+    X: Floats, samples: I64, sources: I64, reaches: I64, uniforms: F64, subsets: I64
+) -> None:
+    """Choose subset ``t`` of sample ``sources[t]`` among the ``reaches[t]`` draws nearest to one.
+
+    A reach runs from the subset's size to the sample's, where all subsets are equally likely.
+    ``uniforms`` has one column more than ``subsets``; the last picks the draw in the middle.
+    """
+    for t in prange(len(subsets)):
+        _nearby_subset(X, samples[sources[t]], reaches[t], uniforms[t], subsets[t])
+
+
+@allocating_routine
+def _median(X: Floats, rows: I64, out: F64) -> None:
+    d, zero, one = X.shape[1], signed(0), signed(1)
+    center, moved, tally = np.empty((1, d)), np.empty((1, d)), np.empty((1, HEAD + d))
+    for c in range(d):
+        center[0, c] = X[rows[0], c]
+    for _ in range(_MOST_STEPS):
+        carry(center, center, one, tally)
+        for row in rows:
+            add_row(X, row, center, zero, 1.0, one, tally)
+        settled = move_centers(tally, center, one, 0.0, _LEAST_GAIN, moved)
+        if not squared_distance(center, zero, moved, zero) < np.inf:
+            break  # the rows are so far apart that their distances overflow
+        center, moved = moved, center
+        if settled:
+            break
+    for c in range(d):
+        out[c] = center[0, c]
+
+
+@kernel
+def subset_medians(X: Floats, subsets: I64, medians: F64) -> None:
+    """The geometric median of each subset of rows, by Weiszfeld's steps from its first."""
+    for t in prange(len(subsets)):
+        _median(X, subsets[t], medians[t])
+
+
+@reordering_routine
+def _capped_cost(values: F64, weights: F64, m: float, cap: float) -> float:
+    """At most the trimmed cost, and equal to it if ``cap`` is the largest value that is kept."""
+    cost = 0.0
+    for i in range(len(values)):
+        mass = weight(weights, i)
+        cost += mass * min(values[i], cap) if mass > 0.0 else 0.0
+    return cost - m * cap if m > 0.0 and cap < np.inf else cost
+
+
+@allocating_routine
+def _costs_with(
+    X: Floats,
+    weights: F64,
+    m: float,
+    centers: F64,
+    distances: F64,
+    cap: float,
+    threshold: float,
+    bar: float,
+    candidates: F64,
+    outcomes: F64,
+) -> None:
+    n = len(X)
+    values, top, masses, rows = np.empty(n), np.empty(n), np.empty(n), np.empty(n, np.int64)
+    for t in range(len(candidates)):
+        own = np.inf
+        for j in range(len(centers)):
+            own = min(own, math.sqrt(squared_distance(candidates, t, centers, j)))
+        count = 0
+        for i in range(n):
+            # A row is at least as far from the candidate as their distances to the centres differ.
+            values[i], rows[count] = min(distances[i], cap), i
+            count += (own == np.inf) | (not abs(distances[i] - own) >= values[i])
+        for r in range(count):
+            i = rows[r]
+            values[i] = min(values[i], math.sqrt(squared_distance(X, i, candidates, t)))
+        cut = np.inf
+        if m > 0.0 and threshold < np.inf and _capped_cost(values, weights, m, threshold) > bar:
+            outcomes[t, 0], outcomes[t, 1] = np.inf, cut
+            continue
+        if m > 0.0:
+            cut = largest_kept(values, weights, m, top, masses)
+        outcomes[t, 0], outcomes[t, 1] = _capped_cost(values, weights, m, cut), cut
+
+
+@kernel
+def costs_with(
+    X: Floats,
+    weights: F64,
+    m: float,
+    centers: F64,
+    distances: F64,
+    cap: float,
+    threshold: float,
+    bar: float,
+    candidates: F64,
+    shares: int,
+    outcomes: F64,
+) -> None:
+    """The trimmed k-median cost, and its threshold, with each candidate added to ``centers``.
+
+    ``distances`` are the rows' to those centres, and no row costs more than ``cap``. A cost
+    above ``bar`` may be given as infinite, if a guess at the ``threshold`` proves it to be.
+    """
+    for share in prange(shares):
+        start, stop = stripe(len(candidates), signed(share), shares)
+        _costs_with(
+            X, weights, m, centers, distances, cap, threshold, bar,
+            candidates[start:stop], outcomes[start:stop],
+        )  # fmt: skip

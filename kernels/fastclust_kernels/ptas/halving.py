@@ -1,0 +1,75 @@
+"""Median-threshold pruning: uniform draws from the farthest half of the rows, its half, and so on.
+
+Rung ``r`` is the farthest ``2**-r`` of the weight. Rows are ranked by distance and then by index,
+so every rung is half of the one before however many distances tie.
+"""
+
+import numpy as np
+from numba import prange
+
+from fastclust_kernels.arrays import F64, I64, signed
+from fastclust_kernels.runtime.jit import allocating_routine, kernel, routine
+from fastclust_kernels.simd.rows import weight
+from fastclust_kernels.trim.select import find_cut, is_counted
+
+
+@allocating_routine
+def _order_by_rung(distances: F64, weights: F64, rungs: int, order: I64) -> None:
+    """List the rows so that each rung is a prefix, which ends with the row on its median."""
+    count, mass = len(order), 0.0
+    values, masses, rows = np.empty(count), np.empty(count), np.empty(count, np.int64)
+    for i in range(count):
+        rows[i], values[i], masses[i] = i, distances[i], weight(weights, i)
+        mass += masses[i]
+    last = signed(-1)
+    for _ in range(1, rungs):
+        mass /= 2
+        median, boundary, _ = find_cut(values[:count], masses[:count], mass, 0.0)
+        far, end, ending = 0, count, last
+        if boundary < 0:
+            break
+        last = rows[boundary]
+        if ending != last and ending >= 0:
+            end -= 1
+            order[end] = ending
+        for i in range(count):
+            if not is_counted(values[i], i, median, boundary):
+                rows[far], values[far], masses[far] = rows[i], values[i], masses[i]
+                far += 1
+            elif rows[i] != ending:
+                end -= 1
+                order[end] = rows[i]
+        count = far
+    end = 0
+    for i in range(count):
+        if rows[i] != last:
+            order[end] = rows[i]
+            end += 1
+    if last >= 0:
+        order[end] = last
+
+
+@routine
+def _first_to_reach(ends: F64, target: float) -> int:
+    low, size = 0, len(ends)
+    while size > 1:
+        half = size // 2
+        low += half * (ends[low + half - 1] < target)
+        size -= half
+    return low
+
+
+@kernel
+def draw_levels(distances: F64, weights: F64, uniforms: F64, draws: I64) -> None:
+    """Draw by weight from each rung, one row for each number in [0, 1) in that rung's line."""
+    n, (rungs, size) = len(distances), draws.shape
+    order, ends = np.empty(n, np.int64), np.empty(n)
+    _order_by_rung(distances, weights, rungs, order)
+    mass = 0.0
+    for i in range(n):
+        mass += weight(weights, order[i])
+        ends[i] = mass
+    for r in prange(rungs):
+        reach = ends[n - 1] * 0.5 ** signed(r)
+        for s in range(size):
+            draws[r, s] = order[_first_to_reach(ends, (1.0 - uniforms[r, s]) * reach)]

@@ -1,0 +1,109 @@
+"""Many small descents at once, one for each thread.
+
+A pass over a few thousand rows takes less time than a call from Python, so the search runs whole
+descents here, from the same routines that ``fastclust.engine.descent`` calls pass by pass.
+"""
+
+import numpy as np
+
+from fastclust_kernels.arrays import F64, I32, Floats, signed
+from fastclust_kernels.assign.hamerly import make_motion, reassign_share, refresh_rows
+from fastclust_kernels.assign.screen import make_panel
+from fastclust_kernels.runtime.by_address import own_address
+from fastclust_kernels.runtime.jit import routine, serial_kernel
+from fastclust_kernels.trim.select import find_cut
+from fastclust_kernels.update.hartigan import transfer_rows
+from fastclust_kernels.update.sums import (
+    COST,
+    COUNT,
+    HEAD,
+    accumulate_rows,
+    carry,
+    close,
+    forget_worn,
+    move_centers,
+)
+
+TRIMMED_COST, THRESHOLD, WORK, OUTCOME = 0, 1, 2, 3
+
+
+@routine
+def _copy(source: F64, target: F64) -> None:
+    for j in range(len(source)):
+        for c in range(source.shape[1]):
+            target[j, c] = source[j, c]
+
+
+@serial_kernel
+def descend_one(
+    trial: int,
+    X: Floats,
+    weights: F64,
+    m: float,
+    power: int,
+    max_iter: int,
+    least_gain: float,
+    single_moves: bool,
+    starts: F64,
+    all_labels: I32,
+    firsts: F64,
+    seconds: F64,
+    outcomes: F64,
+) -> int:
+    """Improve one set of centres in place, and give each row's two least distances, closely.
+
+    The last five arrays have an entry for each trial. This is a job for ``by_address.for_each``.
+    """
+    if trial < 0:
+        return signed(own_address())
+    result, labels, outcome = starts[trial], all_labels[trial], outcomes[trial]
+    upper, lower = firsts[trial], seconds[trial]
+    n, (k, d) = len(X), result.shape
+    zero, one = signed(0), signed(1)
+    centers, before, counted = np.empty((k, d)), np.empty((k, d)), np.empty(n, np.int32)
+    tally, sums = np.empty((k, HEAD + d)), np.empty((k, HEAD + d))
+    _copy(result, centers)
+    _copy(result, before)
+    carry(before, centers, one, tally)
+    for i in range(n):
+        counted[i] = -1
+    threshold, boundary, kept = (0.0 if m > 0.0 else np.inf), signed(-1), 0.0
+    work, cost, last = 0, 0.0, False
+    for step in range(max_iter + 1):
+        last |= step == max_iter
+        # The last scan is a full one, so that the lower bounds are the second distances.
+        motion = make_motion(before[: 0 if step == 0 or last else k], centers, n)
+        panel = make_panel(X, centers)
+        work += reassign_share(
+            X, centers, panel, motion, zero, one, labels, upper, lower, lower, None
+        )
+        floor = 0.85 * threshold
+        while m > 0.0:
+            refresh_rows(X, centers, labels, floor, zero, n, one, upper)
+            threshold, boundary, kept = find_cut(upper, weights, m, floor)
+            if boundary >= 0 or not floor > 0.0:
+                break
+            floor = 0.0
+        carry(before, centers, power, tally)
+        while True:
+            accumulate_rows(
+                X, weights, centers, power, labels, threshold, boundary, zero, n,
+                upper, counted, tally,
+            )  # fmt: skip
+            if not forget_worn(counted, tally):
+                break
+        close(X, centers, power, labels, boundary, kept, tally, sums)
+        cost, full = 0.0, True
+        for j in range(k):
+            cost += sums[j, COST]
+            full &= sums[j, COUNT] > 0.0
+        if last or not cost < np.inf:
+            break
+        _copy(centers, before)
+        last = move_centers(sums, before, power, 0.0, least_gain, centers)
+        if single_moves and full and (last or step >= 2):
+            gain = transfer_rows(X, weights, counted, upper, lower, sums, centers)
+            last &= gain <= least_gain * cost
+    _copy(centers, result)
+    outcome[TRIMMED_COST], outcome[THRESHOLD], outcome[WORK] = cost, threshold, work
+    return 0

@@ -1,0 +1,1 @@
+"""Selection of the farthest rows, which become the outliers."""

@@ -1,0 +1,1 @@
+"""Moving the centres: cluster sums, single-row moves and soft shares."""

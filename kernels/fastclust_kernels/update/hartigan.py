@@ -1,0 +1,110 @@
+"""Exact single-row moves for k-means (Hartigan and Wong 1979).
+
+Leaving a cluster moves its mean away and joining one draws its mean closer, so a row can gain by
+moving to a centre that is not its nearest. Lloyd's iteration never sees such moves. They matter
+where clusters are small or have many dimensions.
+"""
+
+import numpy as np
+
+from fastclust_kernels.arrays import F64, I32, Floats, signed
+from fastclust_kernels.assign.screen import aligned, make_panel, norms_at, screen, tile_size
+from fastclust_kernels.runtime.jit import allocating_routine, routine, serial_kernel
+from fastclust_kernels.simd.rows import squared_distance, weight
+from fastclust_kernels.simd.vector import (
+    TILE,
+    add,
+    load,
+    minimum,
+    multiply,
+    splat,
+    store,
+    where_less,
+)
+from fastclust_kernels.update.sums import WEIGHT
+
+
+@routine
+def hop_price(X: Floats, i: int, mass: float, old: int, new: int, sizes: F64, means: F64) -> float:
+    """What moving a row would add to the cost. It errs a hair high, so that ties never move."""
+    saved = mass * (sizes[old] / (sizes[old] - mass)) * squared_distance(X, i, means, old)
+    paid = mass * (sizes[new] / (sizes[new] + mass)) * squared_distance(X, i, means, new)
+    return float(paid - saved * (1.0 - 1e-9))
+
+
+@routine
+def hop(X: Floats, i: int, mass: float, old: int, new: int, sizes: F64, means: F64) -> None:
+    """Move a row, which must not be all of its cluster, and update both sizes and means."""
+    leave, join = mass / (sizes[old] - mass), mass / (sizes[new] + mass)
+    for c in range(X.shape[1]):
+        means[old, c] -= leave * (X[i, c] - means[old, c])
+        means[new, c] += join * (X[i, c] - means[new, c])
+    sizes[old] -= mass
+    sizes[new] += mass
+
+
+@routine
+def _transfer(X: Floats, i: int, mass: float, old: int, new: int, sizes: F64, means: F64) -> float:
+    """Move a row if that lowers the cost, and return the gain."""
+    if old == new or sizes[old] <= mass * (1.0 + 1e-6):
+        return 0.0
+    price = hop_price(X, i, mass, old, new, sizes, means)
+    if not price < 0.0:
+        return 0.0
+    hop(X, i, mass, old, new, sizes, means)
+    return -price
+
+
+@allocating_routine
+def transfer_rows(
+    X: Floats, weights: F64, counted: I32, upper: F64, lower: F64, sums: F64, means: F64
+) -> float:
+    """Make one round of moves, starting from the means of ``counted``. Return the gain.
+
+    Only ``means`` changes: the next assignment finds the moved rows nearest to their new centres.
+    The bounds and the screen merely propose moves, each of which is checked exactly.
+    """
+    n, k = len(X), len(means)
+    sizes, rows = np.empty(k), np.empty(n + TILE, np.int64)
+    mean_inverse = 0.0
+    for j in range(k):
+        sizes[j] = sums[j, WEIGHT]
+        mean_inverse += 1.0 / (sizes[j] * k)
+    count = 0
+    for i in range(n):
+        if counted[i] >= 0:
+            mass, size = weight(weights, i), sizes[counted[i]]
+            stake = upper[i] ** 2 * size * (1.0 + 2.0 * mass * mean_inverse)
+            rows[count] = i
+            count += (stake > max(lower[i], 0.0) ** 2 * (size - mass)) & (mass > 0.0)
+    for pad in range(count, count + TILE):
+        rows[pad] = 0
+
+    panel = make_panel(X, means)
+    tile, lanes = aligned(tile_size(panel)), aligned(TILE)
+    at, gain = norms_at(panel), 0.0
+    for first in range(0, count, TILE):
+        screen(X, rows, first, panel, tile)
+        mass = weight(weights, rows[first])
+        for lane in range(TILE):
+            tile[at + (max(0, counted[rows[first + lane]]) + 1) * TILE + lane] = np.inf
+        best, target, norm = splat(np.inf), splat(0.0), load(tile, at)
+        for j in range(k):
+            discount = splat(sizes[j] / (sizes[j] + mass))
+            price = multiply(add(norm, load(tile, at + (j + 1) * TILE)), discount)
+            target = where_less(price, best, splat(j), target)
+            best = minimum(price, best)
+        store(lanes, 0, target)
+        for lane in range(min(TILE, count - first)):
+            i = rows[first + lane]
+            old, new = signed(counted[i]), signed(lanes[lane])
+            gain += _transfer(X, i, weight(weights, i), old, new, sizes, means)
+    return gain
+
+
+@serial_kernel
+def transfer(
+    X: Floats, weights: F64, counted: I32, upper: F64, lower: F64, sums: F64, means: F64
+) -> float:
+    """``transfer_rows`` for callers in Python. Each move depends on the one before it."""
+    return transfer_rows(X, weights, counted, upper, lower, sums, means)

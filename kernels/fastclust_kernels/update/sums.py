@@ -1,0 +1,272 @@
+"""Weighted sums over the kept rows of each cluster, and the centre update that they give.
+
+A *tally* has a float64 row for each cluster: the columns named below, then the weighted sum of
+``x - centre``. Summing differences keeps every digit far from the origin. For k-means only rows
+that changed cluster are touched; for k-median each row counts by ``weight / distance``.
+"""
+
+import math
+
+import numpy as np
+from numba import prange
+
+from fastclust_kernels.arrays import F64, I32, I64, Floats, signed
+from fastclust_kernels.runtime.jit import (
+    allocating_routine,
+    inline_routine,
+    kernel,
+    routine,
+    serial_kernel,
+)
+from fastclust_kernels.simd.rows import (
+    AHEAD,
+    BATCH,
+    append_rest,
+    fetch_ahead,
+    squared_distance,
+    stripe,
+    weight,
+)
+from fastclust_kernels.simd.vector import (
+    append_unless_less,
+    load4,
+    multiply,
+    multiply_add,
+    splat4,
+    store,
+    subtract,
+    where_less,
+    widen,
+)
+from fastclust_kernels.trim.select import is_counted
+
+WEIGHT, COST, COUNT = 0, 1, 2
+PULL = 3
+"""The sum of the factors by which the differences count."""
+RESTING = 4
+"""For k-median, the weight that lies exactly on the centre."""
+LOST_WEIGHT, LOST_COST = 5, 6
+"""What has been subtracted since the cluster was last summed afresh."""
+HEAD = 8
+_CANCELLATION = 1e4  # a cluster is summed afresh before subtraction costs it more digits
+
+
+@inline_routine
+def add_row(X: Floats, i: int, centers: F64, j: int, mass: float, power: int, tally: F64) -> float:
+    """Add a row to cluster ``j``, or remove it if ``mass`` is negative. Return its distance."""
+    d = X.shape[1]
+    squared = squared_distance(X, i, centers, j)
+    distance, factor, cluster = math.sqrt(squared), mass, np.uint64(j)
+    if mass == 0.0:  # such a row may be infinitely far
+        return distance
+    if power == 2:
+        tally[cluster, COST] += mass * squared
+        if mass < 0.0:
+            tally[cluster, LOST_WEIGHT] -= mass
+            tally[cluster, LOST_COST] -= mass * squared
+    elif distance > 0.0:
+        tally[cluster, COST] += mass * distance
+        factor = mass / distance
+    else:
+        tally[cluster, RESTING] += mass
+        factor = 0.0
+    tally[cluster, WEIGHT] += mass
+    tally[cluster, COUNT] += math.copysign(1.0, mass)
+    tally[cluster, PULL] += factor
+    at, factors, c = j * (HEAD + d) + HEAD, splat4(factor), 0
+    while c + 4 <= d:
+        gaps = subtract(load4(X, i * d + c), load4(centers, j * d + c))
+        store(tally, at + c, multiply_add(gaps, factors, load4(tally, at + c)))
+        c += 4
+    for extra in range(3):
+        if c + extra < d:
+            gap = widen(X, i * d + c + extra) - widen(centers, j * d + c + extra)
+            tally[cluster, np.uint64(HEAD + c + extra)] += factor * gap
+    return distance
+
+
+@allocating_routine
+def accumulate_rows(
+    X: Floats,
+    weights: F64,
+    centers: F64,
+    power: int,
+    labels: I32,
+    threshold: float,
+    boundary: int,
+    start: int,
+    stop: int,
+    upper: F64,
+    counted: I32,
+    tally: F64,
+) -> None:
+    """Make ``tally`` hold the rows before the cut. ``counted`` says where it has each, or -1."""
+    rows: I64 = np.empty(BATCH + 4, np.int64)
+    limit, dropped = splat4(threshold), splat4(-1.0)
+    # A row tied with the threshold never matches, so it is looked at. For k-median all rows are.
+    tied, least = splat4(-2.0), splat4(0.5 if power == 2 else 0.0)
+    for first in range(start, stop, BATCH):
+        last, count = min(stop, first + BATCH), signed(0)
+        for i in range(first, last - 3, 4):
+            far = where_less(limit, load4(upper, i), dropped, tied)
+            target = where_less(load4(upper, i), limit, load4(labels, i), far)
+            change = subtract(target, load4(counted, i))
+            count = append_unless_less(rows, count, i, multiply(change, change), least)
+        count = append_rest(rows, count, first, last)
+        fetch_ahead(X, rows, signed(0), min(count, AHEAD))
+        for r in range(count):
+            fetch_ahead(X, rows, r + AHEAD, min(count, r + AHEAD + 1))
+            row = rows[r]
+            at = np.uint64(row)
+            kept = threshold == np.inf or is_counted(upper[at], row, threshold, boundary)
+            old, new = signed(counted[at]) if power == 2 else -1, signed(labels[at]) if kept else -1
+            counted[at] = new
+            if old != new and old >= 0:
+                add_row(X, row, centers, old, -weight(weights, row), power, tally)
+            if old != new and new >= 0:
+                upper[at] = add_row(X, row, centers, new, weight(weights, row), power, tally)
+
+
+@routine
+def carry(before: F64, centers: F64, power: int, tally: F64) -> None:
+    """Restate a tally for centres that have moved. A k-median tally can only start again."""
+    k, d = centers.shape
+    for j in range(k):
+        if power == 1:
+            for c in range(HEAD + d):
+                tally[j, c] = 0.0
+            continue
+        mass, change = tally[j, WEIGHT], 0.0
+        for c in range(d):
+            step = centers[j, c] - before[j, c]
+            change += step * (mass * step - 2.0 * tally[j, HEAD + c])
+            tally[j, HEAD + c] -= mass * step
+        tally[j, COST] += change
+        tally[j, LOST_COST] += abs(change)
+
+
+@routine
+def forget_worn(counted: I32, tally: F64) -> bool:
+    """Empty the clusters whose sums have lost digits, as when a far row left. Were there any?"""
+    worn = False
+    for j in range(len(tally)):
+        lost, lost_weight = tally[j, LOST_COST], tally[j, LOST_WEIGHT]
+        sound = lost < _CANCELLATION * tally[j, COST] or lost == 0.0
+        sound &= lost_weight < _CANCELLATION * tally[j, WEIGHT] or lost_weight == 0.0
+        if not sound:
+            worn = True
+            for c in range(tally.shape[1]):
+                tally[j, c] = 0.0
+    if worn:
+        for i in range(len(counted)):
+            if counted[i] >= 0 and tally[counted[i], COUNT] == 0.0:
+                counted[i] = -1
+    return worn
+
+
+@routine
+def close(
+    X: Floats,
+    centers: F64,
+    power: int,
+    labels: I32,
+    boundary: int,
+    kept: float,
+    tally: F64,
+    out: F64,
+) -> None:
+    """Copy a tally and add what the boundary row keeps, if that row is among these."""
+    for j in range(len(tally)):
+        for c in range(tally.shape[1]):
+            out[j, c] = tally[j, c]
+    if 0 <= boundary < len(X):
+        add_row(X, boundary, centers, signed(labels[boundary]), kept, power, out)
+
+
+@routine
+def _merge(parts: F64, tally: F64) -> None:
+    for s in range(len(parts)):
+        for j in range(len(tally)):
+            for c in range(tally.shape[1]):
+                tally[j, c] += parts[s, j, c]
+                parts[s, j, c] = 0.0
+
+
+@kernel
+def accumulate(
+    X: Floats,
+    weights: F64,
+    before: F64,
+    centers: F64,
+    power: int,
+    labels: I32,
+    cut: tuple[float, int, float],
+    upper: F64,
+    counted: I32,
+    parts: F64,
+    tally: F64,
+    out: F64,
+) -> None:
+    """Bring a tally from ``before`` to ``centers`` and a new cut, and write the sums to ``out``.
+
+    ``parts`` is a zero tally for each stripe. They are merged in order and left zero.
+    """
+    threshold, boundary, kept = cut
+    carry(before, centers, power, tally)
+    while True:
+        for s in prange(len(parts)):
+            start, stop = stripe(len(X), signed(s), len(parts))
+            accumulate_rows(
+                X, weights, centers, power, labels, threshold, boundary, start, stop,
+                upper, counted, parts[s],
+            )  # fmt: skip
+        _merge(parts, tally)
+        if not forget_worn(counted, tally):
+            break
+    close(X, centers, power, labels, boundary, kept, tally, out)
+
+
+@inline_routine
+def _square(value: float) -> float:
+    return value * value
+
+
+@routine
+def move_centers(
+    sums: F64, centers: F64, power: int, tol: float, least_gain: float, out: F64
+) -> bool:
+    """Step to the means, or take a Weiszfeld step, and return whether the step was negligible.
+
+    It is negligible if the squared shifts add up to at most ``tol`` times the variance within
+    clusters, or if it promises at most ``least_gain`` of the cost. Neither sees an outlier.
+    """
+    k, d = centers.shape
+    mass, cost, shift, gain = 0.0, 0.0, 0.0, 0.0
+    for j in range(k):
+        pull, factor, length = sums[j, PULL], 0.0, 0.0
+        if sums[j, COUNT] > 0.0 and pull > 0.0:
+            factor = 1.0 / pull
+        for c in range(d):
+            length += _square(factor * sums[j, HEAD + c])
+        if power == 1 and length > 0.0:
+            # Vardi and Zhang: rows on the centre hold it back, or hold it still.
+            factor *= max(0.0, 1.0 - sums[j, RESTING] * factor / math.sqrt(length))
+            # Any multiple below 2 descends, and d / (d - 1) is Newton's step for a round cloud.
+            # Where one near row dominates the pull, the plain step is the right one.
+            if sums[j, COUNT] > 8.0:
+                evenness = min(1.0, sums[j, WEIGHT] / pull * sums[j, WEIGHT] / sums[j, COST])
+                factor *= 1.0 + 0.9 * evenness / max(1, d - 1)
+        length = 0.0
+        for c in range(d):
+            out[j, c] = centers[j, c] + factor * sums[j, HEAD + c]
+            length += _square(out[j, c] - centers[j, c])
+        mass, cost = mass + sums[j, WEIGHT], cost + sums[j, COST]
+        shift, gain = shift + length, gain + pull * length
+    spread = cost / mass if power == 2 else _square(cost / mass)
+    return shift * d <= max(tol, 1e-22) * spread or gain <= least_gain * cost
+
+
+@serial_kernel
+def move(sums: F64, centers: F64, power: int, tol: float, least_gain: float, out: F64) -> bool:
+    """``move_centers`` for callers in Python."""
+    return move_centers(sums, centers, power, tol, least_gain, out)

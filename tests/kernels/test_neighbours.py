@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+from fastclust.solvers.spectral.neighbours import Tree
+
+
+def by_sorting(X, queries, count):
+    distances = cdist(queries, X)
+    rows = np.argsort(distances, axis=1, kind="stable")[:, :count]
+    return np.take_along_axis(distances, rows, axis=1), rows
+
+
+@pytest.mark.parametrize("n", [1, 5, 64, 65, 129, 700])
+@pytest.mark.parametrize("d", [1, 3, 4, 9])
+@pytest.mark.parametrize("lattice", [False, True])
+def test_equals_sorting_all_distances(n, d, lattice):
+    rng = np.random.default_rng(n + d)
+    rows = rng.integers(4, size=(n + 37, d)) if lattice else rng.normal(1e9, 1, (n + 37, d))
+    X, queries = rows[:n].astype(float), rows[n // 2 :].astype(float)
+    found, (distances, nearest) = Tree(X).query(queries, 7), by_sorting(X, queries, 7)
+    np.testing.assert_array_equal(found.rows, nearest)
+    np.testing.assert_allclose(found.distances, distances, rtol=1e-12)
+
+
+def test_a_row_whose_squares_overflow_still_has_neighbours():
+    X = np.vstack([np.random.default_rng(0).normal(size=(200, 2)), [1e308, -1e308]])
+    found = Tree(X).query(X, 4)
+    np.testing.assert_array_equal(found.rows[-1], [200, 0, 1, 2])
+    np.testing.assert_array_equal(found.rows[:-1], by_sorting(X[:-1], X[:-1], 4)[1])
+    assert np.isfinite(found.distances).all()
+
+
+def test_queries_of_another_width_are_refused():
+    with pytest.raises(ValueError, match="3 columns"):
+        Tree(np.zeros((4, 2))).query(np.zeros((1, 3)), 1)

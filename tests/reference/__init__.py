@@ -1,0 +1,1 @@
+"""Plain NumPy twins of the kernels and solvers, against which the tests compare."""

@@ -1,0 +1,147 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+from sklearn.datasets import make_circles
+from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
+
+from bench import datasets, shapes
+from fastclust import KernelKMeans, KMeans
+from fastclust.solvers.kernel.feature_map import Kernel, squared_distances
+from fastclust.support import limits
+
+
+def fit(X, k=3, sample_weight=None, **parameters):
+    return KernelKMeans(k, random_state=0, **parameters).fit(X, sample_weight=sample_weight)
+
+
+def textbook(K, labels, weights, k, m):
+    """Iterate on the kernel matrix alone. Return labels, cost and the centres' coefficients."""
+    while True:
+        A = np.array([weights * (labels == j) for j in range(k)])
+        A /= A.sum(axis=1, keepdims=True)
+        squares = K.diagonal()[:, None] - 2 * K @ A.T + np.diag(A @ K @ A.T)
+        before, labels, least = labels, squares.argmin(axis=1), squares.min(axis=1)
+        labels[np.argsort(least)[len(K) - m :]] = -1
+        if np.array_equal(before, labels):
+            return labels, (weights * least)[labels >= 0].sum(), A
+
+
+@pytest.mark.parametrize(("n", "count", "d"), [(1, 1, 1), (47, 16, 3), (50, 17, 20), (100, 33, 2)])
+def test_tables_equal_numpy(n, count, d):
+    rng = np.random.default_rng(n)
+    X, Y = rng.normal(size=(n, d)), rng.normal(size=(count, d))
+    far = cdist(X + 1e9, Y + 1e9, "sqeuclidean")
+    np.testing.assert_allclose(squared_distances(X + 1e9, Y + 1e9), far, rtol=1e-13)
+    products = Kernel("polynomial", 1.0, 1, 0.0).table(X, Y)
+    np.testing.assert_allclose(products, X @ Y.T, atol=1e-13)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "polynomial", "linear", "precomputed"])
+@pytest.mark.parametrize("m", [0, 7])
+def test_equals_the_textbook_method(kernel, m):
+    rng = np.random.default_rng(m)
+    X, start = rng.normal(size=(150, 3)), rng.integers(3, size=150)
+    weights = np.ones(150) if m else rng.uniform(0.5, 2, 150)
+    name = "laplacian" if kernel == "precomputed" else kernel
+    both = np.vstack([X, rng.normal(0, 2, (20, 3))])
+    K = pairwise_kernels(both, metric=name, filter_params=True, gamma=0.3)
+    given = K[:, :150] if kernel == "precomputed" else both
+    labels, cost, A = textbook(K[:150, :150], start, weights, 3, m)
+    model = fit(given[:150], 3, weights, kernel=kernel, gamma=0.3, init=start, tol=0, n_outliers=m)
+    np.testing.assert_array_equal(model.labels_, labels)
+    np.testing.assert_array_equal(model.predict(given[:150]), labels)
+    assert model.inertia_ == pytest.approx(cost, rel=1e-8)
+    squares = K.diagonal()[:, None] - 2 * K[:, :150] @ A.T + np.diag(A @ K[:150, :150] @ A.T)
+    np.testing.assert_allclose(model.transform(given) ** 2, squares, rtol=1e-5)
+
+
+@pytest.mark.parametrize("m", [0, 10])
+def test_a_linear_kernel_is_kmeans(m):
+    X = np.random.default_rng(0).normal(size=(400, 5))
+    plain = KMeans(6, init=X[:6], n_outliers=m).fit(X)
+    for rows, kernel in ((X, "linear"), (X @ X.T, "precomputed")):
+        model = fit(rows, 6, kernel=kernel, init=rows[:6], n_outliers=m, tol=0)
+        np.testing.assert_array_equal(model.labels_, plain.labels_)
+        assert model.inertia_ == pytest.approx(plain.inertia_, rel=1e-9)
+
+
+def test_few_landmarks_give_true_distances_to_centres_in_their_span():
+    X = np.random.default_rng(0).normal(size=(300, 4))
+    model = fit(X, gamma=0.2, n_landmarks=12, tol=0)
+    Z = X[model.landmark_indices_]
+    means = [rbf_kernel(X[model.labels_ == j], Z, 0.2).mean(axis=0) for j in range(3)]
+    B = np.linalg.solve(rbf_kernel(Z, Z, 0.2), np.transpose(means))
+    squares = 1 - 2 * rbf_kernel(X, Z, 0.2) @ B + np.diag(means @ B)
+    assert len(Z) == 12
+    assert model.inertia_ == pytest.approx(squares.min(axis=1).sum())
+    np.testing.assert_allclose(model.transform(X) ** 2, squares)
+
+
+def test_too_few_landmarks_still_end():
+    X = 100.0 * np.arange(30)[:, None]
+    with pytest.warns(UserWarning, match="Only 2 of"):
+        fit(X, 5, gamma=1.0, n_landmarks=1, init="random")
+
+
+@pytest.mark.parametrize(("n", "d"), [(300, 2), (3000, 2), (3000, 16)])
+@pytest.mark.parametrize("kernel", ["rbf", "polynomial"])
+def test_two_percent_of_junk(n, d, kernel):
+    X, _, truth = datasets.planted(n, d, 4, n // 50, imbalance=5)
+    model = fit(X, 4, kernel=kernel, degree=2, n_outliers=0.02)
+    np.testing.assert_array_equal(model.labels_ < 0, truth < 0)
+    assert adjusted_rand_score(truth, model.labels_) > 0.97
+    last = int(np.where(truth < 0, np.inf, model.score_samples(X)).argmin())
+    assert model.predict(X[last : last + 1]) == model.labels_[last]
+
+
+@pytest.mark.parametrize(("n", "scale"), [(300, 1e-6), (300, 1e6), (12_000, 1)])
+def test_the_width_follows_the_data(n, scale):
+    X, y = make_circles(n, noise=0.05, factor=0.5, random_state=0)
+    assert adjusted_rand_score(y, fit(X * scale, 2).labels_) > 0.99
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_precomputed_kernel_gets_a_spectral_start(dtype):
+    X, y = make_circles(300, noise=0.05, factor=0.5, random_state=0)
+    K = rbf_kernel(X, gamma=40).astype(dtype)
+    assert adjusted_rand_score(y, fit(K, 2, kernel="precomputed").labels_) > 0.97
+
+
+def test_a_row_that_overflows_the_kernel_is_an_outlier(three_groups):
+    model = fit(np.vstack([three_groups, [1e200, 1e200]]), kernel="poly", gamma=0.01, n_outliers=1)
+    assert model.labels_[-1] == -1
+    assert model.inertia_ == pytest.approx(
+        fit(three_groups, kernel="poly", gamma=0.01).inertia_, rel=0.01
+    )
+
+
+def test_all_pairs_are_refused_beyond_memory(monkeypatch):
+    monkeypatch.setattr(limits, "memory_limit", lambda: 8e9)
+    with pytest.raises(ValueError, match=r"GB.*Lower n_landmarks"):
+        fit(np.zeros((100_000, 1)), n_landmarks=100_000)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "X", "message"),
+    [
+        ({"kernel": "sigmoid"}, np.eye(4), "kernel must be one of"),
+        ({"gamma": -1}, np.eye(4), "gamma"),
+        ({"coef0": -1}, np.eye(4), "coef0"),
+        ({"n_landmarks": 0}, np.eye(4), "n_landmarks"),
+        ({"init": [0, 1, 2, 3]}, np.eye(4), "init as labels"),
+        ({"init": np.eye(2)}, np.eye(4), "init has shape"),
+        ({"kernel": "precomputed"}, np.ones((4, 5)), "square"),
+        ({"kernel": "precomputed", "n_outliers": "auto"}, np.eye(4), "needs features"),
+        ({"kernel": "precomputed"}, np.tri(4), "symmetric"),
+        ({"kernel": "precomputed"}, 1 - np.eye(4), "semi-definite"),
+    ],
+)
+def test_bad_input_is_named(parameters, X, message):
+    with pytest.raises(ValueError, match=message):
+        fit(X, **parameters)
+
+
+def test_nested_outlines_in_noise_do_not_slip():
+    for X, y in shapes.draws(shapes.polygons):
+        assert shapes.rand_index(shapes.METHODS["KernelKMeans"], X, y) > 0.97
