@@ -1,1 +1,1 @@
-"""Benchmarks, the demo and the speed checks. Run each as ``python -m bench.NAME``."""
+"""The benchmarks (``python -m bench.run``), their data, the demo and the speed checks of CI."""

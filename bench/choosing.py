@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 
 from bench import datasets
-from bench.timing import markdown
+from bench.harness.report import markdown
 from fastclust import KMeans, TightGroupWarning, explore
 from fastclust.data import as_data
 from fastclust.engine.problem import Problem

@@ -26,7 +26,8 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 
 from bench.datasets import planted
-from bench.timing import markdown, race
+from bench.harness.report import markdown
+from bench.harness.timing import race
 from fastclust import KMeans, MiniBatchKMeans, trimmed_cost
 
 Row = tuple[str, Any, str]

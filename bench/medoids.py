@@ -16,7 +16,7 @@ from scipy.sparse.csgraph import shortest_path
 from scipy.spatial.distance import cdist
 
 from bench.datasets import SHARED, features, known, planted
-from bench.timing import markdown
+from bench.harness.report import markdown
 from fastclust import KMeans, KMedian, KMedoids, lower_bound
 from fastclust_kernels.arrays import F64
 

@@ -16,7 +16,8 @@ from sklearn.preprocessing import StandardScaler
 
 import fastclust
 from bench import shapes
-from bench.timing import markdown, race
+from bench.harness.report import markdown
+from bench.harness.timing import race
 from fastclust import mapped_accuracy
 from fastclust.support.extras import require
 

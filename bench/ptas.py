@@ -8,8 +8,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from bench import datasets
-from bench.peak_memory import Resident
-from bench.timing import markdown, race
+from bench.harness.memory import Resident
+from bench.harness.report import markdown
+from bench.harness.timing import race
 from fastclust import KMeans, KMedian, KMedianPTAS, TightGroupWarning, trimmed_cost
 from fastclust_kernels.arrays import F64
 

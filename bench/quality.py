@@ -12,7 +12,7 @@ from sklearn import cluster
 
 import fastclust
 from bench import datasets
-from bench.timing import markdown
+from bench.harness.report import markdown
 
 SEEDS = 3
 CENTROID_SETS = ["s1", "s2", "s3", "s4", "a1", "a2", "a3", "unbalance", "birch1", "birch2"]

@@ -12,7 +12,8 @@ import numpy as np
 import skfuzzy
 from sklearn import mixture
 
-from bench.timing import markdown, race
+from bench.harness.report import markdown
+from bench.harness.timing import race
 from fastclust import FuzzyCMeans, GaussianMixture
 from fastclust.solvers.soft.gaussians import KINDS, covariance_shape, has_matrices
 from fastclust_kernels.arrays import F64

@@ -8,8 +8,9 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, Self
 
-from bench import datasets, peak_memory
-from bench.timing import markdown
+from bench import datasets
+from bench.harness.memory import Resident
+from bench.harness.report import markdown
 from fastclust.estimators.catalog import estimator_class, estimator_names
 
 _COLUMNS, _CLUSTERS, _JUNK = 8, 10, 0.01
@@ -49,7 +50,7 @@ def measure(name: str, n: int) -> tuple[float, float, Deafness]:
     """Fit once. Return the seconds, the megabytes beyond the input, and the longest wait."""
     X = datasets.planted(n, _COLUMNS, _CLUSTERS, round(_JUNK * n)).X
     model = estimator_class(name)(_CLUSTERS, n_outliers=_JUNK, random_state=0)
-    resident = peak_memory.Resident()
+    resident = Resident()
     with resident.watch(name), Deafness() as deafness:
         start = time.perf_counter()
         model.fit(X)

@@ -5,7 +5,8 @@ import tracemalloc
 import numpy as np
 
 from bench.datasets import SHARED, features, planted
-from bench.timing import markdown, race
+from bench.harness.report import markdown
+from bench.harness.timing import race
 from fastclust import KMeans, SubsetKMeans, trimmed_cost
 
 SHUTTLE = [(5, 21, 1.46e8), (10, 34, 5.2e7), (15, 51, 2.56e7)]

@@ -16,8 +16,8 @@ import pandas as pd
 from sklearn.metrics import adjusted_rand_score
 
 from bench.datasets import SHARED
-from bench.dirty import KINDS, dirty_table
-from bench.timing import markdown
+from bench.datasets.dirty import KINDS, dirty_table
+from bench.harness.report import markdown
 from fastclust.tables import fit_table
 
 JUNK_SHARES = (0.0, 0.01, 0.05)

@@ -14,7 +14,8 @@ from sklearn.metrics import adjusted_rand_score
 
 import fastclust
 from bench import datasets
-from bench.timing import markdown, race
+from bench.harness.report import markdown
+from bench.harness.timing import race
 
 SEEDS = range(5)
 METHODS = [

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from bench.machine import ROOT, git
+from bench.harness.machine import ROOT, git
 from bench.perf.figures import baseline
 from bench.perf.timer import ENGINE, Timer
 

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from unittest import mock
 
-from bench import datasets, peak_memory
-from bench.machine import using_threads
+from bench import datasets
+from bench.harness import memory
+from bench.harness.machine import using_threads
 from fastclust import KMeans, KMedian
 from fastclust.metrics import Tracker
 from fastclust_kernels.arrays import F64
@@ -101,7 +102,7 @@ def measure(name: str) -> dict[str, Figure]:
             costs.append(fit.model(X, seed).fit(X).inertia_)
         distances.append(float(sum(counts)))
     with using_threads(1):  # each thread has scratch space of its own
-        peak = peak_memory.allocated(functools.partial(fit.model(X, 0).fit, X))
+        peak = memory.allocated(functools.partial(fit.model(X, 0).fit, X))
     return {"distances": _mean(distances), "cost": _mean(costs), "bytes": Figure(peak)}
 
 

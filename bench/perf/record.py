@@ -3,10 +3,10 @@
 import json
 import sys
 
-from bench.machine import git
+from bench.harness.machine import git
+from bench.harness.report import markdown
 from bench.perf.figures import BASELINE, FITS, baseline, measure
 from bench.perf.timer import ENGINE
-from bench.timing import markdown
 
 
 def main() -> None:

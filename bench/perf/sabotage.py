@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from bench.machine import ROOT, git
+from bench.harness.machine import ROOT, git
+from bench.harness.report import markdown
 from bench.perf.timer import ENGINE
-from bench.timing import markdown
 
 
 class Fault(NamedTuple):

@@ -8,10 +8,11 @@ import tempfile
 from argparse import Namespace
 from collections.abc import Iterator
 
-from bench import datasets, peak_memory
-from bench.report import Chart, Part, Table, Target
-from bench.sections.contest import rows_at_scale
-from bench.timing import race
+from bench import datasets
+from bench.harness.cases import rows_at_scale
+from bench.harness.memory import Resident, allocated
+from bench.harness.report import Chart, Part, Table, Target
+from bench.harness.timing import race
 from fastclust import KMeans, KMedian
 
 _FITS = {
@@ -36,8 +37,8 @@ def memory(options: Namespace) -> Iterator[Part]:
     for name, model in _FITS.items():
         less, more = (functools.partial(model.fit, X[:size]) for size in (n, 3 * n))
         more()  # compiling allocates too
-        low, high = peak_memory.allocated(less), peak_memory.allocated(more)
-        resident = peak_memory.Resident()
+        low, high = allocated(less), allocated(more)
+        resident = Resident()
         with resident.watch(name):
             more()
         rows.append(

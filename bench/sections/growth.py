@@ -6,24 +6,20 @@ from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
-from bench.machine import using_threads
-from bench.peers import OURS, Fitted, Program, descent
-from bench.report import Chart, Part, Row, Table, Target
-from bench.sections.contest import (
-    EXCESS,
+from bench.harness.cases import (
     Case,
     clustered_cases,
-    contest,
     first_rows,
     gaussian_case,
     gaussian_cases,
-    ratios,
-    seconds_per_iteration,
     spread_start,
     stand_in_caveat,
-    table,
 )
-from bench.timing import geometric_mean
+from bench.harness.contest import EXCESS, contest, ratios, seconds_per_iteration, table
+from bench.harness.machine import using_threads
+from bench.harness.peers import OURS, Fitted, Program, descent
+from bench.harness.report import Chart, Part, Row, Table, Target
+from bench.harness.timing import geometric_mean
 from fastclust import KMeans, KMedian
 from fastclust_kernels.arrays import Floats
 from fastclust_kernels.runtime import jit

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from bench import peers
-from bench.report import Part, Unusable
-from bench.sections.contest import Case, rows_at_scale, table, thinned
+from bench.harness import peers
+from bench.harness.cases import Case, rows_at_scale, thinned
+from bench.harness.contest import table
+from bench.harness.report import Part, Unusable
 from bench.sections.speed import default_fits, to_convergence
 from fastclust.data import as_matrix
 from fastclust_kernels.arrays import Floats

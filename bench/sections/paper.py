@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from bench import ptas as algorithm_1
 from bench import subsets as algorithm_2
-from bench.report import Part, Table
+from bench.harness.report import Part, Table
 
 
 def _table(title: str, text: str) -> Table:

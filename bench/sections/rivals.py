@@ -1,6 +1,5 @@
 """Programs that search harder than Lloyd's method, on real sets."""
 
-import math
 import shutil
 import subprocess
 import tempfile
@@ -10,16 +9,17 @@ from pathlib import Path
 
 import numpy as np
 
-from bench import datasets, peers
-from bench.peers import OURS
-from bench.report import Chart, Part, Table, Target
-from bench.sections.contest import Case, contest, real_case, rows_at_scale, table, thinned
+from bench import datasets
+from bench.harness import peers
+from bench.harness.cases import Case, need_real_sets, real_case, rows_at_scale, thinned
+from bench.harness.contest import contest, table
+from bench.harness.peers import OURS
+from bench.harness.report import Absent, Chart, Part, Table, Target
+from bench.harness.timing import geometric_mean
 from bench.sections.growth import on_threads
-from bench.timing import geometric_mean
 from fastclust import KMeans, trimmed_cost
 from fastclust_kernels.arrays import F64
 
-_NO_DATA = "the real sets are not in ../shared/data"
 _SHUTTLE_ROWS, _SHUTTLE_TASKS = 43_500, [(5, 21), (10, 34), (15, 51)]
 # The half row keeps the rounding of alpha from changing how many rows are dropped.
 _R_PROGRAM = """
@@ -78,10 +78,9 @@ def _shuttle_rows(options: Namespace) -> Iterator[dict]:
 
 def tkmeans(options: Namespace) -> Iterator[Part]:
     claim, version = "Trimmed shuttle: speed over tkmeans", _tclust_version()
-    if not (version and datasets.SHARED.is_dir()):
-        reason = _NO_DATA if version else "absent: Rscript with tclust"
-        yield Target(claim, math.nan, ">=", 200, reason)
-        return
+    if not version:
+        raise Absent("absent: Rscript with tclust")
+    need_real_sets()
     rows = list(_shuttle_rows(options))
     title = f"Default KMeans (mean of ten seeds) and tkmeans of tclust {version} (one thread)"
     yield Table(title, rows, Chart("case", "R / ours"))
@@ -93,10 +92,8 @@ def tkmeans(options: Namespace) -> Iterator[Part]:
 
 
 def breathing(options: Namespace) -> Iterator[Part]:
-    bkmeans = peers.installed("bkmeans")
-    if not (bkmeans and datasets.SHARED.is_dir()):
-        yield f"Not measured: {_NO_DATA if bkmeans else 'bkmeans is absent'}."
-        return
+    bkmeans = peers.need("bkmeans")
+    need_real_sets()
     kinds, contests = {OURS: KMeans, "bkmeans": bkmeans.BKMeans}, []
     for name in ("birch1", "shuttle", "letter"):  # it would need minutes for the others
         case = real_case(name, options)

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from bench.report import Chart, Part, Row, Table, Target
-from bench.sections.contest import Case, gaussian_case, gaussian_cases, rows_at_scale
-from bench.timing import geometric_mean, race
+from bench.harness.cases import Case, gaussian_case, gaussian_cases, rows_at_scale
+from bench.harness.report import Chart, Part, Row, Table, Target
+from bench.harness.timing import geometric_mean, race
 from fastclust.data import as_data
 from fastclust.engine.trimming import find_cut
 from fastclust.metrics import EUCLIDEAN, Cut

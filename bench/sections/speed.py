@@ -6,22 +6,20 @@ from collections.abc import Iterator
 import numpy as np
 from sklearn import cluster
 
-from bench import datasets, peers
-from bench.peers import OURS, Fitted
-from bench.report import Part, Row, Table, Target
-from bench.sections.contest import (
-    RATIO,
+from bench import datasets
+from bench.harness import peers
+from bench.harness.cases import (
     Case,
     clustered_cases,
-    contest,
     first_rows,
     gaussian_cases,
-    ratios,
     spread_start,
     stand_in_caveat,
-    table,
 )
-from bench.timing import geometric_mean
+from bench.harness.contest import RATIO, contest, ratios, table
+from bench.harness.peers import OURS, Fitted
+from bench.harness.report import Part, Row, Table, Target
+from bench.harness.timing import geometric_mean
 from fastclust import KMeans
 from fastclust.data import as_data
 from fastclust.engine.problem import Problem

@@ -6,11 +6,12 @@ import math
 import numpy as np
 import pytest
 
-from bench import peak_memory, peers, run
+from bench import run
+from bench.harness import memory, peers
+from bench.harness.contest import RATIO, ratios
+from bench.harness.report import Target
+from bench.harness.timing import race
 from bench.perf.test_machine_code import most_in_one_loop, widest_multiply
-from bench.report import Target
-from bench.sections.contest import RATIO, ratios
-from bench.timing import race
 
 
 @pytest.mark.parametrize(
@@ -50,7 +51,7 @@ def test_a_race_alternates_until_patience_ends():
 
 
 def test_a_freed_array_counts_in_the_peak():
-    assert peak_memory.allocated(lambda: np.ones(10**6).sum()) == pytest.approx(8e6, rel=0.01)
+    assert memory.allocated(lambda: np.ones(10**6).sum()) == pytest.approx(8e6, rel=0.01)
 
 
 def test_only_full_width_multiplies_in_a_loop_count():
@@ -66,9 +67,7 @@ def test_only_full_width_multiplies_in_a_loop_count():
 
 
 @pytest.fixture
-def run_on(tmp_path, monkeypatch):
-    monkeypatch.setattr("threadpoolctl.threadpool_limits", lambda limit: None)  # it would last
-
+def run_on(tmp_path):
     def run_on(path):
         quick = ["--clusters", "3", "--repeats", "1", "--seeds", "1", "--out", str(tmp_path)]
         return run.main(run.parse(["--file", str(path), *quick]))

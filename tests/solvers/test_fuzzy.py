@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from skfuzzy import cmeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
@@ -19,7 +20,6 @@ def many_columns(spread, n=1000):
 
 @pytest.mark.parametrize("fuzziness", [1.3, 2, 3])
 def test_agrees_with_scikit_fuzzy_from_the_same_start(fuzziness, three_groups):
-    cmeans = pytest.importorskip("skfuzzy").cmeans
     first, shares, *_ = cmeans(
         three_groups.T, 3, fuzziness, 0, 1, init=np.eye(3)[np.arange(300) // 120].T
     )

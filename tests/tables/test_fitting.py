@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 import fastclust
-from bench.dirty import KINDS, SPREADS, dirty_table
+from bench.datasets.dirty import KINDS, SPREADS, dirty_table
 from fastclust.tables import TableError, explore_table, fit_table, spool
 from fastclust.tables.prepare.missing import filled
 from fastclust.tables.read import sources

@@ -4,11 +4,10 @@ import json
 import math
 import operator
 from argparse import Namespace
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-
-from bench.timing import markdown
 
 Row = dict[str, Any]
 _RELATIONS = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt}
@@ -16,6 +15,10 @@ _RELATIONS = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": opera
 
 class Unusable(Exception):
     """Input that a section cannot work with. The message is all that the user needs."""
+
+
+class Absent(Exception):
+    """A peer or data set is missing, so the rest of the section is not measured."""
 
 
 class Chart(NamedTuple):
@@ -30,6 +33,8 @@ class Table(NamedTuple):
     title: str
     rows: list[Row]
     chart: Chart | None = None
+    digits: int = 4
+    """Significant digits in Markdown. The JSON has them all."""
 
 
 class Target(NamedTuple):
@@ -66,29 +71,41 @@ class Section(NamedTuple):
     name: str
     seconds: float
     parts: list[Part]
+    stopped: str = ""
+    """Why it did not run to its end, if it did not."""
 
     def of(self, kind: type) -> list[Any]:
         return [part for part in self.parts if isinstance(part, kind)]
 
 
+def markdown(header: Sequence[str], rows: Iterable[Sequence[Any]], digits: int = 4) -> str:
+    def line(cells: Sequence[Any]) -> str:
+        texts = (f"{c:.{digits}g}" if isinstance(c, float) else str(c) for c in cells)
+        return f"| {' | '.join(texts)} |"
+
+    return "\n".join([line(header), "|" + "---|" * len(header), *map(line, rows)]) + "\n"
+
+
 def _known(value: Any) -> Any:
+    """The value as JSON can hold it: a Python scalar, or None for NaN and infinity."""
+    value = value.item() if isinstance(value, np.generic) else value
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _cell(value: Any) -> Any:
-    return "–" if _known(value) is None else value
+    return "–" if _known(value) is None else _known(value)
 
 
-def _grid(rows: list[Row]) -> str:
+def _grid(rows: list[Row], digits: int) -> str:
     header = list(dict.fromkeys(column for row in rows for column in row))
-    return markdown(header, ([_cell(row.get(column)) for column in header] for row in rows))
+    return markdown(header, ([_cell(row.get(column)) for column in header] for row in rows), digits)
 
 
 def render(part: Part) -> str:
     if isinstance(part, Table):
-        return f"{part.title}\n\n{_grid(part.rows)}"
+        return f"{part.title}\n\n{_grid(part.rows, part.digits)}"
     if isinstance(part, Target):
-        figure = "–" if math.isnan(part.figure) else f"{part.figure:.4g}"
+        figure = "–" if math.isnan(part.figure) else f"{part.figure:.5g}"
         return f"- {part.claim}: **{figure}**, target {part.row()['target']}: {part.verdict}\n"
     return f"{part}\n"
 
@@ -147,6 +164,7 @@ def save(section: Section, machine: Row, options: Namespace) -> None:
     record = {
         "section": section.name,
         "seconds": section.seconds,
+        "stopped": section.stopped or None,
         "machine": machine,
         "settings": _settings(options),
         "tables": {
@@ -168,9 +186,14 @@ def save(section: Section, machine: Row, options: Namespace) -> None:
 
 def save_summary(sections: list[Section], machine: Row, options: Namespace) -> str:
     """Write and return every target of this run beside its figure."""
-    rows = [{"section": s.name, **target.row()} for s in sections for target in s.of(Target)]
+    rows = []
+    for section in sections:
+        rows += [{"section": section.name, **target.row()} for target in section.of(Target)]
+        if section.stopped:
+            verdict = f"not measured ({section.stopped})"
+            rows.append({"section": section.name, "claim": "The rest", "verdict": verdict})
     spent = ", ".join(f"{section.name} {section.seconds:.0f}" for section in sections)
-    parts = ["## Summary\n", _grid(rows) if rows else "", _about(machine, options)]
+    parts = ["## Summary\n", _grid(rows, 5) if rows else "", _about(machine, options)]
     text = "\n".join([*parts, f"Seconds in each section: {spent}.\n"])
     options.out.mkdir(parents=True, exist_ok=True)
     (options.out / "summary.md").write_text(text, encoding="utf-8")

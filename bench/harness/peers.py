@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import fastclust
+from bench.harness.report import Absent
 from fastclust_kernels.arrays import Floats
 from fastclust_kernels.runtime.jit import threads
 
@@ -106,6 +107,13 @@ def installed(module: str) -> Any:
         return importlib.import_module(module)
     except ImportError:
         return None
+
+
+def need(module: str) -> Any:
+    """The module of a peer, without which the section ends here."""
+    if not installed(module):
+        raise Absent(f"absent: {module}")
+    return installed(module)
 
 
 def absent(full: bool) -> list[str]:

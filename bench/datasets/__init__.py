@@ -8,7 +8,7 @@ import numpy as np
 
 from fastclust_kernels.arrays import F64, I64, Floats
 
-SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+SHARED = Path(__file__).resolve().parents[3] / "shared" / "data"
 
 GAUSSIAN_SHAPES = [
     (1_000_000, 2, 100),

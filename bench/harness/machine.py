@@ -17,10 +17,10 @@ from llvmlite import binding
 from fastclust_kernels.runtime.jit import threads
 from fastclust_kernels.simd.vector import LANES
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 _PACKAGES = (
     "numpy", "numba", "llvmlite", "scikit-learn", "scikit-learn-intelex", "faiss-cpu",
-    "superkmeans", "bkmeans",
+    "superkmeans", "bkmeans", "kmedoids", "scikit-fuzzy", "dask-ml",
 )  # fmt: skip
 
 

@@ -1,0 +1,1 @@
+"""What every section shares: cases, peers, timing, memory, the machine and the report."""
