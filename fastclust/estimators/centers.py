@@ -1,7 +1,6 @@
 """Estimators whose model is a set of centres: publishing a solution, and predicting from it."""
 
 import sys
-import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,6 +14,7 @@ from fastclust.engine.trimming import Track
 from fastclust.estimators.base import Clusterer
 from fastclust.metrics import Cut, Metric
 from fastclust.metrics.base import slices
+from fastclust.support import notices
 from fastclust.support.limits import check_memory
 from fastclust_kernels.arrays import F64, Floats
 from fastclust_kernels.update.sums import HEAD
@@ -84,7 +84,7 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
 
     def _warn_of_empty(self, problem: Problem, solution: Solution) -> None:
         if len(solution.empty):
-            warnings.warn(
+            notices.warn(
                 f"Only {problem.k - len(solution.empty)} of the n_clusters={problem.k} clusters "
                 "have rows, because there are no more distinct rows to keep: the rest are "
                 "duplicates, outliers or have no weight.",

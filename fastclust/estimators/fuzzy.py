@@ -1,6 +1,5 @@
 """Fuzzy c-means with outliers."""
 
-import warnings
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,7 +11,7 @@ from fastclust.estimators.soft_starts import soft_starts
 from fastclust.estimators.starts import is_array
 from fastclust.solvers.soft import alternation
 from fastclust.solvers.soft.fuzzy import FALLING, Fit, fuzzy_c_means, objective
-from fastclust.support import parameters
+from fastclust.support import notices, parameters
 
 _MOST_FUZZINESS = 30.0  # beyond it, (1 / k) ** fuzziness can underflow
 
@@ -161,4 +160,4 @@ def _report_merging(fit: Fit, asked: float) -> None:
         )
     else:
         return
-    warnings.warn(message, ConvergenceWarning, stacklevel=4)
+    notices.warn(message, ConvergenceWarning, stacklevel=4)

@@ -1,7 +1,6 @@
 """A Gaussian mixture with outliers."""
 
 import math
-import warnings
 from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
@@ -31,7 +30,7 @@ from fastclust.solvers.soft.mixture import (
     expect_and_maximise,
     from_centers,
 )
-from fastclust.support import parameters
+from fastclust.support import notices, parameters
 from fastclust.support.blas import one_thread
 from fastclust.support.limits import check_memory, check_work
 from fastclust_kernels.arrays import F64, I32
@@ -324,12 +323,12 @@ class GaussianMixture(Clusterer):
                 f"Only {useful} of the n_components={problem.k} components have rows of their own: "
                 "there are no more distinct rows to keep, or the others started far from all rows."
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            notices.warn(message, ConvergenceWarning, stacklevel=3)
         if fit.likelihoods and not fit.converged:
             message = (
                 f"The fit did not converge in max_iter={self.n_iter_} passes. Raise it, or tol."
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            notices.warn(message, ConvergenceWarning, stacklevel=3)
 
     def _gaussians(self, d: int) -> Gaussians:
         """The fitted mixture. Users may have changed it, and the kernels trust its shape."""

@@ -1,6 +1,5 @@
 """Spectral clustering with outliers."""
 
-import warnings
 import weakref
 from typing import Any, ClassVar, Self
 
@@ -25,7 +24,7 @@ from fastclust.solvers.spectral.affinity import SPARSITY_NEIGHBOURS, Nodes, Reci
 from fastclust.solvers.spectral.neighbours import Tree
 from fastclust.solvers.spectral.normalised_cuts import Options
 from fastclust.solvers.spectral.solver import Result, cluster_matrix, cluster_rows
-from fastclust.support import parameters
+from fastclust.support import notices, parameters
 from fastclust.support.limits import check_memory, check_work
 from fastclust_kernels.arrays import F64, I32, Floats
 
@@ -261,14 +260,14 @@ class SpectralClustering(Clusterer):
                 f"Only {found} of the n_clusters={k} clusters have rows, because there are no "
                 "more distinct rows to keep, or the graph does not tell them apart."
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            notices.warn(message, ConvergenceWarning, stacklevel=3)
         elif self.n_connected_components_ > k > 1:
             message = (
                 f"The graph falls into {self.n_connected_components_} parts with no edge between "
                 f"them, so some share one of the n_clusters={k} labels. Raise n_clusters, "
                 "n_outliers or n_neighbors."
             )
-            warnings.warn(message, UserWarning, stacklevel=3)
+            notices.warn(message, UserWarning, stacklevel=3)
 
     def _check_stored(self, n: int) -> None:
         if not self._weights.shape == self._row_labels.shape == (n,):

@@ -3,13 +3,13 @@
 This runs after every trimmed fit, so it reads a few hundred rows however many there are.
 """
 
-import warnings
 from typing import Any
 
 import numpy as np
 
 from fastclust.data import InMemory
 from fastclust.engine.problem import Problem
+from fastclust.support import notices
 from fastclust_kernels.arrays import F64, I64
 
 _SAMPLE, _PAIRS = 128, 48
@@ -94,4 +94,4 @@ def warn_of_tight_group(sample: Problem, labels: Any, n: int, parameter: str) ->
             f"If it is a true cluster, raise {parameter} or lower n_outliers."
         )
         warning.row, warning.size = int(row), size
-        warnings.warn(warning, stacklevel=5)
+        notices.warn(warning, stacklevel=5)

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,7 +11,7 @@ from sklearn.base import clone
 from fastclust.estimators.base import Clusterer
 from fastclust.estimators.catalog import estimator_class
 from fastclust.outliers.tight_groups import TightGroupWarning
-from fastclust.support import parameters
+from fastclust.support import notices, parameters
 from fastclust.tables.labelled import Labelled, Scores
 from fastclust.tables.model import TableModel, own_centers
 from fastclust.tables.options import TableError, counted
@@ -72,18 +71,19 @@ def _fit(
 @contextlib.contextmanager
 def _warnings_as_notes(scan: Scan, indices: I64) -> Iterator[None]:
     """Put an estimator's warnings in the summary, with rows numbered as in the table."""
-    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+    with notices.collecting() as caught:
         yield
-    last = {warning.category: warning.message for warning in caught}  # a refit repeats them
-    for message in last.values():
-        if isinstance(message, TightGroupWarning):
-            size = round(message.size * scan.n_rows / len(indices))
+    last = {type(warning): warning for warning in caught}  # a refit repeats them
+    for warning in last.values():
+        message = str(warning)
+        if isinstance(warning, TightGroupWarning):
+            size = round(warning.size * scan.n_rows / len(indices))
             message = (
                 f"About {size:,} outliers form a tight group, row "
-                f"{scan.row_number(indices[message.row])} among them. If it is a true cluster, "
+                f"{scan.row_number(indices[warning.row])} among them. If it is a true cluster, "
                 "raise -k or lower --outliers."
             )
-        scan.notes.append(str(message))
+        scan.notes.append(message)
 
 
 def _farthest(intake: Intake, distances: F64, m: float) -> tuple[Bools, float]:

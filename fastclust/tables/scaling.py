@@ -5,7 +5,6 @@ by it shrinks just the columns that tell segments apart. Trial fits on a sample 
 within clusters instead, from the rows that they keep.
 """
 
-import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from fastclust.estimators.kmeans import KMeans
+from fastclust.support import notices
 from fastclust.tables.prepare.missing import filled
 from fastclust_kernels.arrays import F64, I64, Bools
 
@@ -126,7 +126,7 @@ def _trial_fit(rows: Rows, k: int, share: float, seed: int, donors: F64 | None =
     def fit(X: F64, weights: F64) -> KMeans:
         m = int(share * len(X))
         model = KMeans(min(k, len(X) - m), n_outliers=m, random_state=seed)
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # not the user's fit
+        with notices.collecting():  # not the user's fit
             return model.fit(X, sample_weight=weights / weights.mean())
 
     whole = np.asarray(~np.isnan(rows.X).any(axis=1))

@@ -5,7 +5,6 @@ used one is cut: its clusters are the hardest to leave, against how hard they ar
 """
 
 import math
-import warnings
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -18,7 +17,7 @@ from fastclust.data import InMemory
 from fastclust.engine.problem import Problem
 from fastclust.solvers.search.solver import search
 from fastclust.solvers.spectral.embedding import Graph, Modes, slowest_modes
-from fastclust.support import blas
+from fastclust.support import blas, notices
 from fastclust.support.progress import Report, silent
 from fastclust_kernels.arrays import F64, I32, Floats
 
@@ -130,5 +129,5 @@ def partition(
     _, best, converged = candidates[0]
     if not converged:
         message = f"The eigenvectors did not reach eigen_tol={options.tol:g}."
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        notices.warn(message, ConvergenceWarning, stacklevel=2)
     return best
