@@ -47,7 +47,7 @@ perf-sabotage: .venv/.dev
 	$(BIN)/python -m bench.perf.sabotage
 
 paper: .venv/.plot
-	$(BIN)/python -m bench.paper
+	$(BIN)/python -m bench.run --only paper --gallery docs/gallery.png $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

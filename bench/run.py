@@ -24,7 +24,7 @@ def _positive(kind: type) -> Callable[[str], float]:
 def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="python -m bench.run",
-        description="Time fastclust beside its peers, and print each target beside its figure.",
+        description="Measure fastclust beside its peers, and print each target beside its figure.",
         epilog=f"Sections: {', '.join(SECTIONS)}.",
     )
     add, count, amount = parser.add_argument, _positive(int), _positive(float)
@@ -33,7 +33,11 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     add("--skip", nargs="+", choices=SECTIONS, metavar="NAME", default=[], help="leave these out")
     add("--file", type=Path, help="time your own .npy or CSV file, and nothing else")
     add("--clusters", type=count, default=8, help="for --file (default: 8)")
-    add("--scale", type=amount, default=1.0, help="multiply the rows by this, for a trial run")
+    add(
+        "--gallery", type=Path, help="where the paper section draws its gallery (default: in --out)"
+    )
+    add("--estimators", nargs="+", metavar="NAME", default=[], help="for stress (default: all)")
+    add("--scale", type=amount, default=1.0, help="multiply the rows or cases, for a trial run")
     add("--repeats", type=count, default=3, help="runs of each program (default: 3)")
     add("--patience", type=amount, default=2.0, help="seconds before repeats stop (default: 2)")
     add("--seeds", type=count, default=3, help="for programs that draw a start (default: 3)")
@@ -55,14 +59,15 @@ def main(options: argparse.Namespace) -> int:
     machine.start_threads()
     print("The first fits compile the kernels, which is not timed.\n", flush=True)
     done = []
-    for name in options.only:
-        print(f"## {name}\n", flush=True)
-        try:
-            done.append(measure.section(name, SECTIONS[name].module, options))
-        except report.Unusable as error:
-            sys.exit(str(error))
-        report.save(done[-1], machine.describe(), options)
-    print(report.save_summary(done, machine.describe(), options))
+    with machine.same_threads_for_all():
+        for name in options.only:
+            print(f"## {name}\n", flush=True)
+            try:
+                done.append(measure.section(name, SECTIONS[name].module, options))
+            except report.Unusable as error:
+                sys.exit(str(error))
+            report.save(done[-1], machine.describe(), options)
+        print(report.save_summary(done, machine.describe(), options))
     print(f"Tables, JSON and plots are in {options.out}")
     if broken := [section.name for section in done if section.stopped == measure.BROKEN]:
         print(f"These sections stopped with an error: {', '.join(broken)}", file=sys.stderr)

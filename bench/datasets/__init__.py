@@ -1,10 +1,13 @@
 """Data for the benchmarks and tests: generated, or read from ``../shared/data`` if it is there."""
 
 import csv
+import functools
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import shortest_path
 
 from fastclust_kernels.arrays import F64, I64, Floats
 
@@ -67,6 +70,14 @@ def known(objective: str) -> list[Known]:
     with (SHARED / "known.csv").open(encoding="utf-8") as file:
         rows = [row for row in csv.DictReader(file) if row["objective"] == objective]
     return [Known(row["file"], int(row["k"]), int(row["m"]), float(row["value"])) for row in rows]
+
+
+@functools.lru_cache(maxsize=1)
+def graph_distances(file: str) -> F64:
+    """The shortest paths of a public graph, whose file lists its edges."""
+    u, v, lengths = features(file).astype(np.int32).T
+    n = max(u.max(), v.max()) + 1
+    return shortest_path(coo_array((lengths, (u, v)), (n, n)).tocsr(), directed=False)
 
 
 def gaussian(n: int, d: int, dtype: type = np.float32, seed: int = 0) -> Floats:

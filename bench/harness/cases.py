@@ -16,6 +16,8 @@ from fastclust_kernels.arrays import Floats
 T = TypeVar("T")
 
 _STAND_INS = [(100_000, 2, 100), (200_000, 8, 25), (20_000, 16, 100), (5_000, 512, 64)]
+SHUTTLE_TASKS = [(5, 21), (10, 34), (15, 51)]
+"""The k and m of Deshpande et al. (UAI 2020), for ``shuttle_rows``."""
 _real_set = functools.cache(datasets.real_set)
 
 
@@ -57,6 +59,12 @@ def gaussian_cases(options: Namespace) -> Iterator[Case]:
 def real_case(name: str, options: Namespace) -> Case:
     X, k = _real_set(name)
     return Case(name, thinned(X, rows_at_scale(len(X), k, options)), k)
+
+
+def shuttle_rows(options: Namespace) -> Floats:
+    """Shuttle's training rows, unscaled, which the literature on trimmed k-means uses."""
+    X = _real_set("shuttle")[0][:43_500]
+    return thinned(X, rows_at_scale(len(X), 100, options))
 
 
 def stand_in_caveat(options: Namespace) -> str:

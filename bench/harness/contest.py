@@ -5,16 +5,14 @@ import statistics
 from argparse import Namespace
 from collections.abc import Iterable, Mapping
 
-import threadpoolctl
-
 from bench.harness.cases import Case, thinned
+from bench.harness.machine import same_threads_for_all
 from bench.harness.memory import Resident
 from bench.harness.peers import OURS, Fitted, Program
 from bench.harness.report import Chart, Row, Table
 from bench.harness.timing import race
 from fastclust import trimmed_cost
 from fastclust_kernels.arrays import Floats
-from fastclust_kernels.runtime.jit import threads
 
 RATIO = "time / first"
 EXCESS = "cost above first, %"
@@ -30,7 +28,7 @@ def contest(
     """Give a row for each program: its means over the seeds, and how it compares to the first."""
     calls = {name: functools.partial(_fits, p, case.X, seeds) for name, p in programs.items()}
     resident = Resident()
-    threadpoolctl.threadpool_limits(threads())  # here, since a peer may have just been loaded
+    same_threads_for_all()  # again, since a peer may have just been loaded
     for name, program in programs.items():
         if name.startswith(OURS):  # which kernels are compiled depends on the data's size
             calls[name]()

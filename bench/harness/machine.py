@@ -29,6 +29,11 @@ def start_threads() -> None:
     numba.get_num_threads()
 
 
+def same_threads_for_all() -> threadpoolctl.threadpool_limits:
+    """Give each BLAS and OpenMP library loaded so far as many threads as our kernels have."""
+    return threadpoolctl.threadpool_limits(threads())
+
+
 @contextlib.contextmanager
 def using_threads(count: int) -> Iterator[None]:
     """Run fastclust's kernels on ``count`` threads."""

@@ -8,18 +8,16 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from sklearn.exceptions import ConvergenceWarning
-from threadpoolctl import threadpool_limits
 
 from bench.harness.report import Absent, Part, Section, Target, Unusable, render
 from fastclust import TightGroupWarning
-from fastclust_kernels.runtime.jit import threads
 
 BROKEN = "it stopped with an error"
 
 
 def _parts(name: str, module: str, options: Namespace) -> Iterator[Part]:
     function = getattr(importlib.import_module(f"bench.sections.{module}"), name)
-    with warnings.catch_warnings(), threadpool_limits(threads()):
+    with warnings.catch_warnings():
         # Sections cut fits short and drop true clusters on purpose, and report the cost of it.
         for category in (ConvergenceWarning, TightGroupWarning):
             warnings.simplefilter("ignore", category)

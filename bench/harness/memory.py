@@ -1,13 +1,15 @@
-"""Two measures of the memory that a call takes beyond what the process already had."""
+"""Measures of the memory that a call takes."""
 
 import contextlib
 import ctypes
 import gc
 import math
+import multiprocessing
 import platform
 import re
 import tracemalloc
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +25,19 @@ def allocated(call: Callable[[], Any]) -> int:
         tracemalloc.stop()
 
 
-def _high_water() -> int:
+def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a function that measures its whole process, where no earlier section has left pages."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def peak_resident() -> float:
+    """The most bytes that this process has had resident, or NaN if this is not Linux.
+
+    ``getrusage`` would not do, as a new process inherits its parent's figure.
+    """
+    if platform.system() != "Linux":
+        return math.nan
     return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
@@ -40,6 +54,6 @@ class Resident(dict[str, float]):
             ctypes.CDLL(None).malloc_trim(0)  # or the pages that others freed would come free
             with contextlib.suppress(OSError):
                 Path("/proc/self/clear_refs").write_text("5")
-                before = _high_water()
+                before = peak_resident()
         yield
-        self[name] = before if math.isnan(before) else max(0, _high_water() - before)
+        self[name] = before if math.isnan(before) else max(0, peak_resident() - before)

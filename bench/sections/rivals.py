@@ -9,9 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from bench import datasets
 from bench.harness import peers
-from bench.harness.cases import Case, need_real_sets, real_case, rows_at_scale, thinned
+from bench.harness.cases import (
+    SHUTTLE_TASKS,
+    Case,
+    need_real_sets,
+    real_case,
+    shuttle_rows,
+)
 from bench.harness.contest import contest, table
 from bench.harness.peers import OURS
 from bench.harness.report import Absent, Chart, Part, Table, Target
@@ -20,7 +25,6 @@ from bench.sections.growth import on_threads
 from fastclust import KMeans, trimmed_cost
 from fastclust_kernels.arrays import F64
 
-_SHUTTLE_ROWS, _SHUTTLE_TASKS = 43_500, [(5, 21), (10, 34), (15, 51)]
 # The half row keeps the rounding of alpha from changing how many rows are dropped.
 _R_PROGRAM = """
 given <- as.numeric(commandArgs(TRUE))
@@ -54,10 +58,9 @@ def _run_tkmeans(X: F64, k: int, m: int) -> tuple[float, F64]:
     return seconds, np.reshape(centers, (-1, X.shape[1]))
 
 
-def _shuttle_rows(options: Namespace) -> Iterator[dict]:
-    X = datasets.real_set("shuttle")[0][:_SHUTTLE_ROWS]
-    X = thinned(X, rows_at_scale(len(X), 100, options))
-    for k, m in _SHUTTLE_TASKS:
+def _beside_tkmeans(options: Namespace) -> Iterator[dict]:
+    X = shuttle_rows(options)
+    for k, m in SHUTTLE_TASKS:
         ours = peers.estimator(KMeans, k, n_outliers=m)
         programs = {OURS: ours, f"{OURS}, one thread": on_threads(ours, 1)}
         usual, alone = contest(Case("", X, k), programs, options, seeds=10).values()
@@ -81,7 +84,7 @@ def tkmeans(options: Namespace) -> Iterator[Part]:
     if not version:
         raise Absent("absent: Rscript with tclust")
     need_real_sets()
-    rows = list(_shuttle_rows(options))
+    rows = list(_beside_tkmeans(options))
     title = f"Default KMeans (mean of ten seeds) and tkmeans of tclust {version} (one thread)"
     yield Table(title, rows, Chart("case", "R / ours"))
     yield Target(claim, geometric_mean(row["R / ours"] for row in rows), ">=", 200)

@@ -4,8 +4,7 @@ from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 from sklearn.exceptions import NotFittedError
 
-from bench.datasets import known, planted
-from bench.medoids import graph_distances
+from bench.datasets import graph_distances, known, planted
 from fastclust import KernelKMeans, KMeans, KMedian, KMedoids, SubsetKMeans, load, lower_bound, save
 from fastclust.solvers.discrete import lower_bounds
 from fastclust_kernels.arrays import frozen

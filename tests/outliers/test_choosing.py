@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 import fastclust
 from bench import datasets
-from bench.choosing import TRUE_K, auto, warns, with_junk
+from bench.sections.choosing import TRUE_K, auto, warns, with_junk
 from fastclust import KMeans, KMedian, KMedoids, TightGroupWarning, explore, trimmed_cost
 from fastclust.data import as_data
 from fastclust.engine.problem import Problem

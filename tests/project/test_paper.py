@@ -1,10 +1,10 @@
 import pytest
 
-from bench import paper
+from bench.sections import paper
 from fastclust import mapped_accuracy
 
 
-@pytest.mark.parametrize("row", paper.ROWS, ids=lambda row: row.title)
+@pytest.mark.parametrize("row", paper.METHODS, ids=lambda row: row.title)
 def test_accuracy_on_the_papers_sets(row):
     circles, moons = (mapped_accuracy(y, row.labels(X, 2)) for X, y in paper.paper_sets().values())
     if row.accuracy is None:

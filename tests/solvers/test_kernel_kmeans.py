@@ -5,7 +5,9 @@ from sklearn.datasets import make_circles
 from sklearn.metrics import adjusted_rand_score
 from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
 
-from bench import datasets, shapes
+from bench import datasets
+from bench.datasets import shapes
+from bench.sections.shapes import METHODS, rand_index
 from fastclust import KernelKMeans, KMeans
 from fastclust.solvers.kernel.feature_map import Kernel, squared_distances
 from fastclust.support import limits
@@ -144,4 +146,4 @@ def test_bad_input_is_named(parameters, X, message):
 
 def test_nested_outlines_in_noise_do_not_slip():
     for X, y in shapes.draws(shapes.polygons):
-        assert shapes.rand_index(shapes.METHODS["KernelKMeans"], X, y) > 0.97
+        assert rand_index(METHODS["KernelKMeans"], X, y) > 0.97

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from bench.datasets import known, planted
-from bench.medoids import graph_distances
+from bench.datasets import graph_distances, known, planted
 from fastclust import KMedoids
 from fastclust.data import as_data
 from fastclust.engine.problem import Problem

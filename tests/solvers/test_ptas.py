@@ -4,7 +4,7 @@ from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
 from bench import datasets
-from bench.ptas import optimum, tiny
+from bench.sections.ptas import optimum, tiny
 from fastclust import KMedianPTAS, trimmed_cost
 from fastclust.data import UNIT_WEIGHTS
 from fastclust.solvers.ptas import algorithm

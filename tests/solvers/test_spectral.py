@@ -8,7 +8,9 @@ from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import kneighbors_graph
 
-from bench import datasets, shapes
+from bench import datasets
+from bench.datasets import shapes
+from bench.sections.shapes import METHODS, rand_index
 from fastclust import SpectralClustering
 from fastclust.support import limits
 
@@ -30,16 +32,16 @@ def given_as(affinity, rows, training):
 
 
 def test_public_shapes(shared_data):
-    method = shapes.METHODS["SpectralClustering"]
-    scores = [shapes.rand_index(method, X, y) for X, y in shapes.public_sets().values()]
+    method = METHODS["SpectralClustering"]
+    scores = [rand_index(method, X, y) for X, y in shapes.public_sets().values()]
     assert len(scores) == 12
     assert np.mean(scores) >= 0.85
 
 
 def test_generated_shapes_in_noise():
-    rng, method = np.random.default_rng(7), shapes.METHODS["SpectralClustering"]
+    rng, method = np.random.default_rng(7), METHODS["SpectralClustering"]
     sets = [shapes.with_noise(rng, *make(rng)) for make in shapes.TUNED_ON + shapes.HELD_OUT]
-    assert np.mean([shapes.rand_index(method, X, y) for X, y in sets]) >= 0.85
+    assert np.mean([rand_index(method, X, y) for X, y in sets]) >= 0.85
 
 
 @pytest.mark.parametrize("seed", range(4))

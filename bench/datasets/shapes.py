@@ -1,25 +1,11 @@
-"""Generated shapes, and how well the shape-finding methods recover them.
+"""Clusters that are not round.
 
-Run ``python -m bench.shapes [quality] [speed] [memory]``.
 Every generator takes a random generator and returns ``(X, y)``, with ``y == -1`` for noise.
 """
 
-import multiprocessing
-import sys
-import time
-import warnings
-from functools import partial
-from itertools import product
-
 import numpy as np
-from sklearn import cluster
-from sklearn.datasets import make_blobs, make_moons
-from sklearn.metrics import adjusted_rand_score
 
-import fastclust
 from bench import datasets
-from bench.harness.report import markdown
-from bench.harness.timing import race
 
 
 def _stack(groups):
@@ -147,22 +133,6 @@ TUNED_ON = (spirals, polygons, tiles, worms)
 HELD_OUT = (helices, face, waves, pinwheel, shells)
 """No default was chosen on these."""
 
-PEERS = {
-    "scikit-learn spectral": lambda k: cluster.SpectralClustering(
-        k, affinity="nearest_neighbors", random_state=0
-    ),
-}
-METHODS = {
-    name: lambda k, name=name: getattr(fastclust, name)(k, random_state=0)
-    for name in ("SpectralClustering", "KernelKMeans", "KMeans")
-}
-
-
-def rand_index(method, X, y):
-    """The adjusted Rand index over the rows that are not noise, given only the true k."""
-    labels = method(int(y.max()) + 1).fit_predict(X)
-    return adjusted_rand_score(y[y >= 0], labels[y >= 0])
-
 
 def public_sets():
     """The twelve public sets by name, or none if they are absent."""
@@ -182,75 +152,3 @@ def draws(generator, seeds=(100, 101, 102)):
         rng = np.random.default_rng(seed)
         X, y = generator(rng)
         yield from ((X, y), with_noise(rng, X, y))
-
-
-def _quality(title, cases):
-    methods = METHODS | PEERS
-    scores = {
-        name: [np.mean([rand_index(method, X, y) for X, y in sets]) for method in methods.values()]
-        for name, sets in cases.items()
-    }
-    scores["**mean**"] = np.mean(list(scores.values()), axis=0)
-    rows = [[name, *(f"{score:.2f}" for score in row)] for name, row in scores.items()]
-    print(markdown([title, *methods], rows))
-
-
-def quality():
-    """Adjusted Rand indices on the public sets and on generated ones."""
-    if public := public_sets():
-        _quality("Public set", {name: [pair] for name, pair in public.items()})
-    else:
-        print("The public sets are absent.\n")
-    for title, generators in (("Generated", TUNED_ON), ("Held out", HELD_OUT)):
-        _quality(title, {generator.__name__: list(draws(generator)) for generator in generators})
-
-
-def speed(n=20_000):
-    """Time against scikit-learn. Where clusters touch, its factorisation takes minutes."""
-    cases = {
-        "16 columns, k=20": make_blobs(n, 16, centers=20, random_state=0),
-        "16 columns, k=20, spread 2.5": make_blobs(
-            n, 16, centers=20, cluster_std=2.5, random_state=0
-        ),
-        "moons": make_moons(n, noise=0.1, random_state=0),
-    }
-    methods = {
-        "default": METHODS["SpectralClustering"],
-        "same graph": lambda k: fastclust.SpectralClustering(
-            k, affinity="nearest_neighbors", random_state=0
-        ),
-        **PEERS,
-    }
-    rows = []
-    for name, (X, y) in cases.items():
-        found = race({key: partial(rand_index, method, X, y) for key, method in methods.items()}, 2)
-        rows.append([name, *(f"{t.seconds:.2f} s, index {t.result:.3f}" for t in found.values())])
-    print(markdown([f"{n:,} rows", *methods], rows))
-
-
-def _peak(name, shape, n):
-    import resource
-
-    X, y = make_blobs(n, 16, centers=20, cluster_std=2.5, random_state=0)
-    if shape == "moons":
-        X, y = make_moons(n, noise=0.1, random_state=0)
-    start = time.perf_counter()
-    index = rand_index(METHODS[name], X, y)
-    unit = 1 if sys.platform == "darwin" else 1024
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
-    return [name, shape, peak, time.perf_counter() - start, index]
-
-
-def memory(n=200_000):
-    """The peak resident size of a fresh process for each fit."""
-    jobs = product(["SpectralClustering", "KernelKMeans"], ["16 columns, k=20", "moons"], [n])
-    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        rows = pool.starmap(_peak, jobs, chunksize=1)
-    print(markdown([f"{n:,} rows", "Data", "GB", "Seconds", "Index"], rows))
-
-
-if __name__ == "__main__":
-    warnings.filterwarnings("ignore", "Graph is not fully connected")
-    parts = {"quality": quality, "speed": speed, "memory": memory}
-    for part in sys.argv[1:] or parts:
-        parts[part]()

@@ -1,19 +1,21 @@
 """Time, memory and the wait for Ctrl-C of every estimator, at a usual size and at ten times it."""
 
-import argparse
 import signal
 import time
 import warnings
+from argparse import Namespace
+from collections.abc import Iterator
 from pathlib import Path
 from types import FrameType
-from typing import Any, Self
+from typing import Self
 
 from bench import datasets
+from bench.harness.cases import rows_at_scale
 from bench.harness.memory import Resident
-from bench.harness.report import markdown
+from bench.harness.report import Chart, Part, Table, Unusable
 from fastclust.estimators.catalog import estimator_class, estimator_names
 
-_COLUMNS, _CLUSTERS, _JUNK = 8, 10, 0.01
+_COLUMNS, _CLUSTERS, _SHARE = 8, 10, 0.01
 _ROWS = 100_000
 _FEWER_ROWS = {"SpectralClustering": 5_000, "KernelKMeans": 20_000}
 _TICK = 0.005
@@ -46,10 +48,10 @@ class Deafness:
         signal.signal(signal.SIGALRM, self._handler)
 
 
-def measure(name: str, n: int) -> tuple[float, float, Deafness]:
+def _measure(name: str, n: int) -> tuple[float, float, Deafness]:
     """Fit once. Return the seconds, the megabytes beyond the input, and the longest wait."""
-    X = datasets.planted(n, _COLUMNS, _CLUSTERS, round(_JUNK * n)).X
-    model = estimator_class(name)(_CLUSTERS, n_outliers=_JUNK, random_state=0)
+    X = datasets.planted(n, _COLUMNS, _CLUSTERS, round(_SHARE * n)).X
+    model = estimator_class(name)(_CLUSTERS, n_outliers=_SHARE, random_state=0)
     resident = Resident()
     with resident.watch(name), Deafness() as deafness:
         start = time.perf_counter()
@@ -58,37 +60,20 @@ def measure(name: str, n: int) -> tuple[float, float, Deafness]:
     return seconds, resident[name] / 1e6, deafness
 
 
-def table(names: list[str], scale: float) -> str:
-    rows: list[list[Any]] = []
-    for name in names:
-        n = max(10 * _CLUSTERS, round(scale * _FEWER_ROWS.get(name, _ROWS)))
-        measure(name, n)  # compiles, or loads the cache
-        seconds, memory, _ = measure(name, n)
-        more_seconds, more_memory, deafness = measure(name, 10 * n)
-        growth = [seconds, more_seconds, memory, more_memory]
-        rows.append([name, f"{n:,}", *growth, deafness.seconds, deafness.where])
-    header = [
-        "estimator",
-        "rows",
-        "s",
-        "s at 10x",
-        "MB",
-        "MB at 10x",
-        "longest call at 10x, s",
-        "in",
-    ]
-    return markdown(header, rows)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=estimator_names(), help="all by default")
-    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the rows")
-    options = parser.parse_args()
+def stress(options: Namespace) -> Iterator[Part]:
     warnings.simplefilter("ignore")
-    print(f"{_COLUMNS} float64 columns, {_CLUSTERS} clusters, {_JUNK:.0%} junk, one fit each.\n")
-    print(table(options.names, options.scale))
-
-
-if __name__ == "__main__":
-    main()
+    if unknown := set(options.estimators) - set(estimator_names()):
+        raise Unusable(f"--estimators takes {', '.join(estimator_names())}; got {min(unknown)}.")
+    rows = []
+    for name in options.estimators or estimator_names():
+        n = rows_at_scale(_FEWER_ROWS.get(name, _ROWS), 3 * _CLUSTERS, options)
+        _measure(name, n)  # compiles, or loads the cache
+        seconds, memory, _ = _measure(name, n)
+        more_seconds, more_memory, deafness = _measure(name, 10 * n)
+        rows.append(
+            {"estimator": name, "rows": n, "s": seconds, "s at 10x": more_seconds}
+            | {"MB": memory, "MB at 10x": more_memory}
+            | {"longest call at 10x, s": deafness.seconds, "in": deafness.where}
+        )
+    title = f"{_COLUMNS} float64 columns, k={_CLUSTERS}, {_SHARE:.0%} outliers, one fit each"
+    yield Table(title, rows, Chart("estimator", "longest call at 10x, s"))
