@@ -65,7 +65,9 @@ Missing = Annotated[list[str] | None, Option(metavar="TEXT", help="One more spel
 Units = Annotated[
     list[str] | None, Option("--unit", metavar="TEXT", help="A unit to ignore beside numbers.")
 ]
-Lenient = Annotated[bool, Option("--lenient", help="Count unreadable cells as holes.")]
+Lenient = Annotated[
+    bool | None, Option("--lenient/--strict", help="Count unreadable cells as holes.")
+]
 
 
 def outliers_from(text: str) -> int | float | str:

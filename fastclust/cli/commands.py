@@ -17,6 +17,8 @@ from fastclust.cli import arguments as a
 from fastclust.support.atomic import replacing, same_file
 from fastclust.support.extras import require
 
+_STDIN, _STDOUT = 0, 1
+
 app = typer.Typer(
     add_completion=False,
     rich_markup_mode=None,
@@ -53,10 +55,13 @@ def _run(inputs: list[str], **outputs: str | None) -> Iterator[dict[str, BinaryI
     paths = {option: path for option, path in outputs.items() if path is not None}
     if paths.get("output") == "-":
         del paths["output"]
+    sources: list[str | int] = [_STDIN if source == "-" else source for source in inputs]
+    if any(same_file(_STDOUT, source) for source in sources):
+        raise ValueError("Standard output goes to the input file, which will not be written to.")
     for option, path in paths.items():
         if path in ("", "-"):
             raise ValueError(f"--{option} needs a file name.")
-        if any(same_file(path, source) for source in inputs):
+        if any(same_file(path, source) for source in sources):
             raise ValueError(f"--{option} {path} is the input, and will not be written over.")
     for first, second in itertools.combinations(paths, 2):
         if same_file(paths[first], paths[second]):
@@ -133,7 +138,7 @@ def fit(
     thousands: a.Thousands = None,
     missing: a.Missing = None,
     units: a.Units = None,
-    lenient: a.Lenient = False,
+    lenient: a.Lenient = None,
 ) -> None:
     """Cluster a table's rows, leaving out those that fit worst."""
     n_outliers = a.outliers_from(outliers)
@@ -179,7 +184,7 @@ def predict(
     thousands: a.Thousands = None,
     missing: a.Missing = None,
     units: a.Units = None,
-    lenient: a.Lenient = False,
+    lenient: a.Lenient = None,
 ) -> None:
     """Label another table with a saved model."""
     with _run([model, table], output=output, report=report) as files:
@@ -218,7 +223,7 @@ def explore(
     thousands: a.Thousands = None,
     missing: a.Missing = None,
     units: a.Units = None,
-    lenient: a.Lenient = False,
+    lenient: a.Lenient = None,
 ) -> None:
     """Suggest the numbers of clusters and outliers, from a grid of fits."""
     ks = None if clusters is None else a.clusters_from(clusters)

@@ -91,6 +91,8 @@ def _is_sliceable(X: Any) -> bool:
 
 def header_of(X: Any) -> Any:
     """Something with the columns of ``X`` that scikit-learn can inspect without computing it."""
+    if type(X).__name__ == "RecordBatch":  # scikit-learn sees the names of Arrow's tables only
+        return nw.dependencies.get_pyarrow().table(X)
     return X._meta if nw.dependencies.is_dask_dataframe(X) else X
 
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from fastclust.support.limits import check_memory
 
-FORMAT, VERSION = "fastclust-model", 1
+FORMAT, VERSION = "fastclust-model", 2
 _MANIFEST = "model.json"
 _KINDS = "biuf"
 
@@ -48,11 +48,11 @@ def is_storable(value: Any) -> bool:
     return True
 
 
-def write(file: BinaryIO, content: dict[str, Any]) -> None:
+def write(file: BinaryIO, content: dict[str, Any], version: int) -> None:
     """Write nested numbers, strings, lists, dictionaries and arrays. Equal in, equal out."""
     arrays: list[NDArray[Any]] = []
     parts = {key: _encode(value, arrays) for key, value in content.items()}
-    manifest = {"format": FORMAT, "version": VERSION, **parts}
+    manifest = {"format": FORMAT, "version": version, **parts}
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, indent=1))
         for number, array in enumerate(arrays):
@@ -94,10 +94,15 @@ def read(file: BinaryIO, name: str) -> dict[str, Any]:
     if file.read(4) != b"PK\x03\x04":
         raise foreign
     with zipfile.ZipFile(file) as archive:
-        size = sum(member.file_size for member in archive.infolist())
-        check_memory(2.0 * size, "its content", "")
         if _MANIFEST not in archive.namelist():
             raise foreign
+        # A compressed member may swell to any size, whatever it declares.
+        if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
+            raise ModelFileError(f"{name} is compressed, which no file from fastclust.save is.")
+        size = sum(max(member.file_size, member.compress_size) for member in archive.infolist())
+        if size > file.seek(0, io.SEEK_END):
+            raise ValueError("its members are larger than the file")
+        check_memory(2.0 * size, "its content", "")
         manifest = json.loads(archive.read(_MANIFEST))
         if not isinstance(manifest, dict) or manifest.pop("format", None) != FORMAT:
             raise foreign

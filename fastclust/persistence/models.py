@@ -72,9 +72,10 @@ def _rebuild(stored: dict[str, Any], name: str) -> Any:
 def dump(model: Any, file: BinaryIO) -> None:
     """Write a model to an open file."""
     content: dict[str, Any] = {"written_by": fastclust.__version__}
+    version = 1
     if hasattr(model, "to_stored"):
-        content["table"], model = model.to_stored(), model.estimator
-    archive.write(file, {**content, "estimator": _describe(model)})
+        content["table"], version, model = model.to_stored(), model.format_version, model.estimator
+    archive.write(file, {**content, "estimator": _describe(model)}, version)
 
 
 def save(model: Any, path: PathLike) -> None:

@@ -28,6 +28,7 @@ from fastclust.tables.scaling import (
     stand_ins,
 )
 from fastclust.tables.spool import scratch
+from fastclust.tables.training import Training
 from fastclust_kernels.arrays import F64, I32, I64, Bools, frozen
 from fastclust_kernels.trim import select
 
@@ -194,6 +195,7 @@ def fit_table(
 
     with phase("fitting", verbose):
         survey = Survey.of(rows.X)
+        training = Training.of(scan, intake.positions, rows.thinned(10_000, seed).X)
         if not (m or automatic) and scale != "none" and (gross := survey.gross(rows.X).sum()):
             scan.notes.append(
                 f"Found {counted(gross, 'row')} with a cell far beyond the rest of its column: "
@@ -206,14 +208,29 @@ def fit_table(
     del rows
     numbers, width = np.arange(k, dtype=np.int32), len(scan.table.names)
     model = TableModel(
-        estimator, intake.columns, width, scale, scaling, centers, donors, numbers, math.inf
+        estimator,
+        intake.columns,
+        width,
+        scale,
+        scaling,
+        centers,
+        donors,
+        numbers,
+        math.inf,
+        training,
     )
     scores = model.score(scan, intake.positions, verbose)
-    if automatic and sampled and estimator.n_outliers_:
-        model.threshold = float(scores.distances[indices[estimator.labels_ >= 0]].max())
+    m = float(estimator.n_outliers_) if automatic else m
+    if (automatic and sampled) or (asked and not m):
+        # Rows that the fit did not see are judged as predict will judge those of a later table.
+        fitted = (
+            scores.distances[indices[estimator.labels_ >= 0]] if automatic else scores.distances
+        )
+        model.threshold = float(np.fmax.reduce(fitted))
+        if automatic and math.isfinite(estimator.threshold_):
+            model.threshold = max(model.threshold, float(estimator.threshold_))
         dropped = scores.distances > model.threshold
     else:
-        m = float(estimator.n_outliers_) if automatic else m
         dropped, model.threshold = _farthest(intake, scores.distances, m)
 
     model.numbers = _numbers_by_size(intake, scores, dropped, centers)

@@ -15,6 +15,7 @@ from fastclust.tables.read.scan import Scan
 from fastclust.tables.read.table import Block, distinct
 from fastclust.tables.spool import scratch
 from fastclust.tables.write import output
+from fastclust.tables.write.output import defused, defused_cells
 from fastclust.tables.write.report import overview, render
 from fastclust.tables.write.summary import as_text, summarise
 from fastclust_kernels.arrays import F64, I32, I64, Bools
@@ -32,6 +33,7 @@ class Scores(NamedTuple):
     distances: F64
     rows_with_holes: int
     rows_without_cells: int
+    rows_far_beyond: int
 
 
 class Labelled:
@@ -92,22 +94,31 @@ class Labelled:
             ]
 
     def _blocks(self, as_text: bool, verbose: bool) -> Iterator[list[pa.Array]]:
-        names = [output.defused(name) if as_text else name for name in self.model.columns]
+        names = [defused(name) if as_text else name for name in self.model.columns]
         pairs: Iterator[tuple[Block, list[pa.Array]]]
         pairs = zip(self.scan.read_again(), self._additions(names), strict=True)
         with phase("writing", verbose) as advance:
             for block, additions in pairs:
-                yield [*block.columns, *additions]
+                yield [*self._as_written(block.columns, as_text), *additions]
                 advance(block.done)
 
+    def _as_written(self, columns: list[pa.Array], as_text: bool) -> list[pa.Array]:
+        """What was text in a workbook or a frame must not become a formula in a CSV file."""
+        return (
+            list(map(defused_cells, columns)) if as_text and self.scan.table.is_typed else columns
+        )
+
     def _check_target(self, path: PathLike) -> None:
-        if (source := self.scan.table.path) and same_file(source, path):
+        source = self.scan.table.path or self.scan.table.descriptor
+        if source is not None and same_file(source, path):
             raise TableError(f"{path} is the input, and will not be written over.")
 
     def write_to(self, file: BinaryIO, name: str = "", *, verbose: bool = False) -> None:
         """Write the rows to an open binary file, as CSV unless ``name`` implies otherwise."""
-        blocks = self._blocks(not output.is_parquet(name), verbose)
-        output.write_rows(file, name, [*self.scan.table.header, *self.added], blocks)
+        as_text = not output.is_parquet(name)
+        (header,) = self._as_written([pa.array(self.scan.table.header)], as_text)
+        blocks = self._blocks(as_text, verbose)
+        output.write_rows(file, name, [*header.to_pylist(), *self.added], blocks)
 
     def write(self, path: PathLike, *, verbose: bool = False) -> None:
         """Write every row with its cells unchanged, and four more columns.

@@ -1,21 +1,24 @@
 """A fitted estimator together with the way from a table's cells to its rows."""
 
 import copy
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from fastclust.tables.labelled import Labelled, Scores
-from fastclust.tables.options import ReadOptions, TableError, shown
+from fastclust.tables.options import ReadOptions, TableError, counted, shown
 from fastclust.tables.phases import phase
 from fastclust.tables.prepare.columns import check_readable
 from fastclust.tables.prepare.missing import filled
+from fastclust.tables.read.marks import Precedent
 from fastclust.tables.read.scan import Scan
 from fastclust.tables.read.sources import open_table
-from fastclust.tables.read.table import default_name, name_key
+from fastclust.tables.read.table import Table, default_name, name_key
 from fastclust.tables.scaling import SCALES, Scaling
 from fastclust.tables.spool import scratch
+from fastclust.tables.training import Training
 from fastclust_kernels.arrays import F64, I32
 
 
@@ -57,6 +60,8 @@ class TableModel:
     numbers: I32
     """The number that each of the estimator's clusters is known by."""
     threshold: float
+    training: Training | None = None
+    """None in a model of format version 1, and around a bare estimator."""
 
     @classmethod
     def around(cls, estimator: Any) -> "TableModel":
@@ -90,7 +95,8 @@ class TableModel:
         untrimmed = copy.copy(self.estimator)
         untrimmed.threshold_ = np.inf
         nearest, distances = scratch(scan.n_rows, np.int32), scratch(scan.n_rows, np.float64)
-        with_holes = without_cells = 0
+        with_holes = without_cells = far_beyond = 0
+        low, high = self._far_limits()
         with phase("labelling", verbose) as advance:
             for rows, values in scan.blocks(positions):
                 X = self.prepare(values)
@@ -103,8 +109,56 @@ class TableModel:
                 distances[rows] = np.where(blank, np.nan, 0.0 - untrimmed.score_samples(X))
                 with_holes += int(np.count_nonzero(holes))
                 without_cells += int(blank.sum())
+                far_beyond += int(((values < low) | (values > high)).any(axis=1).sum())
                 advance(rows.stop / scan.n_rows)
-        return Scores(nearest, distances, with_holes, without_cells)
+        return Scores(nearest, distances, with_holes, without_cells, far_beyond)
+
+    def _far_limits(self) -> tuple[F64, F64]:
+        """Return the values that lie as far outside the training range as that range is wide."""
+        if self.training is not None:
+            low, high = self.training.ranges[[0, -1]]
+            with np.errstate(over="ignore"):
+                return low - (high - low), high + (high - low)
+        # Only the centres are known, so allow ten times their extent, or 30 spreads.
+        low, high = self.scaled_centers.min(axis=0), self.scaled_centers.max(axis=0)
+        margin = max(10 * math.dist(low, high), 30 * (self.scale != "none")) or math.inf
+        return self.scaling.undo(low - margin), self.scaling.undo(high + margin)
+
+    def _find_columns(self, source: Table) -> list[int]:
+        """Return where the model's columns are in another table."""
+        width, numbered = len(source.names), list(map(str, range(self.width)))
+        unnamed = list(map(default_name, range(self.width)))
+        for ours, theirs in ((numbered, unnamed), (unnamed, numbered)):  # X and pd.DataFrame(X)
+            if source.names == theirs and set(self.columns) <= set(ours):
+                places = {name: j for j, name in enumerate(ours)}
+                return [places[name] for name in self.columns]
+        positions = source.positions(self.columns, "The model needs")
+        if source.unnamed & set(positions) and width > self.width:
+            raise TableError(
+                f"The model was fitted to {self.width} columns, and {source.title} has {width}, "
+                "without names to choose by."
+            )
+        taken: dict[int, str] = {}
+        for name, j in zip(self.columns, positions, strict=True):
+            if taken.setdefault(j, name) != name:
+                raise TableError(
+                    f"The model needs both {shown(taken[j])} and {shown(name)}, and "
+                    f"{source.title} has only {shown(source.names[j])}."
+                )
+        for j, name in taken.items():
+            if width != self.width and any(twin not in taken for twin in source.twins(j)):
+                raise TableError(f"The model needs {shown(name)}, which {source.title} has twice.")
+        return positions
+
+    def _precedent(self, names: list[str]) -> Precedent:
+        """Return what tells 20.100 from 20100, for the model's columns under these names."""
+        if (training := self.training) is not None:
+            sizes = dict(zip(names, map(tuple, training.sizes.T), strict=True))
+            return Precedent(training.decimal, training.grouped, sizes)
+        margin = 3 * self.scaling.spread * (self.scale != "none")
+        low = np.maximum(np.abs(self.centers).min(axis=0) - margin, 0)
+        high = np.maximum(np.abs(self.centers).max(axis=0) + margin, 1)
+        return Precedent(".", False, dict(zip(names, zip(low, high, strict=True), strict=True)))
 
     def predict(self, table: Any, *, verbose: bool = False, **reading: Any) -> Labelled:
         """Label the rows of another table. A row's label never depends on the other rows.
@@ -116,28 +170,44 @@ class TableModel:
         verbose : bool, default=False
             Show progress on standard error.
         **reading
-            Any of the fields of ``fastclust.tables.ReadOptions``.
+            Any of the fields of ``fastclust.tables.ReadOptions``. How the training table wrote
+            its numbers and missing values is remembered.
         """
         options = ReadOptions(**reading)
-        source = open_table(table, options)
-        positions = source.positions(self.columns, "The model needs")
-        if source.is_matrix and len(source.names) > self.width:
-            raise TableError(
-                f"The model was fitted to {self.width} columns, and {source.title} has "
-                f"{len(source.names)}, without names to choose by."
+        if (training := self.training) is not None:
+            options = replace(
+                options,
+                missing=[*training.missing, *options.missing],
+                units=[*training.units, *options.units],
+                lenient=reading.get("lenient", training.lenient),
             )
+        source = open_table(table, options)
+        positions = self._find_columns(source)
+        precedent = self._precedent([source.names[j] for j in positions])
         with phase("reading", verbose) as advance:
-            scan = Scan(source, positions, options, advance)
+            scan = Scan(source, positions, options, advance, precedent)
         for profile in scan.profiles.values():
             check_readable(profile, scan.notation)
             if not profile.numbers:
                 scan.notes.append(f"Column {shown(profile.name)} is empty.")
         scores = self.score(scan, positions, verbose)
+        if scores.rows_far_beyond and self.threshold == math.inf:
+            scan.notes.append(
+                f"Found {counted(scores.rows_far_beyond, 'row')} far beyond the training data. "
+                "The model was fitted without --outliers, so every row gets a cluster."
+            )
         used = set(positions)
         left_out = {
             name: "not in the model" for j, name in enumerate(source.names) if j not in used
         }
         return Labelled(self, scan, positions, scores, scores.distances > self.threshold, left_out)
+
+    @property
+    def format_version(self) -> int:
+        """The oldest format whose readers would get this model right."""
+        alike = len(set(map(name_key, self.columns))) < len(self.columns)
+        t = self.training
+        return 2 if alike or (t and (t.missing or t.grouped or t.decimal == ",")) else 1
 
     def to_stored(self) -> dict[str, Any]:
         """Return everything but the estimator as numbers, strings and arrays."""
@@ -151,6 +221,7 @@ class TableModel:
             "donors": self.donors,
             "numbers": self.numbers,
             "threshold": self.threshold,
+            "training": self.training and self.training._asdict(),
         }
 
     @classmethod
@@ -169,7 +240,8 @@ class TableModel:
         centers, donors = finite("centers", k, d), finite("donors", len(stored["donors"]), d)
         threshold = float(stored["threshold"])
         for name, sound in {
-            "columns": isinstance(columns, list) and len(set(map(name_key, columns))) == d,
+            "columns": isinstance(columns, list)
+            and len({c for c in columns if type(c) is str}) == d,
             "width": len(columns) == d <= stored["width"],
             "scale": stored["scale"] in SCALES,
             "spread": scaling.spread.min() > 0,
@@ -190,4 +262,5 @@ class TableModel:
             donors,
             numbers,
             threshold,
+            stored.get("training") and Training.from_stored(stored["training"], d),
         )

@@ -1,6 +1,7 @@
 import io
 import json
 import pickle
+import tracemalloc
 import zipfile
 from pathlib import Path
 
@@ -97,13 +98,25 @@ def test_foreign_and_newer_files(tmp_path):
             fastclust.load(tmp_path / name)
     manifest = members(VERSION_1)["model.json"]
     for changes, message in [
-        ({"model.json": manifest.replace(b'"version": 1', b'"version": 2')}, "version 2.*Upgrade"),
+        ({"model.json": manifest.replace(b'"version": 1', b'"version": 3')}, "version 3.*Upgrade"),
         ({"model.json": manifest.replace(b'"KMeans"', b'"save"')}, "'save', which"),
         ({"0.npy": npy(np.array([print], object))}, "type object"),
         ({"0.npy": npy(np.ones(2)).replace(b"(2,), }" + b" " * 12, b"(%d,), }" % 10**12)}, "shape"),
     ]:
         with pytest.raises(ModelFileError, match=message):
             fastclust.load(rewritten(VERSION_1, tmp_path / "m.npz", changes))
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA, zipfile.ZIP_DEFLATED])
+def test_a_compressed_member_is_never_unpacked(tmp_path, method):
+    with zipfile.ZipFile(path := tmp_path / "m.npz", "w", method) as archive:
+        archive.writestr("model.json", b" " * 10**7)
+    tracemalloc.start()
+    with pytest.raises(ValueError, match="is compressed"):
+        fastclust.load(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10**6
 
 
 def test_damage_is_refused_or_harmless(tmp_path):

@@ -6,6 +6,8 @@ import pytest
 
 from fastclust.cli import main
 
+FORMATS = ["00000", r"000\-0000", "yyyy-mm-dd", "[h]:mm"]
+
 
 @pytest.fixture(scope="session")
 def grid():
@@ -42,16 +44,29 @@ def workbook(tmp_path):
     links = f"{space}/officeDocument/2006/relationships"
 
     def cell(reference, value):
+        if isinstance(value, tuple):  # a number and its format
+            style = 1 + FORMATS.index(value[1])
+            return f'<c r="{reference}" s="{style}"><v>{value[0]}</v></c>'
+        if isinstance(value, bytes):  # a formula without its result
+            return f'<c r="{reference}"><f>{value.decode()}</f><v/></c>'
         if str(value).startswith("#"):
             return f'<c r="{reference}" t="e"><v>{value}</v></c>'
         if isinstance(value, str):
             return f'<c r="{reference}" t="inlineStr"><is><t>{escape(value)}</t></is></c>'
         return f'<c r="{reference}"><v>{value}</v></c>'
 
-    def sheet(rows):
+    def sheet(rows, merged):
         rows = {f"{c}{r + 1}": v for r, row in enumerate(rows) for c, v in zip("ABCDEFG", row)}  # noqa: B905
         cells = "".join(f"<row>{cell(*item)}</row>" for item in rows.items())
-        return f"<worksheet><sheetData>{cells}</sheetData></worksheet>"
+        merges = "".join(f'<mergeCell ref="{cover}"/>' for cover in merged)
+        parts = f"<sheetData>{cells}</sheetData><mergeCells>{merges}</mergeCells>"
+        return f"<worksheet>{parts}</worksheet>"
+
+    def styles():
+        numbered = list(enumerate(FORMATS, 164))
+        codes = "".join(f'<numFmt numFmtId="{i}" formatCode="{code}"/>' for i, code in numbered)
+        uses = "".join(f'<xf numFmtId="{i}"/>' for i in [0, *dict(numbered)])
+        return f"<styleSheet><numFmts>{codes}</numFmts><cellXfs>{uses}</cellXfs></styleSheet>"
 
     def relations(*targets):
         listed = "".join(
@@ -60,7 +75,7 @@ def workbook(tmp_path):
         )
         return f'<Relationships xmlns="{space}/package/2006/relationships">{listed}</Relationships>'
 
-    def write(**sheets):
+    def write(merged=(), **sheets):
         path = tmp_path / "book.xlsx"
         listed = "".join(f'<sheet name="{name}" r:id="r{i}"/>' for i, name in enumerate(sheets))
         with zipfile.ZipFile(path, "w") as book:
@@ -69,10 +84,11 @@ def workbook(tmp_path):
                 "xl/workbook.xml",
                 f'<workbook xmlns:r="{links}"><sheets>{listed}</sheets></workbook>',
             )
+            book.writestr("xl/styles.xml", styles())
             targets = [("worksheet", f"worksheets/{name}.xml") for name in sheets]
             book.writestr("xl/_rels/workbook.xml.rels", relations(*targets))
             for name, rows in sheets.items():
-                book.writestr(f"xl/worksheets/{name}.xml", sheet(rows))
+                book.writestr(f"xl/worksheets/{name}.xml", sheet(rows, merged))
         return path
 
     return write

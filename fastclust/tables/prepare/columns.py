@@ -2,17 +2,29 @@
 
 import re
 
-import numpy as np
 import pyarrow as pa
 
 from fastclust.tables.options import TableError, counted, shown
 from fastclust.tables.read.notation import Notation, is_number, is_text
-from fastclust.tables.read.scan import Profile
+from fastclust.tables.read.scan import Profile, Scan
 
 _ID_WORDS = {"id", "ids", "uuid", "guid", "sku"}
-_CODE_WORDS = {"zip", "zipcode", "postcode", "postalcode", "phone", "telephone"}
+_CODE_NAME = re.compile(
+    r"(.* )?(zip|post(al)? ?code|(tele)?phone|fax)( ?(code|number|num|no|nr))?( ?[0-9])?"
+)
+_THINGS = (
+    "account|acct|case|client|cust|customer|emp|employee|invoice|item|member|order|patient|"
+    "product|record|respondent|row|sample|serial|session|store|student|subject|ticket|"
+    "transaction|user"
+)
+_NUMBERED_THING = re.compile(f"(.* )?({_THINGS}) ?(id|no|nr|num|number|key|code)")
 # These also end the names of measurements, such as NO and "atomic number".
-_SERIAL_WORDS = {"no", "nr", "num", "number", "key", "index", "idx", "row", "code"}
+_SERIAL_WORDS = {"no", "nr", "num", "number", "key", "code", "idx", *_THINGS.split("|")}
+_AMOUNT_WORDS = {
+    *("amount", "area", "assets", "balance", "budget", "bytes", "cost", "count", "gdp", "income"),
+    *("paid", "per", "pop", "population", "price", "profit", "revenue", "salary", "sales", "size"),
+    *("spend", "total", "turnover", "value", "views", "volume"),
+}
 _DATE = re.compile(
     r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T]\d.*)?|\d{1,2}:\d\d(:\d\d.*)?|\d{4}-\d\d"
     r"|\d{1,2}[ -][A-Za-z]{3,9}[ -]\d{2,4}|[A-Za-z]{3,9} \d{1,2}, \d{4}"
@@ -26,36 +38,37 @@ def _words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()) or [""]
 
 
-def _is_row_id(column: Profile, first: bool) -> bool:
-    words, values = _words(column.name), column.head
-    if not column.whole or not len(values) or np.abs(values).max() > 1e30:
+def _is_row_id(scan: Scan, position: int) -> bool:
+    """Judge by the name and the set of values, so that the order of the rows has no say."""
+    column, first = scan.profiles[position], position == 0
+    words, n = _words(column.name), column.numbers
+    if not column.whole or not n or max(-column.least, column.greatest) > 1e30:
         return False
-    if _ID_WORDS & {words[0], words[-1]} or column.name.startswith("__index_level_"):
+    if _ID_WORDS & {words[0], words[-1]} or _NUMBERED_THING.fullmatch(" ".join(words)):
         return True
-    steps = np.diff(values)
-    distinct = len(np.unique(values)) / len(values)
-    counting = len(values) >= 5 and np.mean(steps == 1) >= 0.9
-    serial = words[-1] in _SERIAL_WORDS or words[-1].endswith("id")
-    if serial and (counting or (distinct == 1 and len(values) >= 20)):
-        return True
-    if distinct < 1:
+    if _AMOUNT_WORDS & set(words):
         return False
-    gapless = column.greatest - column.least + 1 == column.numbers
-    rising = first and bool((steps > 0).all())
-    one_width = (
-        first
-        and column.least >= 1e6
-        and len(f"{column.least:.0f}") == len(f"{column.greatest:.0f}")
+    density = n / (column.greatest - column.least + 1)
+    has_header = len(scan.table.unnamed) < len(scan.table.names)
+    is_index = column.name.startswith(("__index_level_", "Unnamed: 0")) or (
+        first and has_header and position in scan.table.unnamed
     )
-    return bool((first and counting) or (len(values) >= 20 and (gapless or rising or one_width)))
+    named = words[-1] in _SERIAL_WORDS or words == ["index"]
+    # A measurement that filled this much of its range would repeat some values: n * density / 2
+    # pairs of rows are expected to agree.
+    crowded = density >= 0.2 and n * density >= 20
+    one_width = column.least >= 1e6 and len(f"{column.least:.0f}") == len(f"{column.greatest:.0f}")
+    likely = (
+        is_index
+        or (n >= 5 and density >= 0.9 and (first or named))
+        or (n >= 20 and (named or density == 1 or (first and (crowded or one_width))))
+    )
+    return likely and density <= 1 and scan.is_distinct(position)
 
 
 def _is_code(column: Profile) -> bool:
-    if column.whole and _CODE_WORDS & set(_words(column.name)):
-        return True
-    padded = sum(cell[0] == "0" for cell in column.texts if len(cell) > 1)
-    digits = all(cell.isdigit() for cell in column.texts)
-    return padded > 1 and digits and len(set(map(len, column.texts))) == 1
+    named = _CODE_NAME.fullmatch(" ".join(_words(column.name))) and column.greatest >= 1000
+    return column.whole and bool(named or (column.padded > 1 and len(column.widths) == 1))
 
 
 def _kind_of_text(column: Profile) -> str:
@@ -68,16 +81,19 @@ def _kind_of_text(column: Profile) -> str:
     return "text"
 
 
-def reason_to_leave_out(column: Profile, first: bool) -> str | None:
+def reason_to_leave_out(scan: Scan, position: int) -> str | None:
     """Return what a column holds in place of measurements, or None if it holds those."""
+    column = scan.profiles[position]
+    if position in scan.table.index:
+        return "the frame's index"
     if column.numbers + column.bad == 0:
         return "empty"
     kind = column.kind
-    if pa.types.is_temporal(kind):
+    if pa.types.is_temporal(kind) or getattr(kind, "extension_name", "") == "pandas.period":
         return "dates"
     if pa.types.is_boolean(kind):
         return "true or false"
-    if pa.types.is_dictionary(kind):
+    if pa.types.is_dictionary(kind) or position in scan.table.categorical:
         return "categories"
     if not (is_number(kind) or is_text(kind) or pa.types.is_string_view(kind)):
         return "not numbers"
@@ -87,7 +103,7 @@ def reason_to_leave_out(column: Profile, first: bool) -> str | None:
     if not column.bad and column.least == column.greatest:
         return "constant"
     if column.numbers >= column.bad:
-        if _is_row_id(column, first):
+        if _is_row_id(scan, position):
             return "row ids"
         if _is_code(column):
             return "codes"

@@ -113,7 +113,7 @@ def take_in(
         scan = Scan(table, candidates + weighing, options, advance)
     for j in candidates:
         profile = scan.profiles[j]
-        if not (asked or table.is_matrix) and (reason := reason_to_leave_out(profile, j == 0)):
+        if not (asked or table.is_matrix) and (reason := reason_to_leave_out(scan, j)):
             reasons[j] = reason
             continue
         check_readable(profile, scan.notation, "" if asked else " --exclude leaves a column out.")

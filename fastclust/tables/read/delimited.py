@@ -6,14 +6,14 @@ several times slower, takes the other stretches: it knows which line it is on.
 
 import contextlib
 import csv
+import functools
 import gzip
 import io
 import itertools
 import re
 import zlib
-from collections.abc import Iterable, Iterator
-from pathlib import Path
-from typing import BinaryIO, TextIO
+from collections.abc import Callable, Iterable, Iterator
+from typing import BinaryIO, NamedTuple, TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -24,26 +24,34 @@ from fastclust.tables.read.layout import HEAD_ROWS, Record, find_layout, usual_w
 from fastclust.tables.read.table import Block, Table, text_block, without_last
 
 STRETCH = 1 << 22
-"""Characters read at a time."""
-_LONGEST = 1 << 24
+"""Characters read at a time. Each column of a stretch takes time, so wide tables get more."""
+_LONGEST, _HEAD_SIZE = 1 << 24, 1 << 20
 _DELIMITERS = "\t;|,"  # the comma loses ties: it also occurs in numbers and in prose
 
 
+class Source(NamedTuple):
+    """Bytes that can be opened any number of times."""
+
+    name: str
+    size: int
+    open: Callable[[], BinaryIO]
+
+
 @contextlib.contextmanager
-def _opened(path: Path, encoding: str) -> Iterator[tuple[TextIO, BinaryIO]]:
-    with path.open("rb") as raw:
-        stream = gzip.GzipFile(fileobj=raw) if path.suffix.lower() == ".gz" else raw
+def _opened(source: Source, encoding: str) -> Iterator[tuple[TextIO, BinaryIO]]:
+    with source.open() as raw:
+        stream = gzip.GzipFile(fileobj=raw) if source.name.lower().endswith(".gz") else raw
         codec = "utf-8-sig" if encoding.lower() in ("utf-8", "utf8") else encoding
         try:
             with io.TextIOWrapper(stream, codec, newline="") as text:
                 yield text, raw
         except UnicodeError:
             raise TableError(
-                f"{path.name} is not {encoding} text: name its encoding, as in "
+                f"{source.name} is not {encoding} text: name its encoding, as in "
                 "--encoding cp1252 or --encoding utf-16."
             ) from None
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise TableError(f"{path.name} is not a whole gzip file: {error}.") from None
+            raise TableError(f"{source.name} is not a whole gzip file: {error}.") from None
 
 
 def _lines(text: TextIO) -> Iterator[str]:
@@ -101,8 +109,11 @@ def _find_delimiter(lines: list[str]) -> str:
     if declared := re.fullmatch(r'"?sep=([^"\r\n])"?\s*', lines[0]):
         return declared[1]
 
+    @functools.cache
     def agreeing_rows(delimiter: str) -> int:
-        records = [record for record in _head(lines, delimiter, HEAD_ROWS) if record.filled]
+        if not any(delimiter in line for line in lines):
+            return 0
+        records = [record for record in _head(lines, delimiter, HEAD_ROWS) if not record.is_blank]
         width, count = usual_width(records) if records else (1, 0)
         return count if width > 1 else 0
 
@@ -121,7 +132,9 @@ def _split_regular(text: str, delimiter: str, width: int, row: int) -> Block | N
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=len(data) + 1),
+            pyarrow.csv.ReadOptions(
+                column_names=names, block_size=len(data) + 1, use_threads=False
+            ),
             pyarrow.csv.ParseOptions(
                 delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False
             ),
@@ -139,24 +152,27 @@ def _split_regular(text: str, delimiter: str, width: int, row: int) -> Block | N
 
 
 class _Reader:
-    def __init__(self, path: Path, options: ReadOptions) -> None:
-        self.path, self.options = path, options
+    def __init__(self, source: Source, options: ReadOptions) -> None:
+        self.source, self.options = source, options
         csv.field_size_limit(max(csv.field_size_limit(), _LONGEST))
         limit = HEAD_ROWS + (options.header_row or 0)
-        with _opened(path, options.encoding) as (text, _):
+        with _opened(source, options.encoding) as (text, _):
             lines, size = [], 0
             for line in _lines(text):
                 lines.append(line)
                 size += len(line)
-                if len(lines) >= 2 * limit or size > _LONGEST:
+                plenty = size > _HEAD_SIZE and len(lines) > 30 + (options.header_row or 0)
+                if len(lines) >= 2 * limit or plenty or size > _LONGEST:
                     break
         if not lines:
-            raise TableError(f"{path.name} is empty.")
+            raise TableError(f"{source.name} is empty.")
         if lines[0].count("\0") > len(lines[0]) // 4:
-            raise TableError(f"{path.name} is not {options.encoding} text: try --encoding utf-16.")
+            raise TableError(
+                f"{source.name} is not {options.encoding} text: try --encoding utf-16."
+            )
         self.delimiter = options.delimiter or _find_delimiter(lines)
         head = _head(lines, self.delimiter, limit)
-        if sum(bool(record.filled) for record in head) < 2:
+        if sum(not record.is_blank for record in head) < 2:
             list(_records(lines, self.delimiter, 1))  # raises if a stray quote is the reason
         self.layout = find_layout(head, options.header_row)
         header = self.layout.header
@@ -171,12 +187,12 @@ class _Reader:
             yield block
 
     def _stretches(self, misfits: dict[int, Record]) -> Iterator[Block]:
-        size, row = max(1, self.path.stat().st_size), self.layout.first_row
-        with _opened(self.path, self.options.encoding) as (file, raw):
+        size, row = max(1, self.source.size), self.layout.first_row
+        with _opened(self.source, self.options.encoding) as (file, raw):
             lines = _lines(file)
             for _ in range(row - 1):
                 next(lines, "")
-            while text := file.read(STRETCH) + next(lines, ""):
+            while text := file.read(STRETCH * min(1 + self.width // 1000, 16)) + next(lines, ""):
                 block = _split_regular(text, self.delimiter, self.width, row)
                 if block is None:
                     block, row = self._split_irregular(text, lines, row, misfits)
@@ -214,8 +230,8 @@ class _Reader:
         )
 
 
-def open_delimited(path: Path, options: ReadOptions) -> Table:
+def open_delimited(source: Source, options: ReadOptions) -> Table:
     """Open a text file, gzipped or not."""
-    reader = _Reader(path, options)
+    reader = _Reader(source, options)
     header, _, notes = reader.layout
-    return Table(path.name, header, reader.blocks, notes, path, typed_by_hand=True)
+    return Table(source.name, header, reader.blocks, notes, typed_by_hand=True, is_typed=False)

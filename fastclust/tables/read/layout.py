@@ -7,10 +7,15 @@ from collections.abc import Sequence
 from statistics import median
 from typing import NamedTuple
 
+import numpy as np
+
 from fastclust.tables.options import TableError, counted, shown
 from fastclust.tables.read.notation import PADDING, is_missing, looks_numeric
+from fastclust_kernels.arrays import F64
 
 HEAD_ROWS = 200
+_JUDGED_CELLS = 30_000
+_PLAIN_NUMBER = re.compile(r"[-+]?[0-9]*\.?[0-9]+(?:[eE][-+]?[0-9]+)?")
 
 
 class Record(NamedTuple):
@@ -21,6 +26,10 @@ class Record(NamedTuple):
     @property
     def filled(self) -> list[str]:
         return [cell for cell in self.cells if cell.strip(PADDING)]
+
+    @property
+    def is_blank(self) -> bool:
+        return not any(cell.strip(PADDING) for cell in self.cells)
 
 
 class Layout(NamedTuple):
@@ -42,7 +51,7 @@ class _Body:
     def __init__(self, records: Sequence[Record]) -> None:
         self.width = usual_width(records)[0]
         full = [record for record in records if len(record.cells) == self.width]
-        self.rows = full[len(full) // 2 :][-30:]
+        self.rows = full[len(full) // 2 :][-max(3, min(30, _JUDGED_CELLS // self.width)) :]
         self.fill = median(len(record.filled) for record in self.rows)
         self.numeric, self.has_units = [], {}
         for j in range(self.width):
@@ -90,10 +99,54 @@ class _Body:
         others = [row for row in self.rows if row is not record]
         return len(self.numeric) > 1 and is_run(record) and not any(map(is_run, others))
 
+    def is_scale(self, record: Record) -> bool:
+        """Tell whether a row of numbers names the columns by wavelengths, depths or the like.
+
+        Such names rise or fall, unlike the rows below, and differ from them in some other way.
+        """
+
+        def numbers(row: Record) -> F64:
+            cells = (row.cells[j].strip(PADDING).replace(",", ".") for j in columns)
+            return np.array([float(c) if _PLAIN_NUMBER.fullmatch(c) else np.nan for c in cells])
+
+        def is_monotonic(steps: F64) -> bool:
+            return bool((steps > 0).all() or (steps < 0).all())
+
+        def is_whole(row: Record) -> bool:
+            return not any(mark in row.cells[j] for j in columns for mark in ".,")
+
+        columns = [j for j in self.numeric if j or record.cells[0].strip(PADDING)]
+        others = [row for row in self.rows if row is not record]
+        names = numbers(record)
+        if len(names) < 2 or not others or not is_monotonic(steps := np.diff(names)):
+            return False
+        below = np.array([numbers(row) for row in others])
+        low, high = np.fmin.reduce(below), np.fmax.reduce(below)
+        signs = [
+            len(names) > 2
+            and np.allclose(steps, steps[0])
+            and not any(np.allclose(row, row[0]) for row in np.diff(below)),
+            len(others) > 2 and is_whole(record) and not any(map(is_whole, others)),
+            len(others) > 2 and ((names < 2 * low - high) | (names > 2 * high - low)).all(),
+            len(names) > 7 and not any(map(is_monotonic, np.diff(below))),
+        ]
+        # A name above a column of text, as in "sample,400,410,420", makes one sign enough, unless
+        # the cells below repeat it or are made like it.
+        titled = any(
+            cell.strip(PADDING) and not any(_shape(cell) == _shape(r.cells[j]) for r in others)
+            for j, cell in enumerate(record.cells)
+            if j not in self.has_units
+        )
+        return sum(signs) + titled >= 2
+
+
+def _shape(cell: str) -> str:
+    return re.sub("[0-9]+", "0", cell)
+
 
 def find_layout(head: Sequence[Record], header_row: int | None) -> Layout:
     """Tell the header, a title above it and a row of units below it from the data."""
-    records = [record for record in head if record.filled and record.row >= (header_row or 0)]
+    records = [record for record in head if not record.is_blank and record.row >= (header_row or 0)]
     if not records:
         raise TableError(f"There is no row {header_row}." if header_row else "The table is empty.")
     body = _Body(records)
@@ -108,6 +161,8 @@ def find_layout(head: Sequence[Record], header_row: int | None) -> Layout:
 
     position = records.index(header)
     notes, below = _skipped(records[:position]), records[position + 1 :]
+    if header_row is None and body.could_hold(header):
+        notes.append(f"Took the numbers in row {header.row} for names (--header-row 0 keeps them).")
     if len(below) > 1 and body.is_units(below[0]):
         units = shown(", ".join(below[0].filled))
         notes.append(f"Skipped row {below[0].row}, which holds units or labels: {units}.")
@@ -130,7 +185,7 @@ def _header(records: list[Record], body: _Body) -> Record | None:
         and not body.could_hold(record)
     ]
     wordy = [record for record in above if body.count(record)[0] == 0] or above
-    if body.could_hold(first) and body.is_numbered_header(first):
+    if body.could_hold(first) and (body.is_numbered_header(first) or body.is_scale(first)):
         wordy = [record for record in wordy if len(record.filled) >= len(first.filled)]
         if not wordy:
             return first

@@ -1,7 +1,9 @@
 """Turning cells into numbers, and saying why a cell is not one."""
 
+import itertools
 import re
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -10,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastclust.tables.options import ReadOptions, TableError, shown
+from fastclust.tables.options import ReadOptions, shown
 from fastclust_kernels.arrays import F64, Bools
 
 _MISSING = (
@@ -23,17 +25,17 @@ PADDING = " \t\r\n\u00a0\u202f\ufeff"
 
 _GAP = "[ '’\u00a0\u202f\u2009]"
 _EXPONENT = "(?:[eE][-+]?[0-9]+)?"
-_ANY_NUMBER = (
+ANY_NUMBER = (
     rf"[-+−(]?(?:[0-9]*[.,]?[0-9]+{_EXPONENT}|[0-9]+[.,]"
     rf"|[0-9]{{1,3}}(?:(?:[.,]|{_GAP}|,[0-9]{{2}},)[0-9]{{3}})+(?:[.,][0-9]+)?)[-)]?"
 )
 _CURRENCY = "(?:[A-Z]{0,2}[$€£¥₹₩₽]|USD|EUR|GBP|CHF)"
 _UNIT = "[A-Za-z%°µμ$€£¥₹₩₽℃][A-Za-z/²³]{0,5}"
 _WITH_UNIT = re.compile(
-    f"[-−(]?({_CURRENCY})[ \u00a0]?{_ANY_NUMBER}|{_ANY_NUMBER}[ \u00a0]?({_UNIT})"
+    f"[-−(]?({_CURRENCY})[ \u00a0]?{ANY_NUMBER}|{ANY_NUMBER}[ \u00a0]?({_UNIT})"
 )
 # Forms that only one of the two conventions can produce.
-_ONLY = {
+ONLY = {
     mark: re.compile(
         rf"[-+−(]?(?:(?:0?|[0-9]{{4,}})[{mark}][0-9]+|[0-9]+[{mark}](?:[0-9]{{1,2}}|[0-9]{{4,}})"
         rf"|[0-9]{{1,3}}(?:(?:[{other}]|{_GAP})[0-9]{{3}})+[{mark}][0-9]+"
@@ -41,7 +43,7 @@ _ONLY = {
     )
     for mark, other in (".,", ",.")
 }
-_SAMPLE = 500
+_SAMPLE, _BATCH_CELLS = 500, 1 << 14
 
 
 def is_missing(cell: str) -> bool:
@@ -52,12 +54,18 @@ def is_missing(cell: str) -> bool:
 def looks_numeric(cell: str, units: bool = True) -> bool:
     """Tell whether a cell is a number in anyone's notation, perhaps with a unit."""
     cell = cell.strip(PADDING)
-    return bool(re.fullmatch(_ANY_NUMBER, cell) or (units and _WITH_UNIT.fullmatch(cell)))
+    return bool(re.fullmatch(ANY_NUMBER, cell) or (units and _WITH_UNIT.fullmatch(cell)))
 
 
 def _unit_of(cell: str) -> str | None:
     found = _WITH_UNIT.fullmatch(cell)
     return found and (found[1] or found[2])
+
+
+def without_units(text: pa.Array) -> pa.Array:
+    """Take a currency from before each cell, and any unit from after it."""
+    around = f"^([-−(]?){_CURRENCY}[ \u00a0]?|([0-9])[ \u00a0]?{_UNIT}$"
+    return pc.replace_substring_regex(text, around, r"\1\2")
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -81,7 +89,7 @@ def flags(condition: pa.Array) -> Bools:
     return np.array(condition.fill_null(False).to_numpy(zero_copy_only=False), dtype=np.bool_)
 
 
-def _matches(text: pa.Array, pattern: str) -> Bools:
+def matches(text: pa.Array, pattern: str) -> Bools:
     return flags(pc.match_substring_regex(text, f"^(?:{pattern})$"))
 
 
@@ -106,35 +114,26 @@ class Notation:
 
     decimal: str = "."
     options: ReadOptions = field(default_factory=ReadOptions)
-
-    @classmethod
-    def of(cls, columns: dict[str, pa.Array], options: ReadOptions) -> "Notation":
-        """Find the decimal mark from the first rows. Forms such as 1,234 have no say."""
-        if options.decimal or options.thousands:
-            return cls(options.decimal or ("," if options.thousands == "." else "."), options)
-        samples = {name: sample_of(cells) for name, cells in columns.items() if is_text(cells.type)}
-        votes: Counter[str] = Counter()
-        for cells in samples.values():
-            numbers = [cell for cell in cells if looks_numeric(cell)]
-            if 2 * len(numbers) >= len(cells):
-                bare = [cell.replace(_unit_of(cell) or "", "").strip(PADDING) for cell in numbers]
-                votes.update(mark for mark in ".," for cell in bare if _ONLY[mark].fullmatch(cell))
-        if votes[","] > votes["."]:
-            return cls(",", options)
-        if not votes["."]:
-            for name, cells in samples.items():
-                _refuse_thousands_points(name, cells)
-        return cls(".", options)
+    is_known: bool = False
+    """Whether the decimal mark was declared or seen, and not merely assumed."""
 
     @cached_property
     def _missing(self) -> pa.Array:
         spellings = {form(word) for word in _MISSING for form in (str, str.upper, str.title)}
         return pa.array(sorted(spellings | {"NaN", "NaT", *self.options.missing}))
 
-    @cached_property
-    def _missing_numbers(self) -> list[float]:
-        number = rf"[-+]?[0-9]+(?:\.[0-9]*)?{_EXPONENT}"
-        return [float(word) for word in self.options.missing if re.fullmatch(number, word)]
+    def _missing_numbers(self, kind: pa.DataType) -> F64:
+        """Return the declared codes as a column of this type holds them: rounded, in float32."""
+        number = rf"[-+]?(?:[0-9]+[.{self.decimal}]?[0-9]*|\.[0-9]+){_EXPONENT}"
+        words = [word for word in self.options.missing if re.fullmatch(number, word)]
+        codes = np.array([float(word.replace(",", ".")) for word in words])
+        width = f"f{kind.bit_width // 8}" if pa.types.is_floating(kind) else "f8"
+        with np.errstate(over="ignore"):
+            return codes.astype(width).astype(np.float64)
+
+    def present(self, text: pa.Array) -> pa.Array:
+        """Put null in place of each spelling of "missing", in text without padding."""
+        return pc.if_else(pc.is_in(text, self._missing), pa.scalar(None, text.type), text)
 
     @property
     def _grouping(self) -> str:
@@ -163,12 +162,28 @@ class Notation:
         else:
             values, bad = np.full(len(cells), np.nan), flags(cells.is_valid())
         infinite = np.isinf(values)
-        values[infinite | np.isin(values, self._missing_numbers)] = np.nan
+        values[infinite] = np.nan
+        if self.options.missing:
+            values[np.isin(values, self._missing_numbers(cells.type))] = np.nan
         return Parsed(values, bad | infinite, near_misses + int(infinite.sum()))
 
+    def parse_all(self, columns: Sequence[pa.Array]) -> Iterator[Parsed]:
+        """Read columns of one length. Short ones go together, as each call to Arrow takes time."""
+        n = len(columns[0]) if columns else 0
+        size = max(1, _BATCH_CELLS // max(n, 1))
+        for _, alike in itertools.groupby(columns, lambda cells: cells.type):
+            while batch := list(itertools.islice(alike, size)):
+                if len(batch) > 1 and not pa.types.is_dictionary(batch[0].type):
+                    values, bad, _ = self.parse(pa.concat_arrays(batch))
+                    shape = len(batch), n
+                    parts = zip(batch, values.reshape(shape), bad.reshape(shape), strict=True)
+                    # Near misses are counted for each column by itself.
+                    yield from (self.parse(c) if b.any() else Parsed(v, b, 0) for c, v, b in parts)
+                else:
+                    yield from map(self.parse, batch)
+
     def _parse_text(self, cells: pa.Array) -> Parsed:
-        text = pc.utf8_trim(cells, PADDING)
-        text = pc.if_else(pc.is_in(text, self._missing), pa.scalar(None, text.type), text)
+        text = self.present(pc.utf8_trim(cells, PADDING))
         if self.decimal == ".":
             try:
                 _floats(text[:64])  # failing is slow, so let a column of words fail early
@@ -179,7 +194,7 @@ class Notation:
         start = "|".join([r"[^A-Za-z0-9]{0,3}[0-9]", r"[-−(]?" + _CURRENCY, *self._units])
         where = np.flatnonzero(flags(pc.match_substring_regex(text, f"^(?:{start})")))
         text = self._tidy(text.take(where))
-        good = _matches(text, self._pattern)
+        good = matches(text, self._pattern)
         digits = pc.replace_substring_regex(text.filter(good), f"[{self._grouping}]|{_GAP}", "")
         values[where[good]] = _floats(pc.replace_substring(digits, ",", "."))
         bad[where[good]] = False
@@ -210,7 +225,7 @@ class Notation:
                 f"where '{mark}' may be a thousands separator or a decimal mark: "
                 f"pass --thousands '{mark}' or --decimal '{mark}'"
             )
-        if _ONLY[self._grouping].fullmatch(cell):
+        if ONLY[self._grouping].fullmatch(cell):
             kind = "comma" if self._grouping == "," else "point"
             return (
                 f"with a decimal {kind}, unlike the rest of the table: correct it, or pass "
@@ -222,6 +237,8 @@ class Notation:
 
 
 def _floats(cells: pa.Array) -> F64:
+    if pa.types.is_decimal(cells.type):  # a direct cast can miss the nearest float
+        cells = cells.cast(pa.string())
     exact = pc.cast(cells, pa.float64(), safe=False)
     return np.array(exact.to_numpy(zero_copy_only=False), dtype=np.float64)
 
@@ -231,19 +248,7 @@ def _count_near_misses(text: pa.Array) -> int:
 
     Codes such as 12A, 12B and 12C have no one unit, so they stay text.
     """
-    count = int(_matches(text, _ANY_NUMBER).sum())
+    count = int(matches(text, ANY_NUMBER).sum())
     cells = sample_of(text)
     units = Counter(filter(None, map(_unit_of, cells)))
     return count + (len(text) * max(units.values()) // len(cells) if units else 0)
-
-
-def _refuse_thousands_points(name: str, cells: list[str]) -> None:
-    """Stop at a column like 214, 1.250, 12.669, which no way of writing decimals gives."""
-    grouped = [cell for cell in cells if re.fullmatch(r"-?[1-9][0-9]{0,2}\.[0-9]{3}", cell)]
-    small = [cell for cell in cells if re.fullmatch(r"-?[0-9]{1,3}", cell)]
-    if grouped and len(grouped) + len(small) == len(cells) and any(len(c) > 2 for c in small):
-        raise TableError(
-            f"Column {shown(name)} holds {shown(grouped[0])} beside {shown(max(small, key=len))}, "
-            "so '.' may be a thousands separator or a decimal mark: "
-            "pass --thousands '.' or --decimal '.'."
-        )

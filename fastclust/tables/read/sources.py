@@ -1,12 +1,12 @@
 """Opening whatever holds a table: a path, a data frame or an array."""
 
 import contextlib
+import mmap
 import os
 import shutil
 import sys
 import tempfile
 import tokenize
-import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -17,8 +17,8 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from fastclust.tables.options import ReadOptions, TableError
-from fastclust.tables.read.delimited import open_delimited
-from fastclust.tables.read.table import BLOCK_CELLS, Block, Table, without_last
+from fastclust.tables.read.delimited import Source, open_delimited
+from fastclust.tables.read.table import BLOCK_CELLS, Block, Table, encodable, without_last
 from fastclust.tables.read.workbook import open_workbook
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -42,18 +42,21 @@ def open_table(source: Any, options: ReadOptions) -> Table:
         return _open_parquet(path, options)
     if suffix == ".npy":
         return _open_npy(path, options)
-    return open_delimited(path, options)
+    table = open_delimited(Source(path.name, path.stat().st_size, lambda: path.open("rb")), options)
+    table.path = path
+    return table
 
 
 def _open_stream(path: Path, options: ReadOptions) -> Table:
-    """Keep a copy of a pipe's text, since the rows are read twice."""
-    folder = tempfile.TemporaryDirectory(prefix="fastclust-")
-    copy = Path(folder.name, "the input")
+    """Keep a copy of a pipe's text, since the rows are read twice. It has no name on disk."""
     with contextlib.ExitStack() as stack:
         stream = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
-        shutil.copyfileobj(stream, stack.enter_context(copy.open("wb")))
-    table = open_delimited(copy, options)
-    weakref.finalize(table, folder.cleanup)
+        copy = stack.enter_context(tempfile.TemporaryFile())
+        shutil.copyfileobj(stream, copy)
+        copy.flush()
+        text = mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ) if copy.tell() else b""
+    table = open_delimited(Source("the input", len(text), lambda: pa.BufferReader(text)), options)
+    table.descriptor = 0 if str(path) == "-" else None
     return table
 
 
@@ -83,7 +86,9 @@ def _open_array(array: np.ndarray[Any, Any], title: str, options: ReadOptions) -
     native = np.float64 if array.dtype.itemsize > 8 else array.dtype.newbyteorder("=")
 
     def columns(rows: slice) -> list[pa.Array]:
-        return [pa.array(column) for column in np.array(matrix[rows].T, native, order="C")]
+        values = np.array(matrix[rows].T, native, order="C")
+        masks = np.ma.getmaskarray(matrix[rows]).T if np.ma.is_masked(matrix) else [None] * width
+        return [pa.array(column, mask=mask) for column, mask in zip(values, masks, strict=True)]
 
     n, width = matrix.shape
     return Table(title, [""] * width, _sliced(n, width, columns, options), is_matrix=True)
@@ -99,6 +104,39 @@ def _open_npy(path: Path, options: ReadOptions) -> Table:
     return table
 
 
+def _declared_type(field: pa.Field) -> pa.DataType | None:
+    """Return a type such as pandas' periods, which Arrow takes for numbers without pandas."""
+    marks = field.metadata or {}
+    name = marks.get(b"ARROW:extension:name", b"")
+    if not name.startswith(b"pandas.") or isinstance(field.type, pa.BaseExtensionType):
+        return None
+
+    class Declared(pa.ExtensionType):  # type: ignore[misc]
+        def __init__(self) -> None:
+            super().__init__(field.type, name.decode())
+
+        def __arrow_ext_serialize__(self) -> bytes:
+            return bytes(marks.get(b"ARROW:extension:metadata", b""))
+
+        @classmethod
+        def __arrow_ext_deserialize__(cls, *_: object) -> "Declared":
+            return cls()
+
+    return Declared()
+
+
+def _with_pandas_roles(table: Table, schema: pa.Schema) -> Table:
+    """Mark the index and the categoricals, which pandas stores as plain columns with a note."""
+    with contextlib.suppress(ValueError, LookupError, TypeError):  # not a note of pandas' making
+        note = schema.pandas_metadata
+        index = [name for name in note["index_columns"] if isinstance(name, str)]
+        kinds = {column["field_name"]: column["pandas_type"] for column in note["columns"]}
+        names = list(enumerate(schema.names))
+        table.index = frozenset(j for j, name in names if name in index)
+        table.categorical = frozenset(j for j, name in names if kinds.get(name) == "categorical")
+    return table
+
+
 def _open_parquet(path: Path, options: ReadOptions) -> Table:
     @contextlib.contextmanager
     def opened() -> Iterator[pyarrow.parquet.ParquetFile]:
@@ -110,7 +148,8 @@ def _open_parquet(path: Path, options: ReadOptions) -> Table:
                 raise TableError(f"{path.name} is not a readable Parquet file: {error}") from None
 
     with opened() as parquet:
-        names, n = parquet.schema_arrow.names, parquet.metadata.num_rows
+        schema, n = parquet.schema_arrow, parquet.metadata.num_rows
+        names, declared = schema.names, [_declared_type(field) for field in schema]
 
     def blocks() -> Iterator[Block]:
         with opened() as parquet:
@@ -118,31 +157,43 @@ def _open_parquet(path: Path, options: ReadOptions) -> Table:
             for batch in parquet.iter_batches(step, use_threads=False):
                 batch.validate(full=True)
                 stop = start + batch.num_rows
-                yield Block(batch.columns, np.arange(start, stop) + 1, stop / max(n, 1))
+                columns = [
+                    kind.wrap_array(cells)
+                    if kind is not None and cells.type == kind.storage_type
+                    else cells
+                    for cells, kind in zip(batch.columns, declared, strict=True)
+                ]
+                yield Block(columns, np.arange(start, stop) + 1, stop / max(n, 1))
                 start = stop
 
-    return Table(
-        path.name, names, lambda: without_last(blocks(), options.skip_footer or 0), path=path
-    )
+    table = Table(path.name, names, lambda: without_last(blocks(), options.skip_footer or 0))
+    table.path = path
+    return _with_pandas_roles(table, schema)
 
 
 def _to_arrow(series: nw.Series[Any]) -> pa.Array:
-    try:
-        return series.to_arrow()
-    except (pa.ArrowException, OverflowError):
-        # A pandas column of mixed objects, such as numbers and one "n/a".
-        cells = zip(series.to_list(), series.is_null().to_list(), strict=True)
-        return pa.array([None if null else str(cell) for cell, null in cells], pa.string())
+    # Polars would hand over the addresses of its objects.
+    if not (series.implementation.is_polars() and series.dtype == nw.Object):
+        with contextlib.suppress(pa.ArrowException, OverflowError, UnicodeError, TypeError):
+            return series.to_arrow()
+    # Mixed objects, such as numbers and one "n/a".
+    cells = zip(series.to_list(), series.is_null().to_list(), strict=True)
+    return pa.array([None if null else encodable(str(cell)) for cell, null in cells], pa.string())
 
 
 def _open_frame(native: Any, options: ReadOptions) -> Table:
+    if isinstance(native, pa.RecordBatch):
+        native = pa.Table.from_batches([native])
+    elif nw.dependencies.is_polars_lazyframe(native):
+        native = native.collect()
     frame = nw.from_native(native, eager_only=True, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
         raise TypeError(
-            "The table must be a path, a NumPy array, or a pandas, Polars or Arrow frame in "
-            f"memory, not {type(native).__name__}."
+            "The table must be a path, a NumPy array, or a pandas, Polars or Arrow frame, not "
+            f"{type(native).__name__}. Convert it to one, or write it to a Parquet file."
         )
     arrays = [_to_arrow(series) for series in frame.iter_columns()]
     arrays = [a.combine_chunks() if isinstance(a, pa.ChunkedArray) else a for a in arrays]
     read = _sliced(len(frame), len(arrays), lambda rows: [a[rows] for a in arrays], options)
-    return Table("the frame", [str(name) for name in frame.columns], read, frame=frame)
+    table = Table("the frame", [str(name) for name in frame.columns], read, frame=frame)
+    return _with_pandas_roles(table, native.schema) if isinstance(native, pa.Table) else table

@@ -49,6 +49,11 @@ def text_block(rows: Sequence[int], cells: Sequence[Sequence[str]], width: int) 
     return Block([pa.array(column, pa.string()) for column in columns], np.array(rows, np.int64))
 
 
+def encodable(text: str) -> str:
+    """Spell out what UTF-8 cannot hold, such as the stray bytes in a file's name."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def default_name(position: int) -> str:
     return f"column_{position + 1}"
 
@@ -58,17 +63,19 @@ def name_key(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
-def distinct(wanted: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
-    """Add _2, _3 and so on to the names that are in use already, whatever their case."""
-    names, used = [], set(map(name_key, taken))
+def distinct(
+    wanted: Iterable[str], taken: Iterable[str] = (), key: Callable[[str], str] = name_key
+) -> list[str]:
+    """Add _2, _3 and so on to the names that are in use already, by default in any case."""
+    names, used = [], set(map(key, taken))
     wanted = list(wanted)
-    spoken_for = set(map(name_key, wanted))
+    spoken_for = set(map(key, wanted))
     for name in wanted:
         free, copy = name, 1
-        while name_key(free) in used or (copy > 1 and name_key(free) in spoken_for):
+        while key(free) in used or (copy > 1 and key(free) in spoken_for):
             copy += 1
             free = f"{name}_{copy}"
-        used.add(name_key(free))
+        used.add(key(free))
         names.append(free)
     return names
 
@@ -89,26 +96,50 @@ class Table:
     """Whether people edit this format, so that it may end in totals."""
     is_matrix: bool = False
     """Whether this is a bare array, all of whose columns are meant as they are."""
+    is_typed: bool = True
+    """Whether the source tells text from formulas, which delimited text cannot."""
+    descriptor: int | None = None
+    """That of standard input, if the rows came from there."""
+    index: frozenset[int] = frozenset()
+    categorical: frozenset[int] = frozenset()
+    """The columns that pandas stored as a frame's index, and as categories."""
 
     def __post_init__(self) -> None:
-        self.header = [name or default_name(j) for j, name in enumerate(self.header)]
-        self.names = distinct(
-            name.strip(PADDING) or default_name(j) for j, name in enumerate(self.header)
-        )
-        self._positions = {name_key(name): j for j, name in enumerate(self.names)}
+        self.title = encodable(self.title)
+        written = [encodable(name).strip(PADDING) for name in self.header]
+        self.unnamed = {j for j, name in enumerate(written) if not name}
+        self.header = [encodable(name) or default_name(j) for j, name in enumerate(self.header)]
+        written = [name or default_name(j) for j, name in enumerate(written)]
+        self.names = distinct(written, key=str)
+        self._exact = {name: j for j, name in enumerate(self.names)}
+        self._alike: dict[str, list[int]] = {}
+        for j, (name, numbered) in enumerate(zip(written, distinct(written), strict=True)):
+            for key in {name_key(name), name_key(numbered)}:
+                self._alike.setdefault(key, []).append(j)
 
     def has(self, name: str) -> bool:
-        return name_key(name) in self._positions
+        return name in self._exact or name_key(name) in self._alike
 
     def positions(self, names: Sequence[str], asker: str) -> list[int]:
-        """Find columns by name, whatever their case and spacing."""
+        """Find columns by their exact names, or failing that, whatever their case and spacing."""
         if absent := [name for name in names if not self.has(name)]:
             more = ", ..." if len(self.names) > 20 else ""
             raise TableError(
                 f"{asker} {', '.join(map(shown, absent[:20]))}, which {self.title} lacks. "
                 f"Its columns are {', '.join(map(shown, self.names[:20]))}{more}."
             )
-        return [self._positions[name_key(name)] for name in names]
+        found = [[self._exact[n]] if n in self._exact else self._alike[name_key(n)] for n in names]
+        for name, matching in zip(names, found, strict=True):
+            if len(matching) > 1:
+                either = " or ".join(shown(self.names[j]) for j in matching)
+                raise TableError(f"{asker} {shown(name)}, which in {self.title} may be {either}.")
+        return [matching[0] for matching in found]
+
+    def twins(self, position: int) -> list[int]:
+        """Return the other columns whose name is written exactly as this one's."""
+        name = self.header[position].strip(PADDING)
+        alike = self._alike.get(name_key(name), [])
+        return [j for j in alike if j != position and self.header[j].strip(PADDING) == name]
 
 
 def without_last(blocks: Iterable[Block], count: int) -> Iterator[Block]:

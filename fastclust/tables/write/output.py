@@ -2,7 +2,6 @@
 
 import contextlib
 import gzip
-import json
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -15,7 +14,8 @@ import pyarrow.parquet
 
 from fastclust.support.atomic import PathLike
 from fastclust.tables.options import TableError
-from fastclust.tables.read.notation import is_number, plain
+from fastclust.tables.read.notation import ANY_NUMBER, is_number, matches, plain
+from fastclust.tables.read.spelling import as_text
 from fastclust.tables.read.table import distinct
 
 _UNWRITTEN = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".npy", ".npz", ".json")
@@ -34,6 +34,20 @@ def defused(text: str) -> str:
     return re.sub(r"""(^|[,;|\t\r\n])(?=[\s"]*[-=+@＝＋－＠])""", r"\1'", text)
 
 
+def defused_cells(cells: pa.Array) -> pa.Array:
+    """Put a ' before the texts that a spreadsheet would run. Numbers and dashes stay."""
+    kind = plain(cells[:0]).type
+    if is_number(kind) or pa.types.is_temporal(kind) or isinstance(kind, pa.BaseExtensionType):
+        return cells
+    text = as_text(cells)
+    live = matches(text, r"(?s)\s*[-=+@＝＋－＠].*|.*[;\t]\s*=.*")
+    if live.any():
+        live &= ~matches(text, rf"\s*(?:{ANY_NUMBER}%?|-+|-[0-9:.]+)\s*")
+        safe = [defused(cell) for cell in text.filter(live).to_pylist()]
+        return pc.replace_with_mask(text, pa.array(live), pa.array(safe, text.type))
+    return text
+
+
 def write_rows(
     file: BinaryIO,
     name: str,
@@ -42,7 +56,7 @@ def write_rows(
 ) -> None:
     """Write blocks of columns in the format that the file's ``name`` implies."""
     if is_parquet(name):
-        _write_parquet(file, distinct(header), blocks)
+        _write_parquet(file, distinct(header, key=str), blocks)
         return
     name = name.lower()
     delimiter = "\t" if name.removesuffix(".gz").endswith((".tsv", ".tab")) else ","
@@ -67,22 +81,6 @@ def _write_parquet(file: BinaryIO, names: list[str], blocks: Iterable[list[pa.Ar
             if writer is None:
                 writer = stack.enter_context(pyarrow.parquet.ParquetWriter(file, batch.schema))
             writer.write_batch(batch)
-
-
-def as_text(cells: pa.Array) -> pa.Array:
-    """Return a column of any type as text, with "" for null."""
-    cells = plain(cells)
-    try:
-        text = cells.cast(pa.large_string())
-    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # lists, structures and raw bytes
-        text = pa.array([_spelled(cell) for cell in cells.to_pylist()], pa.large_string())
-    return text.fill_null("")
-
-
-def _spelled(cell: object) -> str:
-    if isinstance(cell, list | dict):
-        return json.dumps(cell, ensure_ascii=False, default=_spelled)
-    return "" if cell is None else cell.hex() if isinstance(cell, bytes) else str(cell)
 
 
 def _bytes(text: pa.Array) -> bytes:

@@ -14,9 +14,9 @@ import numpy as np
 from fastclust import plots
 from fastclust.support.extras import require
 from fastclust.tables.options import counted
+from fastclust.tables.read.spelling import as_text
 from fastclust.tables.scaling import spread_out
 from fastclust.tables.spool import scratch
-from fastclust.tables.write.output import as_text
 from fastclust.tables.write.summary import figure, findings, hole_text
 from fastclust_kernels.arrays import F64, I64
 

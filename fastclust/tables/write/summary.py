@@ -65,6 +65,7 @@ def summarise(result: "Labelled") -> dict[str, Any]:
             f"Some names were taken, so the new columns are {', '.join(result.added)}."
         )
     return summary | {
+        "rows_far_beyond": result.scores.rows_far_beyond,
         "rows_with_holes": result.scores.rows_with_holes,
         "method": type(model.estimator).__name__,
         "scale": model.scale,
