@@ -44,6 +44,10 @@ class LazyBlock(Block):
     def X(self) -> Any:
         return self._read()
 
+    @property
+    def was_read(self) -> bool:
+        return "X" in vars(self)
+
 
 def by_block(rows: I64, edges: I64) -> Iterator[tuple[int, I64]]:
     """Give each block that holds some of ``rows``, and their places in that list."""
@@ -94,6 +98,14 @@ class Data(ABC):
         The function must not depend on the weights.
         """
 
+    def labels(self, function: Callable[..., Any], *args: Any, last_tie: int) -> Any:
+        """``per_row`` for int32 labels, whose ties are broken by the number of the row.
+
+        The function may use ``block.start`` only to tell the rows after row ``last_tie`` from the
+        others. A form whose rows can come back in another order needs to know that.
+        """
+        return self.per_row(function, *args, dtype=np.int32)
+
     @property
     def width(self) -> int:
         """The number of columns. Unlike ``shape``, it never needs a pass that counts rows."""
@@ -110,6 +122,11 @@ class Data(ABC):
             "This method needs all rows at once, but X is read in blocks. "
             "Load it with numpy.array(X), or fit a sample of its rows."
         )
+
+    def loaded(self) -> "Data":
+        """Return these rows in a form whose ``whole`` works, or refuse before reading any."""
+        self.whole()
+        return self
 
     @functools.cached_property
     def total_weight(self) -> float:

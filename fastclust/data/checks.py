@@ -12,10 +12,15 @@ from fastclust_kernels.runtime.jit import threads
 _NUMPY_IS_QUICKER = 2**14  # values
 
 
+def is_narrow(dtype: np.dtype[Any]) -> bool:
+    """Whether ``dtype`` is float16, int8 or uint8, which are chosen to save memory."""
+    return dtype.char in "ebB"
+
+
 def float_type(dtype: Any) -> np.dtype[Any]:
     """The type in which the kernels read values of ``dtype``."""
     dtype = np.dtype(dtype)
-    return np.dtype(np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64)
+    return np.dtype(np.float32 if dtype.char == "f" or is_narrow(dtype) else np.float64)
 
 
 def check_header(shape: Sequence[Any], dtype: Any) -> None:

@@ -9,8 +9,8 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array
 
 from fastclust.data.base import UNIT_WEIGHTS, Data
-from fastclust.data.checks import check_finite, float_type
-from fastclust.data.mapped import Mapped, check_file, mapping_of
+from fastclust.data.checks import check_finite, float_type, is_narrow
+from fastclust.data.mapped import Indexed, Mapped, check_file, mapping_of
 from fastclust.data.memory import InMemory
 from fastclust.data.sparse import as_csr
 from fastclust.data.streamed import BLOCK_BYTES, Streamed
@@ -20,6 +20,14 @@ from fastclust_kernels.arrays import F64, Floats, frozen
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 
+def _has_narrow_columns(X: Any) -> bool:
+    """Whether ``X`` is a frame of one narrow type, which is read as such an array is."""
+    if not nw.dependencies.is_into_dataframe(X):
+        return False
+    kinds = set(map(str, nw.from_native(X, eager_only=True).schema.values()))
+    return kinds in ({"Float16"}, {"Int8"}, {"UInt8"})
+
+
 def _floats(X: Any, name: str) -> Floats:
     if isinstance(X, np.ndarray) and X.dtype.kind in "biuf":
         dtype = float_type(X.dtype)
@@ -27,10 +35,28 @@ def _floats(X: Any, name: str) -> Floats:
         X = np.ma.filled(X.astype(dtype, order="C", copy=False), np.nan)
     elif isinstance(X, np.ndarray) and X.dtype.kind in "mM":
         raise ValueError(f"{name} holds dates or durations. Convert them to numbers first.")
+    dtypes = [np.float32] if _has_narrow_columns(X) else list(_FLOATS)
     result: Floats = check_array(
-        X, dtype=list(_FLOATS), order="C", ensure_all_finite=False, input_name=name
+        X, dtype=dtypes, order="C", ensure_all_finite=False, input_name=name
     )
     return result
+
+
+def _as_eager(X: Any, name: str) -> Any:
+    """``X``, in a form whose column names narwhals and scikit-learn both see."""
+    pyarrow = nw.dependencies.get_pyarrow()
+    if pyarrow and isinstance(X, pyarrow.RecordBatch):
+        return pyarrow.Table.from_batches([X])
+    if isinstance(X, nw.DataFrame | nw.LazyFrame):
+        X = X.to_native()
+    # Running a query here would give labels for an order of rows that the caller never sees.
+    for method in ("collect", "read_all", "to_table", "to_arrow_table"):
+        if hasattr(type(X), method) and not hasattr(type(X), "__array__"):
+            raise TypeError(
+                f"{name} is a {type(X).__name__}, whose rows have not been read yet. "
+                f"Pass {name}.{method}(), or a Dask frame if the rows do not fit in memory."
+            )
+    return X
 
 
 def _column_names(X: Any, name: str) -> list[Any]:
@@ -49,6 +75,7 @@ def as_matrix(X: Any, name: str) -> Floats:
     columns = []
     usable = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS
     if not (usable and X.flags.c_contiguous and X.flags.aligned):
+        X = _as_eager(X, name)
         columns = _column_names(X, name)
         X = np.require(_floats(X, name), requirements=["C", "A"])
     check_finite(X, name, columns=columns)
@@ -59,6 +86,14 @@ def as_matrix(X: Any, name: str) -> Floats:
 def as_weights(sample_weight: Any, n: int) -> F64:
     if sample_weight is None:
         return UNIT_WEIGHTS
+    if hasattr(sample_weight, "__dask_graph__"):  # converting it would drop its blocks' masks
+        sample_weight = sample_weight.compute()
+    if np.ma.isMaskedArray(sample_weight) and np.ma.is_masked(sample_weight):
+        row = int(np.ma.getmaskarray(sample_weight).argmax())
+        raise ValueError(
+            f"sample_weight is masked at row {row}. To ignore such rows, pass "
+            "sample_weight.filled(0)."
+        )
     try:
         weights = np.asarray(sample_weight, dtype=np.float64)
     except (TypeError, ValueError) as error:
@@ -91,9 +126,7 @@ def _is_sliceable(X: Any) -> bool:
 
 def header_of(X: Any) -> Any:
     """Something with the columns of ``X`` that scikit-learn can inspect without computing it."""
-    if type(X).__name__ == "RecordBatch":  # scikit-learn sees the names of Arrow's tables only
-        return nw.dependencies.get_pyarrow().table(X)
-    return X._meta if nw.dependencies.is_dask_dataframe(X) else X
+    return X._meta if nw.dependencies.is_dask_dataframe(X) else _as_eager(X, "X")
 
 
 def _form_in_blocks(X: Any) -> Callable[[Any], Data] | None:
@@ -101,11 +134,13 @@ def _form_in_blocks(X: Any) -> Callable[[Any], Data] | None:
         from fastclust.data.dask.partitioned import Partitioned
 
         return Partitioned
-    if mapping_of(X) is None:
+    if not isinstance(X, np.ndarray):
         return Streamed if _is_sliceable(X) else None
+    large = X.size * float_type(X.dtype).itemsize > BLOCK_BYTES
+    if mapping_of(X) is None:
+        return Indexed if large and is_narrow(X.dtype) else None
     check_file(X)
-    # joblib turns ordinary arrays into maps, which must not change what can be done with them.
-    return Mapped if X.size * float_type(X.dtype).itemsize > BLOCK_BYTES else None
+    return Mapped if large else None
 
 
 def as_data(X: Any, sample_weight: Any = None, *, sparse: bool = False) -> Data:

@@ -1,4 +1,4 @@
-"""Rows in a NumPy memory map."""
+"""NumPy arrays that are read in blocks: memory maps, and large arrays of a narrow type."""
 
 import bisect
 import mmap
@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from fastclust.data.base import Data
 from fastclust.data.checks import as_rows, is_finite
+from fastclust.data.memory import InMemory
 from fastclust.data.streamed import Streamed
+from fastclust.support.limits import check_memory
 from fastclust_kernels.arrays import I64, Floats
 
 
@@ -33,14 +36,33 @@ def check_file(X: Any) -> None:
         )
 
 
-class Mapped(Streamed):
-    """Blocks that need no conversion are views of the file, and single rows are cheap."""
+class Indexed(Streamed):
+    """A NumPy array that is converted a block at a time. Single rows are cheap to fetch."""
+
+    def take(self, rows: I64) -> Floats:
+        taken = as_rows(self._source[rows], self.dtype)
+        return taken.copy() if is_finite(taken) else super().take(rows)  # which says where
+
+    def loaded(self) -> Data:
+        n, d = self.shape
+        what = f"This method needs all rows at once, and {n:,} rows of {d:,} columns"
+        check_memory(n * d * self.dtype.itemsize, what, "Fit a sample of the rows.")
+        return InMemory(self._read(0, n), self.weights)
+
+
+class Mapped(Indexed):
+    """Blocks that need no conversion are views of the file."""
 
     def _read(self, start: int, stop: int) -> Floats:
         check_file(self._source)
         return super()._read(start, stop)
 
+    def _fetch_ahead(self, start: int, stop: int) -> Floats:
+        check_file(self._source)
+        rows = super()._fetch_ahead(start, stop)
+        rows.reshape(-1).view(np.uint8)[:: mmap.PAGESIZE].max()  # a view is read only when touched
+        return rows
+
     def take(self, rows: I64) -> Floats:
         check_file(self._source)
-        taken = as_rows(self._source[rows], self.dtype)
-        return taken.copy() if is_finite(taken) else super().take(rows)  # which says where
+        return super().take(rows)

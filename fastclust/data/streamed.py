@@ -1,6 +1,8 @@
 """Rows that are read a block at a time from anything that can be sliced."""
 
 import functools
+import itertools
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -9,6 +11,7 @@ import numpy as np
 from fastclust.data.base import Data, LazyBlock, R, by_block
 from fastclust.data.checks import as_rows, check_block, check_finite, check_header, float_type
 from fastclust.data.memos import allowance_per_row, shrink
+from fastclust.data.read_ahead import ReadAhead, Span
 from fastclust.support.limits import check_memory, check_work
 from fastclust_kernels.arrays import I64, Floats
 
@@ -48,26 +51,55 @@ class Streamed(Data):
         self._allowance = allowance_per_row(n, d * np.dtype(stored).itemsize)
         self.report_rows = max(1024, self.report_rows // len(self._memos))
         self.rows_read = 0
+        self._one_reader = threading.Lock()  # a source may seek in a file that it keeps open
 
-    def _read(self, start: int, stop: int) -> Floats:
+    def _fetch(self, start: int, stop: int) -> Floats:
         try:
-            rows = as_rows(self._source[start:stop], self.dtype)
+            with self._one_reader:
+                return as_rows(self._source[start:stop], self.dtype)
         except Exception as error:  # each storage library has errors of its own
             raise ValueError(f"Rows {start} to {stop - 1} of X cannot be read: {error}") from error
+
+    def _fetch_ahead(self, start: int, stop: int) -> Floats:
+        return self._fetch(start, stop)
+
+    def _checked(self, rows: Floats, start: int, stop: int) -> Floats:
         check_block(rows.shape, start, stop - start, self.shape[1])
         check_finite(rows, "X", start)
         self.rows_read += stop - start
         return rows
 
+    def _read(self, start: int, stop: int) -> Floats:
+        return self._checked(self._fetch(start, stop), start, stop)
+
+    def _read_before(self, ahead: ReadAhead, span: Span, following: Span | None) -> Floats:
+        """Read some rows, and start on those that will be wanted next."""
+        fetched = ahead.collect(span)
+        rows = self._read(*span) if fetched is None else self._checked(fetched, *span)
+        if following:
+            ahead.request(following)
+        return rows
+
     def map(self, function: Callable[..., R], *args: Any) -> Iterator[R]:
-        for index, memo in enumerate(self._memos):
-            start, stop = self.edges[index : index + 2].tolist()
-            read = functools.partial(self._read, start, stop)
-            block = LazyBlock(read, stop - start, self.weights[start:stop], start, memo)
-            result = function(block, *args)
-            shrink(memo, self._allowance * block.n)
-            self.watch(stop, self.shape[0])
-            yield result
+        """A function may answer from a block's memo, or want one block only.
+
+        So a block is read ahead only if the two before it were read, and its memo has the same
+        entries as that of the last one had.
+        """
+        spans = list(itertools.pairwise(self.edges.tolist()))
+        last_was_read = False
+        with ReadAhead(self._fetch_ahead) as ahead:
+            for index, (start, stop) in enumerate(spans):
+                memo, *later = self._memos[index : index + 2]
+                alike = last_was_read and later and later[0].keys() == memo.keys()
+                following = spans[index + 1] if alike else None
+                read = functools.partial(self._read_before, ahead, (start, stop), following)
+                block = LazyBlock(read, stop - start, self.weights[start:stop], start, memo)
+                result = function(block, *args)
+                last_was_read = block.was_read
+                shrink(memo, self._allowance * block.n)
+                self.watch(stop, self.shape[0])
+                yield result
 
     def take(self, rows: I64) -> Floats:
         taken = np.empty((len(rows), self.shape[1]), self.dtype)

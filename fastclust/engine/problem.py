@@ -133,4 +133,4 @@ class Problem:
     def labels(self, solution: Solution) -> Any:
         """Each row's cluster, or -1 if it is wholly dropped."""
         at = Reading(self.metric, solution.centers, self.power)
-        return self.data.per_row(_labels, at, solution.cut, dtype=np.int32)
+        return self.data.labels(_labels, at, solution.cut, last_tie=solution.cut.row)

@@ -47,7 +47,7 @@ class Clusterer(CallsBack, ClusterMixin, BaseEstimator):  # type: ignore[misc]
         k = parameters.whole(name, getattr(self, name), 1, MAX_CLUSTERS)
         data = as_data(X, sample_weight, sparse=self._takes_sparse)
         if self._needs_all_rows:
-            data.whole()  # refuses rows in blocks, before any is read
+            data = data.loaded()
         n, total = data.shape[0], data.total_weight
         if k > n:
             raise ValueError(f"{name}={k} is more than the number of rows, n_samples={n}.")
@@ -123,11 +123,12 @@ class Clusterer(CallsBack, ClusterMixin, BaseEstimator):  # type: ignore[misc]
     def _new_data(self, X: Any, sample_weight: Any = None) -> Data:
         """Check rows given after the fit."""
         check_is_fitted(self)
-        if hasattr(X, "columns"):  # a wrong name explains more than the faults that it causes
-            validate_data(self, header_of(X), skip_check_array=True, reset=False)
+        header = header_of(X)
+        if hasattr(header, "columns"):  # a wrong name explains more than the faults that it causes
+            validate_data(self, header, skip_check_array=True, reset=False)
             return as_data(X, sample_weight, sparse=self._takes_sparse)
         data = as_data(X, sample_weight, sparse=self._takes_sparse)
-        validate_data(self, header_of(X), skip_check_array=True, reset=False)
+        validate_data(self, header, skip_check_array=True, reset=False)
         return data
 
     def __sklearn_tags__(self) -> Any:

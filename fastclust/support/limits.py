@@ -1,10 +1,11 @@
 """Refusing requests that cannot be met, before any of the work starts."""
 
 import contextlib
-import functools
-import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
+
+import psutil
 
 MAX_CLUSTERS = 2**24
 """The assignment kernel counts centres in float32."""
@@ -13,26 +14,34 @@ MAX_WORK = 1e15
 _SMALL = 2**26
 
 
-@functools.cache
-def _installed_memory() -> float:
-    sizes = [float("inf")]
-    if sys.platform != "win32":
-        sizes.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    for limit in ("memory.max", "memory/memory.limit_in_bytes"):  # a container's share
-        with contextlib.suppress(OSError, ValueError):
-            sizes.append(int(Path("/sys/fs/cgroup", limit).read_text()))
-    return min(sizes)
+def _cgroup_limits() -> Iterator[int]:
+    """The memory limits of this process's control groups, and of every group above them.
+
+    A container's limit is at the root. Slurm and systemd set theirs on a group further down.
+    """
+    files = {"": "memory.max", "memory": "memory.limit_in_bytes"}  # versions 2 and 1
+    groups = dict.fromkeys(files, "/")
+    with contextlib.suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text(errors="surrogateescape").splitlines():
+            _, controllers, group = line.split(":", 2)
+            groups |= dict.fromkeys(controllers.split(","), group)
+    for controller, name in files.items():
+        group_path = Path(groups[controller].lstrip("/"))
+        for folder in (group_path, *group_path.parents):
+            with contextlib.suppress(OSError, ValueError):  # no such file, or "max"
+                yield int(Path("/sys/fs/cgroup", controller, folder, name).read_text())
 
 
 def memory_limit() -> float:
     """Return the bytes that this process could use at the very most."""
+    sizes = [psutil.virtual_memory().total, *_cgroup_limits()]
     if sys.platform != "win32":
         import resource
 
         cap = resource.getrlimit(resource.RLIMIT_AS)[0]
         if cap != resource.RLIM_INFINITY:
-            return min(cap, _installed_memory())
-    return _installed_memory()
+            sizes.append(cap)
+    return float(min(sizes))
 
 
 def check_memory(size: float, what: str, way_out: str) -> None:

@@ -256,7 +256,7 @@ def _labels(block: Block, track: Track, cut: Cut) -> I32:
 
 def labels(data: Data, components: Components, cut: Cut) -> Any:
     """Each row's largest share, or -1 if it is wholly dropped."""
-    return data.per_row(_labels, tracking(components), cut, dtype=np.int32)
+    return data.labels(_labels, tracking(components), cut, last_tie=cut.row)
 
 
 def _shares(block: Block, components: Components) -> Floats:

@@ -1,0 +1,77 @@
+"""What is assumed of the machine and of other libraries."""
+
+import sys
+import tomllib
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import psutil
+import pytest
+
+from fastclust import BisectingKMeans, KMeans
+
+ROOT = "/sys/fs/cgroup"
+LIMIT = str(2 * 10**8)
+
+
+def assert_limited():
+    """A copy of these rows would take 0.32 GB."""
+    with pytest.raises(ValueError, match=r"can have 0\.2 GB in all"):
+        KMeans(2).fit(np.broadcast_to(np.nan, (10**7, 4)))
+
+
+@pytest.mark.parametrize(
+    ("membership", "files"),
+    [
+        ("0::/", {"memory.max": LIMIT}),
+        ("0::/user.slice/a:b.scope", {"user.slice/a:b.scope/memory.max": LIMIT}),
+        ("0::/job/step/task", {"job/step/task/memory.max": "max", "job/memory.max": LIMIT}),
+        (
+            "5:cpu:/other\n4:hugetlb,memory:/slurm/job/step\n0::/",
+            {
+                "memory/slurm/job/step/memory.limit_in_bytes": str(2**63 - 4096),
+                "memory/slurm/job/memory.limit_in_bytes": LIMIT,
+                "memory/other/memory.limit_in_bytes": "1",
+            },
+        ),
+        ("4:memory:/docker/unseen", {"memory/memory.limit_in_bytes": LIMIT}),
+    ],
+    ids=["container", "systemd", "parent", "slurm-v1", "container-v1"],
+)
+def test_the_memory_limit_of_a_control_group(monkeypatch, membership, files):
+    def read_text(path, *args, **kwargs):
+        name = path.as_posix()
+        if name in texts:
+            return texts[name] + "\n"
+        if name.startswith(ROOT):
+            raise FileNotFoundError(name)
+        return real(path, *args, **kwargs)
+
+    texts = {"/proc/self/cgroup": membership, **{f"{ROOT}/{k}": v for k, v in files.items()}}
+    real = Path.read_text
+    monkeypatch.setattr(Path, "read_text", read_text)
+    assert_limited()
+
+
+@pytest.fixture
+def small_machine(monkeypatch):
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=int(LIMIT)))
+
+
+def test_the_memory_limit_on_windows(monkeypatch, small_machine):
+    monkeypatch.setattr(sys, "platform", "win32")
+    monkeypatch.setitem(sys.modules, "resource", None)
+    assert_limited()
+
+
+def test_a_map_beyond_the_memory_is_not_loaded(small_machine, tmp_path):
+    rows = np.memmap(tmp_path / "X", np.uint8, "w+", shape=(10**6, 64))
+    with pytest.raises(ValueError, match=r"all rows at once.*0\.3 GB.*Fit a sample"):
+        BisectingKMeans(2).fit(rows)
+
+
+def test_the_oldest_threadpoolctl_allowed_finds_the_blas_of_numpy_2():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    [floor] = [line for line in project["dependencies"] if line.startswith("threadpoolctl>=")]
+    assert tuple(map(int, floor.partition(">=")[2].split("."))) >= (3, 5)
