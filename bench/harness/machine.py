@@ -14,7 +14,7 @@ import numba
 import threadpoolctl
 from llvmlite import binding
 
-from fastclust_kernels.runtime.jit import threads
+from fastclust_kernels.runtime.threads import threads
 from fastclust_kernels.simd.vector import LANES
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -10,7 +10,7 @@ import numpy as np
 import fastclust
 from bench.harness.report import Absent
 from fastclust_kernels.arrays import Floats
-from fastclust_kernels.runtime.jit import threads
+from fastclust_kernels.runtime.threads import threads
 
 OURS = "fastclust"
 

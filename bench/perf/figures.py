@@ -13,9 +13,8 @@ from bench import datasets
 from bench.harness import memory
 from bench.harness.machine import using_threads
 from fastclust import KMeans, KMedian
-from fastclust.metrics import Tracker
+from fastclust.backends.cpu.any_metric import Tracker
 from fastclust_kernels.arrays import F64
-from fastclust_kernels.runtime.by_address import for_each
 from fastclust_kernels.search import trials
 
 BASELINE = Path(__file__).with_name("baseline.json")
@@ -69,7 +68,7 @@ def _counting() -> Iterator[list[float]]:
     """Collect the distances computed by every tracker and every trial descent, once it ends."""
     counts: list[float] = []
     trackers: list[Tracker] = []
-    build = Tracker.__init__
+    build, for_each = Tracker.__init__, trials.descend_one.for_each
 
     def build_and_keep(tracker: Tracker, *args: Any, **kwargs: Any) -> None:
         build(tracker, *args, **kwargs)
@@ -81,7 +80,7 @@ def _counting() -> Iterator[list[float]]:
 
     with (
         mock.patch.object(Tracker, "__init__", build_and_keep),
-        mock.patch("fastclust.engine.trials.for_each", descend_and_count),
+        mock.patch.object(trials.descend_one, "for_each", descend_and_count),
     ):
         yield counts
     counts.extend(tracker.work for tracker in trackers)

@@ -3,12 +3,9 @@
 import platform
 import re
 
-import numba
-import numpy as np
 import pytest
 from llvmlite import binding
 
-from fastclust import KMeans
 from fastclust_kernels.assign import hamerly
 
 # Two pipes with a latency of four cycles need eight independent multiply-adds in flight.
@@ -38,14 +35,11 @@ def most_in_one_loop(assembly, pattern):
 
 @pytest.fixture(scope="module")
 def assembly():
-    """Compiled anew, with the types of a real fit, since Numba cannot show cached code."""
-    X = np.random.default_rng(0).normal(size=(100, 4))
-    KMeans(2, init=X[:2]).fit(X)
-    used = hamerly.reassign.parallel
-    options = {key: value for key, value in used.targetoptions.items() if key != "nopython"}
-    fresh = numba.njit(**options)(used.py_func)
-    fresh.compile(used.signatures[0])
-    return fresh.inspect_asm(used.signatures[0])
+    """Compiled anew, since Numba cannot show stored code."""
+    types = hamerly.reassign.signatures.argument_types(("float64", "none"))
+    fresh = hamerly.reassign.dispatcher(parallel=True)
+    fresh.compile(types)
+    return fresh.inspect_asm(types)
 
 
 @pytest.mark.parametrize("kind", ["float32", "int16"])

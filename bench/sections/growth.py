@@ -22,7 +22,7 @@ from bench.harness.report import Chart, Part, Row, Table, Target
 from bench.harness.timing import geometric_mean
 from fastclust import KMeans, KMedian
 from fastclust_kernels.arrays import Floats
-from fastclust_kernels.runtime import jit
+from fastclust_kernels.runtime.threads import threads as thread_count
 
 _BASE = {"n": 200_000, "d": 16, "k": 32}
 _SWEEPS = {
@@ -82,7 +82,7 @@ def _by_threads(case: Case, counts: list[int], options: Namespace) -> dict[str, 
 
 def threads(options: Namespace) -> Iterator[Part]:
     claim = "Two threads: speed over one"
-    if jit.threads() < 2:
+    if thread_count() < 2:
         yield Target(claim, math.nan, ">=", 1.8, "there is only one thread")
         return
     contests = [_by_threads(case, [2, 1], options) for case in gaussian_cases(options)]
@@ -117,7 +117,7 @@ def scaling(options: Namespace) -> Iterator[Part]:
     programs = {f"{OURS}, m={m}": _ten_steps(case, n_outliers=m) for m in counts}
     yield _curve("m", counts, list(contest(case, programs, options).values()))
 
-    most = jit.threads()
+    most = thread_count()
     counts = sorted({most, *(2**power for power in range(most.bit_length()))})
     case = gaussian_case(**{**_BASE, "n": 10**6}, options=options)
     yield _curve("threads", counts, list(_by_threads(case, counts, options).values()))

@@ -11,11 +11,14 @@ import numpy as np
 from bench.harness.cases import Case, gaussian_case, gaussian_cases, rows_at_scale
 from bench.harness.report import Chart, Part, Row, Table, Target
 from bench.harness.timing import geometric_mean, race
+from fastclust.backends import Cut
+from fastclust.backends.cpu.dense import BoundedTracker
 from fastclust.data import as_data
+from fastclust.engine.problem import Problem
 from fastclust.engine.trimming import find_cut
-from fastclust.metrics import EUCLIDEAN, Cut
+from fastclust.metrics import EUCLIDEAN
 from fastclust_kernels.arrays import F32
-from fastclust_kernels.runtime.jit import threads
+from fastclust_kernels.runtime.threads import threads
 from fastclust_kernels.simd.vector import (
     FAST_PAIRS,
     TILE,
@@ -100,18 +103,18 @@ def _shares(case: Case, peaks: dict[str, Job], jobs: dict[str, Job], repeats: in
 
 def _assignment(case: Case) -> Job:
     block, centers = as_data(case.X).whole(), case.X[: case.k].astype(np.float64)
-    tracker = EUCLIDEAN.tracker(EUCLIDEAN, block, case.k)  # has seen no centres, so scans all
-    return Job(functools.partial(tracker.follow, block, centers), 2.0 * case.X.size * case.k)
+    tracker = BoundedTracker(EUCLIDEAN, block, case.k)  # has seen no centres, so scans all
+    return Job(functools.partial(tracker.reassign, block, centers), 2.0 * case.X.size * case.k)
 
 
 def _passes(case: Case) -> dict[str, Job]:
     """The kernels that do little arithmetic for each byte."""
     data, (n, size) = as_data(case.X), (len(case.X), case.X.nbytes)
     block, centers = data.whole(), case.X[: case.k].astype(np.float64)
-    tracker = EUCLIDEAN.track(block, centers)
-    tracker.refresh(block)
-    distances = tracker.distances.copy()
-    _, band = find_cut(data, lambda block: tracker, n // 100)
+    problem = Problem(data, case.k)
+    assignment, tracker = problem.assign(centers), block.memo["tracker"]
+    sampler = problem.sampler_at(assignment.distances().copy())
+    _, band = find_cut(data, lambda _: assignment, n // 100)
 
     def exact_distances() -> None:
         tracker._exact_from = np.inf  # or it would know that there is nothing to do
@@ -120,13 +123,11 @@ def _passes(case: Case) -> dict[str, Job]:
     # Bytes for each row: 4 for a label or a mark, 8 for a bound, and twice that if rewritten.
     return {
         "finite check": Job(lambda: as_data(case.X), size),
-        "bounds, no centre moved": Job(lambda: tracker.follow(block, centers), 36 * n),
+        "bounds, no centre moved": Job(lambda: tracker.reassign(block, centers), 36 * n),
         "exact distances": Job(exact_distances, size + 20 * n),
-        "selection of 1%": Job(lambda: find_cut(data, lambda _: tracker, n // 100, band), 8 * n),
-        "Weiszfeld sums": Job(lambda: tracker.tally(block, 1, Cut()), size + 20 * n),
-        "seeding gains": Job(
-            lambda: EUCLIDEAN.gains(block, centers[:4], distances, np.inf, 2, None), size + 12 * n
-        ),
+        "selection of 1%": Job(lambda: find_cut(data, lambda _: assignment, n // 100, band), 8 * n),
+        "Weiszfeld sums": Job(lambda: tracker.sums(block, 1, Cut()), size + 20 * n),
+        "seeding gains": Job(lambda: sampler.gains(centers[:4]), size + 12 * n),
     }
 
 

@@ -14,6 +14,12 @@ R = TypeVar("R")
 
 UNIT_WEIGHTS: F64 = frozen(np.empty(0))
 """An empty array stands for unit weights, in Python as in the kernels."""
+_ONE = frozen(np.ones(1))
+
+
+def _spelt_out(weights: F64, n: int) -> F64:
+    """A read-only weight for each row. Unit weights still take no memory."""
+    return weights if len(weights) else np.ndarray((n,), np.float64, _ONE, 0, (0,))
 
 
 class Block:
@@ -27,9 +33,14 @@ class Block:
         self.X, self.weights, self.start, self.memo = X, weights, start, memo
         self.n: int = X.shape[0]
 
+    @property
+    def row_weights(self) -> F64:
+        return _spelt_out(self.weights, self.n)
+
     def weights_at(self, rows: Any) -> F64:
-        """The weights of some of this block's rows, spelt out even if they are all 1."""
-        return self.weights[rows] if len(self.weights) else np.ones(len(rows))
+        """A new array of some rows' weights."""
+        weights: F64 = self.row_weights[rows]
+        return weights
 
 
 class LazyBlock(Block):
@@ -127,6 +138,10 @@ class Data(ABC):
         """Return these rows in a form whose ``whole`` works, or refuse before reading any."""
         self.whole()
         return self
+
+    @property
+    def row_weights(self) -> F64:
+        return _spelt_out(self.weights, self.shape[0])
 
     @functools.cached_property
     def total_weight(self) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastclust_kernels.arrays import Floats, frozen
 from fastclust_kernels.prepare.finite import find_poison
-from fastclust_kernels.runtime.jit import threads
+from fastclust_kernels.runtime.threads import shares
 
 _NUMPY_IS_QUICKER = 2**14  # values
 
@@ -37,7 +37,7 @@ def is_finite(X: Floats) -> bool:
     """Whether a C-contiguous array is free of NaN and infinity."""
     if X.size <= _NUMPY_IS_QUICKER:
         return bool(np.isfinite(X).all())
-    poison = np.empty(threads())
+    poison = np.empty(shares())
     find_poison(frozen(X).reshape(-1), poison)
     return not poison.any()
 

@@ -9,17 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from fastclust.backends import Cut
+from fastclust.backends.cut import allowance
+from fastclust.backends.protocol import Importance
 from fastclust.data import UNIT_WEIGHTS, Block
-from fastclust.engine.problem import Problem, Solution
+from fastclust.engine.problem import Assign, Problem
 from fastclust.engine.seeding import plus_plus
-from fastclust.engine.trimming import Track
-from fastclust.metrics import Cut
-from fastclust.metrics.base import stripe_count
+from fastclust.engine.solution import Solution
 from fastclust_kernels.arrays import F64, I64
-from fastclust_kernels.sample import d2
-from fastclust_kernels.trim.select import allowance
 
-_DROPPED_SHARE = 0.25
+_DROPPED_SHARE = 0.25  # of the draws: more would find smaller clusters, but blur the others
 
 
 def coreset_size(k: int, effort: float = 1.0) -> int:
@@ -27,24 +26,10 @@ def coreset_size(k: int, effort: float = 1.0) -> int:
     return int(max(4096, 64 * k) * max(1.0, effort) ** 0.5)
 
 
-def _thin(
-    block: Block, track: Track, power: int, cut: Cut, rates: F64, per_cost: float, seed: int
-) -> tuple[Any, ...]:
-    """Chosen rows, their weights, chances, clusters and strata, and the strata's true weights."""
-    tracker = track(block)
-    tracker.refresh(block)
-    tracker.tally(block, power, cut)
-    bits, counted = tracker.distances.view(np.int64), tracker.counted
-    chances = np.empty(block.n, np.float32)
-    totals = np.zeros((stripe_count(block.n, 2**15), d2.STRATA))
-    d2.thin(
-        tracker.distances, bits, block.weights, counted, rates, per_cost, power, seed,
-        block.start, chances, totals,
-    )  # fmt: skip
-    rows = np.flatnonzero(chances > 0)
-    strata = (bits[rows] >> 52 & 2047) * 2 + (counted[rows] < 0)
-    chosen = rows + block.start, block.weights_at(rows), chances[rows], counted[rows] + 1, strata
-    return *chosen, totals.sum(axis=0)
+def _draw(block: Block, assign: Assign, cut: Cut, importance: Importance) -> tuple[Any, ...]:
+    """A block's ``Drawn``, with the rows' own weights, and with outliers as cluster 0."""
+    rows, chances, labels, strata, totals = assign(block).draw(cut, importance)
+    return rows + block.start, block.weights_at(rows), chances, labels + 1, strata, totals
 
 
 def _calibrate(own: F64, borrowed: F64, groups: I64, totals: F64) -> F64:
@@ -65,16 +50,14 @@ def coreset_around(
     np.divide(size / 2 / np.count_nonzero(sizes), sizes, out=rates[:-1], where=sizes > 0)
     rates[-1] = size * max(_DROPPED_SHARE / dropped, 1 / problem.data.total_weight)
     per_cost = size / 2 / rough.cost if rough.cost > 0 else 0.0
-    found = problem.data.map(
-        _thin, problem.tracking(rough.centers), problem.power, rough.cut,
-        rates, per_cost, int(rng.integers(2**62)),
-    )  # fmt: skip
+    importance = Importance(rates, per_cost, int(rng.integers(2**62)))
+    found = problem.data.map(_draw, problem.assigning(rough.centers), rough.cut, importance)
     *columns, totals = zip(*found, strict=True)
     rows, own, chances, clusters, strata = map(np.concatenate, columns)
     by_cluster = _calibrate(own, own / chances - own, clusters, np.append(dropped, sizes))
-    # Last, because a little too much weight on far junk would cost the coreset a centre.
+    # Last, because a little too much weight on far outliers would cost the coreset a centre.
     borrowed = _calibrate(own, by_cluster, strata, np.sum(totals, axis=0))
-    # So would too much on a clump of junk that has taken one of the rough centres.
+    # So would too much on a clump of outliers that has taken one of the rough centres.
     droppable = np.append(False, sizes <= allowance(problem.m))[clusters]
     limits = _calibrate(own, borrowed, clusters, np.append(dropped, sizes))
     weights = own + np.minimum(borrowed, limits, out=borrowed, where=droppable)

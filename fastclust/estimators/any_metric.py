@@ -5,9 +5,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fastclust.data import Data
-from fastclust.engine.problem import Problem, Solution
+from fastclust.engine.problem import Problem
+from fastclust.engine.solution import Solution
 from fastclust.estimators.centers import CenterClusterer
-from fastclust.metrics import EUCLIDEAN, Metric
+from fastclust.metrics import Metric
 from fastclust.metrics.lookup import as_metric
 from fastclust_kernels.arrays import I64
 
@@ -26,9 +27,8 @@ class AnyMetricClusterer(CenterClusterer):
 
     def _metric(self, data: Data) -> Metric:
         metric = as_metric(self.metric)
-        if metric is EUCLIDEAN:
-            return super()._metric(data)
-        list(data.map(metric.check))
+        if metric.restricts_rows:
+            list(data.map(metric.check))
         return metric
 
     def _problem(self, X: Any, sample_weight: Any) -> Problem:

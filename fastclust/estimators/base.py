@@ -19,6 +19,7 @@ from fastclust.outliers.tight_groups import at_hand, warn_of_tight_group
 from fastclust.support import parameters
 from fastclust.support.limits import MAX_CLUSTERS, check_memory, check_work
 from fastclust.support.progress import reporting
+from fastclust.support.work import scan_work
 
 
 class Clusterer(CallsBack, ClusterMixin, BaseEstimator):  # type: ignore[misc]
@@ -74,7 +75,7 @@ class Clusterer(CallsBack, ClusterMixin, BaseEstimator):  # type: ignore[misc]
         elif not data.lazy and getattr(self, "compute_labels", True):
             way_out = "Fit a sample and predict in parts, or pass a Dask array."
             check_memory(4.0 * n, f"labels_ for {n:,} rows", way_out)
-        what, per_row = f"{name}={k:,} on {n:,} rows", 30.0 * k * (data.row_entries + 8)
+        what, per_row = f"{name}={k:,} on {n:,} rows", 30.0 * scan_work(1, k, data.row_entries)
         share = n / 1000 if data.lazy else n  # a Dask cluster may have that many cores
         check_work(share * per_row, what, f"Lower {name}, or fit a sample.")
         runs, effort = self._repeats("n_init"), self._repeats("effort")

@@ -1,34 +1,28 @@
 """Estimators whose model is a set of centres: publishing a solution, and predicting from it."""
 
-import sys
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 
+from fastclust.backends import Cut
 from fastclust.data import Block, Data
-from fastclust.engine.descent import occupy
-from fastclust.engine.problem import Problem, Solution
-from fastclust.engine.trimming import Track
+from fastclust.engine.problem import Problem
+from fastclust.engine.repair import evaluate_repaired
+from fastclust.engine.solution import Solution
 from fastclust.estimators.base import Clusterer
-from fastclust.metrics import Cut, Metric
-from fastclust.metrics.base import slices
+from fastclust.metrics import Metric
 from fastclust.support import notices
 from fastclust.support.limits import check_memory
-from fastclust_kernels.arrays import F64, Floats
-from fastclust_kernels.update.sums import HEAD
-
-
-def _closeness(block: Block, track: Track) -> F64:
-    tracker = track(block)
-    tracker.refresh(block)
-    return -tracker.distances
+from fastclust.support.work import tables
+from fastclust_kernels.arrays import Floats
+from fastclust_kernels.layout import HEAD
 
 
 def _distances(block: Block, metric: Metric, centers: Any) -> Floats:
     table = np.empty((block.n, len(centers)), block.X.dtype)
-    for rows in slices(block.n, 2**20 // len(centers)):
+    for rows in tables(block.n, len(centers)):
         table[rows] = metric.distances(block.X[rows], centers)
     return table
 
@@ -70,7 +64,7 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
         """Set ``cluster_centers_`` in the data's dtype, and return what exactly those give."""
         rounded = solution.centers.astype(problem.data.dtype)
         if len(solution.empty) or not np.array_equal(rounded, solution.centers):
-            solution = occupy(problem, rounded.astype(np.float64))
+            solution = evaluate_repaired(problem, rounded.astype(np.float64))
         self.cluster_centers_ = solution.centers.astype(problem.data.dtype)
         return solution
 
@@ -109,13 +103,12 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
         return self._labels_in(self._against(self._new_data(X))[0])
 
     def _labels_in(self, sample: Problem) -> Any:
-        cut = Cut(float(self.threshold_), sys.maxsize)  # all rows at the threshold are kept
-        return sample.labels(Solution(self._centers(), np.nan, cut, np.empty((0, HEAD))))
+        return sample.labels_at(self._centers(), Cut.at(float(self.threshold_)))
 
     def score_samples(self, X: Any) -> Any:
         """Return minus each row's distance to its nearest centre: lower is more outlying."""
         problem, centers = self._against(self._new_data(X))
-        return problem.data.per_row(_closeness, problem.tracking(centers), dtype=np.float64)
+        return -problem.distances(centers)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the cost of ``X``, without the same share of outliers as in the fit."""

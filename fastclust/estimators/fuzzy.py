@@ -5,7 +5,8 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from fastclust.engine.problem import Problem, Solution
+from fastclust.engine.problem import Problem
+from fastclust.engine.solution import Solution
 from fastclust.estimators.centers import CenterClusterer
 from fastclust.estimators.soft_starts import soft_starts
 from fastclust.estimators.starts import is_array

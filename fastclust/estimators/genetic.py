@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from fastclust.engine.coreset import coreset_size
-from fastclust.engine.problem import Problem, Solution
+from fastclust.engine.problem import Problem
+from fastclust.engine.solution import Solution
 from fastclust.estimators.centers import CenterClusterer
 from fastclust.estimators.starts import as_start
 from fastclust.solvers.genetic import Breeding, Generation, evolve

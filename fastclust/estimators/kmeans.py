@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fastclust.engine.problem import Problem, Solution
+from fastclust.engine.problem import Problem
+from fastclust.engine.solution import Solution
 from fastclust.estimators.centers import CenterClusterer
 from fastclust.estimators.starts import as_start, count_runs, is_array
 from fastclust.solvers.lloyd import lloyd

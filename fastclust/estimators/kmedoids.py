@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fastclust.engine.problem import Problem, Solution
+from fastclust.engine.problem import Problem
+from fastclust.engine.solution import Solution
 from fastclust.estimators.any_metric import AnyMetricClusterer
 from fastclust.solvers.medoids.solver import medoids
 from fastclust.support import parameters
@@ -73,5 +74,6 @@ class KMedoids(AnyMetricClusterer):
         return parameters.whole("power", self.power, 1, 2)
 
     def _solve(self, problem: Problem, rng: np.random.Generator) -> Solution:
-        self.medoid_indices_, solution = medoids(problem, rng, parameters.effort(self.effort))
+        solution = medoids(problem, rng, parameters.effort(self.effort))
+        self.medoid_indices_ = solution.medoids
         return solution

@@ -6,8 +6,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastclust.engine.coreset import coreset_size
-from fastclust.engine.descent import occupy
-from fastclust.engine.problem import Problem, Solution
+from fastclust.engine.problem import Problem
+from fastclust.engine.repair import evaluate_repaired
+from fastclust.engine.solution import Solution
 from fastclust.estimators.centers import CenterClusterer
 from fastclust.estimators.starts import as_start, count_runs, is_array
 from fastclust.solvers.minibatch import Seeding, Stopping, Stream, begin, extend, minibatch, primed
@@ -191,7 +192,7 @@ class MiniBatchKMeans(CenterClusterer):
         stream = extend(stream, batch, share, self._ratio(), rng)
         pinned = is_array(self.init) and not self.reassignment_ratio
         if not (self.n_steps_ or stream.counts.all() or pinned):
-            filled = occupy(batch, stream.centers)
+            filled = evaluate_repaired(batch, stream.centers)
             stream = stream._replace(centers=filled.centers, counts=np.maximum(filled.sizes, 0.0))
             self._warn_of_empty(batch, filled)
         centers = stream.centers.astype(batch.data.dtype)

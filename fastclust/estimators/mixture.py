@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastclust.data import Block, Data, as_matrix
 from fastclust.engine.problem import Problem
-from fastclust.engine.trimming import Track, find_cut
+from fastclust.engine.trimming import Rank, find_cut
 from fastclust.estimators.base import Clusterer
 from fastclust.estimators.soft_starts import soft_starts
 from fastclust.solvers.soft import alternation
@@ -82,13 +82,13 @@ def _precisions(value: Any, kind: str, k: int, d: int) -> F64:
     return result
 
 
-def _log_density(block: Block, track: Track, ceiling: float) -> F64:
-    return ceiling - track(block).distances
+def _log_density(block: Block, rank: Rank, ceiling: float) -> F64:
+    return ceiling - rank(block).distances()
 
 
-def _predict(block: Block, track: Track, ceiling: float, threshold: float) -> I32:
-    rows = track(block)
-    return np.where(rows.distances - ceiling > threshold, np.int32(-1), rows.labels)
+def _predict(block: Block, rank: Rank, ceiling: float, threshold: float) -> I32:
+    rows = rank(block)
+    return np.where(rows.distances() - ceiling > threshold, np.int32(-1), rows.nearest())
 
 
 class GaussianMixture(Clusterer):
@@ -314,7 +314,7 @@ class GaussianMixture(Clusterer):
         self.lower_bounds_ = fit.likelihoods
         self.lower_bound_: float = fit.likelihoods[-1] if fit.likelihoods else -math.inf
         components = gaussians.components
-        cut, _ = find_cut(data, alternation.tracking(components), problem.m)
+        cut, _ = find_cut(data, alternation.ranking(components), problem.m)
         self.threshold_ = cut.threshold - gaussians.ceiling
         self.labels_ = alternation.labels(data, components, cut)
         useful = len(np.unique(gaussians.means[gaussians.weights > 1e-100], axis=0))
@@ -351,8 +351,8 @@ class GaussianMixture(Clusterer):
 
     def _labels_in(self, sample: Problem) -> Any:
         gaussians = self._gaussians(sample.data.width)
-        track, limit = alternation.tracking(gaussians.components), float(self.threshold_)
-        return sample.data.per_row(_predict, track, gaussians.ceiling, limit, dtype=np.int32)
+        rank, limit = alternation.ranking(gaussians.components), float(self.threshold_)
+        return sample.data.per_row(_predict, rank, gaussians.ceiling, limit, dtype=np.int32)
 
     def predict_proba(self, X: Any) -> Any:
         """Return each row's probability of each component. They add up to 1, for outliers too."""
@@ -362,8 +362,8 @@ class GaussianMixture(Clusterer):
     def score_samples(self, X: Any) -> Any:
         """Return each row's log density: lower is more outlying."""
         data, gaussians = self._against(X)
-        track = alternation.tracking(gaussians.components)
-        return data.per_row(_log_density, track, gaussians.ceiling, dtype=np.float64)
+        rank = alternation.ranking(gaussians.components)
+        return data.per_row(_log_density, rank, gaussians.ceiling, dtype=np.float64)
 
     def _likelihood(self, X: Any, sample_weight: Any) -> tuple[float, float]:
         """The kept rows' mean log density, and their weight."""

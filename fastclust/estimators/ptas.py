@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from fastclust.engine.problem import Problem, Solution
+from fastclust.engine.problem import Problem
+from fastclust.engine.solution import Solution
 from fastclust.estimators.centers import CenterClusterer
-from fastclust.solvers.ptas.algorithm import ptas
+from fastclust.solvers.ptas.budget import ptas
 from fastclust.solvers.search.solver import polish
 from fastclust.support import parameters
 
@@ -78,6 +79,7 @@ class KMedianPTAS(CenterClusterer):
         epsilon = parameters.number("epsilon", self.epsilon, 0.0, 1.0, strict=True)
         budget = None if self.budget is None else parameters.whole("budget", self.budget)
         polished = parameters.flag("polish", self.polish)
-        found, self.guarantee_ = ptas(problem, rng, epsilon, budget)
+        found = ptas(problem, rng, epsilon, budget)
+        self.guarantee_ = found.guarantee
         solution = polish(problem, found.centers, rng) if polished else found
-        return solution._replace(n_iter=found.n_iter)
+        return solution.replace(n_iter=found.n_iter)

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from fastclust.engine.coreset import draw_coreset
-from fastclust.engine.descent import descend, occupy
+from fastclust.engine.descent import descend
 from fastclust.engine.problem import Problem
+from fastclust.engine.repair import evaluate_repaired
 from fastclust.engine.seeding import plus_plus
 from fastclust.estimators.starts import as_start, is_array
 from fastclust.solvers.search.solver import search
@@ -24,7 +25,7 @@ def soft_starts(init: Any, runs: int, problem: Problem, rng: np.random.Generator
         return
     if init != "kmeans":
         for _ in range(runs):  # centres that start on equal rows would never part
-            yield occupy(problem, as_start(init)(problem, rng)).centers
+            yield evaluate_repaired(problem, as_start(init)(problem, rng)).centers
         return
     yield search(problem, rng).centers
     for _ in range(runs - 1):  # plain descents, since another search would find the same centres

@@ -235,9 +235,7 @@ class SpectralClustering(Clusterer):
         with self._fitting(X, sample_weight) as (problem, rng):
             _TREES.pop(self, None)
             options, (n, d), k = self._options(problem), problem.data.shape, problem.k
-            self._weights = np.array(
-                problem.data.weights if len(problem.data.weights) else np.ones(n)
-            )
+            self._weights = np.array(problem.data.row_weights)
             if self._affinity() in _PRECOMPUTED:
                 result = self._fit_matrix(as_pairwise(X), problem, options, rng)
             else:

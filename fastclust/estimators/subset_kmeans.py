@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from fastclust.engine.problem import Problem, Solution
+from fastclust.engine.problem import Problem
+from fastclust.engine.solution import Solution
 from fastclust.estimators.any_metric import AnyMetricClusterer
 from fastclust.estimators.centers import CenterClusterer
-from fastclust.solvers.medoids.recentre import settle
 from fastclust.solvers.medoids.solver import medoids
 from fastclust.solvers.search.solver import polish
-from fastclust.solvers.subset.algorithm import best_subset
+from fastclust.solvers.subset.budget import subset_kmeans
 from fastclust.support import parameters
 
 
@@ -96,16 +96,16 @@ class SubsetKMeans(AnyMetricClusterer):
             count = parameters.whole("n_candidates", self.n_candidates, problem.k)
         if self.budget is not None:
             budget = parameters.whole("budget", self.budget)
-        found = best_subset(problem, rng, epsilon, count, budget)
-        if polished and self._centers_are_rows():
-            rows, solution = medoids(problem, rng, start=found.rows)
-        else:
-            rows, solution = settle(problem, found.rows)
-        if polished and not self._centers_are_rows():
-            solution = polish(problem, solution.centers, rng)
-        self.medoid_indices_, self.candidate_indices_ = rows, found.candidates
+        found = subset_kmeans(problem, rng, epsilon, count, budget)
+        self.medoid_indices_, self.candidate_indices_ = found.medoids, found.candidates
         self.guarantee_ = found.guarantee
-        return solution._replace(n_iter=found.passes)
+        if not polished:
+            return found
+        if not self._centers_are_rows():
+            return polish(problem, found.centers, rng).replace(n_iter=found.n_iter)
+        solution = medoids(problem, rng, start=found.medoids)
+        self.medoid_indices_ = solution.medoids
+        return solution.replace(n_iter=found.n_iter)
 
     def _publish_centers(self, problem: Problem, solution: Solution) -> Solution:
         if self.polish and not self._centers_are_rows():

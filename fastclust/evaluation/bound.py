@@ -68,7 +68,7 @@ def lower_bound(model: Any, X: Any, sample_weight: Any = None, *, budget: int = 
         )
     if solution.cost == 0:
         return 0.0
-    weights = data.weights if len(data.weights) else np.ones(data.shape[0])
+    weights = data.row_weights
     rows = np.flatnonzero(weights)
     if not data.resident or len(rows) < len(weights):
         problem = problem.on_rows(rows, weights[rows], problem.m)

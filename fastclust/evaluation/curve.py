@@ -7,7 +7,7 @@ import numpy as np
 
 from fastclust.engine.coreset import coreset_size, draw_coreset
 from fastclust.engine.problem import Problem
-from fastclust.engine.seeding import Sampler, plus_plus
+from fastclust.engine.seeding import plus_plus
 from fastclust.solvers.medoids.solver import medoids
 from fastclust.solvers.search.population import improve
 from fastclust.support.progress import silent
@@ -33,11 +33,11 @@ def has_room(problem: Problem, k: int) -> bool:
 
 def _grow(problem: Problem, centers: F64, rng: np.random.Generator) -> F64:
     """Add centres greedily until there are ``problem.k``."""
-    coverage = Sampler.of(problem, centers)
+    sampler = problem.sampler(centers)
     rows = np.zeros(problem.k - len(centers), np.int64)
     for j in range(len(rows)):
-        if len(drawn := coverage.draw(_DRAWS, rng)):
-            rows[j] = coverage.add_best(drawn)
+        if len(drawn := sampler.draw(_DRAWS, rng)):
+            rows[j] = drawn[sampler.add_best(problem.centers_at(drawn))]
     return np.vstack([centers, problem.centers_at(rows)])
 
 
@@ -60,8 +60,8 @@ def _medoid_fit(
         new = np.setdiff1d(problem.data.draw_rows(4 * problem.k, rng), fewer.rows)
         rows = np.append(fewer.rows, rng.permutation(new))[: problem.k]
         start = rows if len(rows) == problem.k else None
-    rows, solution = medoids(problem, rng, _GUIDED_EFFORT**2 if guide else _GUIDED_EFFORT, start)
-    return Fit(solution.centers, solution.cost, rows)
+    solution = medoids(problem, rng, _GUIDED_EFFORT**2 if guide else _GUIDED_EFFORT, start)
+    return Fit(solution.centers, solution.cost, solution.medoids)
 
 
 class Curve(NamedTuple):

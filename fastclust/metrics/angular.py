@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from fastclust.data import Block
-from fastclust.metrics.base import Metric, slices
+from fastclust.metrics.base import Metric
 from fastclust.metrics.euclidean import EUCLIDEAN
+from fastclust.support.work import tables
 from fastclust_kernels.arrays import F64
-
-_VALUES_PER_CALL = 2**20
 
 
 class Angular(Metric):
@@ -20,7 +19,7 @@ class Angular(Metric):
 
     def _chords(self, X: Any, centers: F64) -> F64:
         table, targets = np.empty((len(X), len(centers))), self._directions(centers)
-        for rows in slices(len(X), _VALUES_PER_CALL // X.shape[1]):
+        for rows in tables(len(X), X.shape[1]):
             points = self._directions(np.asarray(X[rows], np.float64))
             table[rows] = EUCLIDEAN.distances(points, targets)
         return table
@@ -48,6 +47,7 @@ class Haversine(Angular):
     """The arc on the unit sphere between rows of latitude and longitude, in radians."""
 
     name = "haversine"
+    restricts_rows = True
 
     def check(self, block: Block) -> None:
         if block.X.shape[1] != 2:

@@ -4,12 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from fastclust.metrics.base import Metric, slices
+from fastclust.metrics.base import Metric
+from fastclust.support.work import SCALAR, calls
 from fastclust_kernels.arrays import F64, frozen
 from fastclust_kernels.distance import coordinatewise
-
-_VALUES_PER_CALL = 2**20
-_WORK_PER_CALL = 2**28
 
 
 class Coordinatewise(Metric):
@@ -18,8 +16,7 @@ class Coordinatewise(Metric):
 
     def distances(self, X: Any, centers: F64) -> F64:
         centers, table = frozen(centers), np.empty((len(X), len(centers)))
-        step = min(_VALUES_PER_CALL // X.shape[1], _WORK_PER_CALL // centers.size)
-        for rows in slices(len(X), step):
+        for rows in calls(len(X), SCALAR * centers.size, X.shape[1]):
             block = frozen(np.asarray(X[rows], np.float64))
             coordinatewise.coordinatewise(block, centers, self._kind, table[rows])
         return table

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numba.extending import is_jitted
 
-from fastclust.metrics.base import Metric, slices
+from fastclust.metrics.base import Metric
+from fastclust.support.work import EXACT, SCALAR, calls
 from fastclust_kernels.arrays import F64
 from fastclust_kernels.distance.coordinatewise import pairwise
 
 _PYTHON_CALL = 4000  # multiply-adds that would take as long
-_WORK_PER_CALL = 2**25
 
 
 class Function(Metric):
@@ -29,7 +29,7 @@ class Function(Metric):
     def distances(self, X: Any, centers: F64) -> F64:
         table, centers = np.empty((len(X), len(centers))), np.array(centers, order="C")
         fill = pairwise if is_jitted(self.function) else pairwise.py_func
-        for rows in slices(len(X), _WORK_PER_CALL // (8 * X.shape[1] + centers.size)):
+        for rows in calls(len(X), EXACT * SCALAR * centers.size, X.shape[1]):
             fill(self.function, np.array(X[rows], np.float64, order="C"), centers, table[rows])
         if not table.min() >= 0:
             i, j = divmod(int((table >= 0).argmin()), len(centers))

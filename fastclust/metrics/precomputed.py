@@ -21,6 +21,7 @@ class Precomputed(Metric):
 
     name = "precomputed"
     is_metric = None
+    restricts_rows = True
 
     def work(self, d: int) -> int:
         return 4

@@ -12,9 +12,8 @@ import numpy as np
 
 from fastclust.data import Block
 from fastclust.engine.coreset import coreset_size, draw_coreset
-from fastclust.engine.problem import Problem
+from fastclust.engine.problem import Assign, Problem
 from fastclust.engine.seeding import plus_plus, plus_plus_rows
-from fastclust.engine.trimming import Track
 from fastclust_kernels.arrays import F64, I64
 
 _MOST = 0.25
@@ -103,7 +102,7 @@ def _worth(
 def _without_absurd_rows(coreset: Problem, rng: np.random.Generator) -> Problem:
     """Leave out rows a hundred times as far as 95% of all, such as codes for a missing value."""
     block = coreset.data.whole()
-    weights = block.weights_at(np.arange(block.n))
+    weights = block.row_weights
     distances = coreset.metric.distances(block.X, plus_plus(coreset.replace(k=1), rng))[:, 0]
     (extent,) = _quantiles(distances, weights, [0.95])
     rows = np.flatnonzero((weights > 0) & (distances <= (100 * extent or math.inf)))
@@ -120,15 +119,12 @@ def _cover(coreset: Problem, rng: np.random.Generator) -> tuple[Any, float, floa
     least = weights.sum() * max(_LEAST_GROUP / k, 4.5 / block.n)
     rows, failures = plus_plus_rows(coreset, rng), 0
     for swaps_left in range(2 * k + 8, -1, -1):
-        block.memo.clear()  # a fresh scan gives distances, and not only bounds
         centers = coreset.centers_at(rows)
-        tracker = metric.track(block, centers)
-        tracker.refresh(block)
-        first, second = tracker.distances, tracker.second
+        labels, first, second = coreset.two_nearest(centers)
         bulk = _bulk(first, second, weights)
         spacing = np.quantile(metric.distances(block.X[rows[:64]], centers), 0.75, method="higher")
         limits = bulk.edge, least, float(np.clip(spacing / 2, *np.multiply(_WIDEST, bulk.edge)))
-        losses, radii = _worth(tracker.labels, k, first, second, weights, *limits)
+        losses, radii = _worth(labels, k, first, second, weights, *limits)
         far = np.flatnonzero(first > bulk.edge)
         while swaps_left and weights[far].sum() >= least and failures < _PATIENCE:
             drawn = rng.permutation(far)[:_DRAWS]
@@ -148,11 +144,9 @@ def _cover(coreset: Problem, rng: np.random.Generator) -> tuple[Any, float, floa
     return centers, float(start), bulk.gap
 
 
-def _histogram(block: Block, track: Track) -> tuple[I64, F64]:
-    tracker = track(block)
-    tracker.refresh(block)
-    bins = np.abs(tracker.distances).view(np.int64) >> _BIN_SHIFT
-    weights = np.bincount(bins, block.weights if len(block.weights) else None).astype(np.float64)
+def _histogram(block: Block, assign: Assign) -> tuple[I64, F64]:
+    bins = np.abs(assign(block).distances()).view(np.int64) >> _BIN_SHIFT
+    weights = np.bincount(bins, block.row_weights).astype(np.float64)
     filled = np.flatnonzero(weights)
     return filled, weights[filled]
 
@@ -190,7 +184,7 @@ def junk_weight(problem: Problem) -> float:
     with np.errstate(over="ignore", invalid="ignore"):  # junk may be infinitely far
         coreset = draw_coreset(problem.replace(m=_MOST * total, power=2), rng, size)
         centers, start, ratio = _cover(_without_absurd_rows(coreset, rng), rng)
-        found = problem.data.map(_histogram, problem.tracking(centers))
+        found = problem.data.map(_histogram, problem.assigning(centers))
         bins, weights = map(np.concatenate, zip(*found, strict=True))
         bins, positions = np.unique(bins, return_inverse=True)
         levels = (bins << _BIN_SHIFT).view(np.float64)

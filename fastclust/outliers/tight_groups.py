@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastclust.data import InMemory
+from fastclust.data import UNIT_WEIGHTS
 from fastclust.engine.problem import Problem
 from fastclust.support import notices
 from fastclust_kernels.arrays import F64, I64
@@ -59,8 +59,7 @@ def tight_group(problem: Problem, labels: Any) -> tuple[int, int] | None:
     """
     rng, data = np.random.default_rng(0), problem.data
     dropped = np.flatnonzero(labels < 0)
-    if len(data.weights):
-        dropped = dropped[data.weights[dropped] > 0]
+    dropped = dropped[data.row_weights[dropped] > 0]
     if len(dropped) < _LEAST_ROWS or not len(kept := _cluster_mates(problem, labels, rng)):
         return None
     count = min(len(dropped), _SAMPLE)
@@ -82,7 +81,7 @@ def at_hand(problem: Problem) -> Problem:
     if data.resident:
         return problem
     rows, firsts = np.unique(data.pilot_rows, return_index=True)
-    return problem.replace(data=InMemory(data.pilot.X[firsts]), source_rows=rows)
+    return problem.on_copy(data.pilot.X[firsts], rows, UNIT_WEIGHTS, problem.m)
 
 
 def warn_of_tight_group(sample: Problem, labels: Any, n: int, parameter: str) -> None:

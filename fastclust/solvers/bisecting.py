@@ -16,18 +16,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastclust.backends import Cut
 from fastclust.data import UNIT_WEIGHTS, Block
 from fastclust.engine.coreset import coreset_size, draw_coreset
-from fastclust.engine.descent import descend, occupy
-from fastclust.engine.problem import Problem, Solution
+from fastclust.engine.descent import descend
+from fastclust.engine.problem import Problem
+from fastclust.engine.repair import evaluate_repaired
 from fastclust.engine.seeding import plus_plus
+from fastclust.engine.solution import Solution
 from fastclust.metrics import EUCLIDEAN
-from fastclust.metrics.base import slices
 from fastclust.solvers.lloyd import Start
 from fastclust.support.progress import silent
+from fastclust.support.work import tables
 from fastclust_kernels.arrays import F64, I32, I64
-from fastclust_kernels.trim import select
-from fastclust_kernels.update.sums import COST, HEAD, WEIGHT
+from fastclust_kernels.layout import COST, HEAD, WEIGHT
 
 _GROWTH, _MENDS = 1.4, 16
 
@@ -105,11 +107,7 @@ def _halve(leaf: Problem, rng: np.random.Generator, how: Splitting) -> Solution:
 def _kept_weights(block: Block, distances: F64, m: float) -> F64:
     if m == 0:
         return block.weights
-    threshold, row, kept = select.cut(distances, block.weights, m, 0.0)
-    weights = np.where(distances <= threshold, block.weights if len(block.weights) else 1.0, 0.0)
-    weights[row:][distances[row:] == threshold] = 0.0
-    weights[row] = kept
-    return weights
+    return Cut.among(distances, block.weights, m).kept_weights(distances, block.row_weights)
 
 
 class _Leaves:
@@ -121,11 +119,11 @@ class _Leaves:
         self.reassign(centers)
 
     def reassign(self, centers: F64) -> None:
-        tracker = self.problem.metric.track(self.block, centers)
-        tracker.refresh(self.block)
-        self.centers, self.distances = list(centers), tracker.distances.copy()
-        narrow = tracker.labels.astype(np.min_scalar_type(len(centers)))  # for a radix sort
-        ends = np.cumsum(np.bincount(tracker.labels, minlength=len(centers)))
+        assignment = self.problem.assign(centers)
+        self.centers, self.distances = list(centers), assignment.distances().copy()
+        labels = assignment.nearest()
+        narrow = labels.astype(np.min_scalar_type(len(centers)))  # for a radix sort
+        ends = np.cumsum(np.bincount(labels, minlength=len(centers)))
         self.members: list[I64] = np.split(np.argsort(narrow, kind="stable"), ends[:-1])
 
     def _scores(self, kept: F64, by_weight: bool) -> Iterable[float]:
@@ -145,11 +143,10 @@ class _Leaves:
         halves = _halve(leaf, rng, how)
         if len(halves.empty):
             return None
-        tracker = leaf.metric.track(leaf.data.whole(), halves.centers)
+        assignment = leaf.assign(halves.centers)
         if self.problem.m or not how.by_weight:
-            tracker.refresh(leaf.data.whole())
-            self.distances[rows] = tracker.distances
-        second = tracker.labels == 1
+            self.distances[rows] = assignment.distances()
+        second = assignment.nearest() == 1
         self.members[j], self.centers[j] = rows.compress(~second), halves.centers[0]
         self.members.append(rows.compress(second))
         self.centers.append(halves.centers[1])
@@ -175,7 +172,9 @@ def _split_all(problem: Problem, rng: np.random.Generator, how: Splitting) -> _L
     leaves = _Leaves(problem, descend(whole, plus_plus(whole, rng), 3, how.tol).centers, [0])
     while (count := len(leaves.centers)) < problem.k:
         if how.refine and count > 2:
-            leaves.reassign(occupy(problem.replace(k=count), np.array(leaves.centers)).centers)
+            leaves.reassign(
+                evaluate_repaired(problem.replace(k=count), np.array(leaves.centers)).centers
+            )
         if not leaves.split_up_to(min(problem.k, math.ceil(_GROWTH * count)), rng, how):
             break
         problem.report("splitting", len(leaves.centers), math.nan)
@@ -186,7 +185,7 @@ def _cheapest_merge(solution: Solution) -> tuple[int, int, float]:
     """The two clusters whose union would add least to the cost, and what it would add."""
     centers, inverses = solution.centers, 1 / solution.sizes
     partners, prices = np.empty(len(centers), np.int64), np.empty(len(centers))
-    for part in slices(len(centers), 2**20 // len(centers)):
+    for part in tables(len(centers), len(centers)):
         table = EUCLIDEAN.distances(centers[part], centers) / np.sqrt(
             inverses[part, None] + inverses
         )
@@ -236,5 +235,5 @@ def bisect(problem: Problem, rng: np.random.Generator, how: Splitting) -> tuple[
         leaves = _mend(rows, leaves, rng, how)
     centers = np.array(leaves.centers + leaves.centers[:1] * spare)
     solution = descend(problem, centers, how.max_iter * how.refine, how.tol, how.least_gain)
-    solution = solution._replace(n_iter=max(1, solution.n_iter))
+    solution = solution.replace(n_iter=max(1, solution.n_iter))
     return solution, np.array(leaves.parents + [0] * spare)

@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastclust.backends import Trial
+from fastclust.engine.descent import descend_each
 from fastclust.engine.problem import Problem
-from fastclust.engine.trials import Trial, descend_each
-from fastclust.metrics.base import slices
 from fastclust.solvers.lloyd import Start
 from fastclust.solvers.relocation import kept_sizes, propose_jumps
+from fastclust.support.work import slices
 from fastclust_kernels.arrays import F64, I64
 from fastclust_kernels.search.mutate import mutate
 

@@ -1,7 +1,10 @@
 """What a run of an approximation algorithm may claim about its result."""
 
+import dataclasses
 from collections.abc import Iterable
 from typing import TypedDict
+
+from fastclust.engine.solution import Solution
 
 
 class Guarantee(TypedDict):
@@ -32,6 +35,11 @@ class Guarantee(TypedDict):
     applies: bool
     reasons: list[str]
     gap: float | None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Approximation(Solution):
+    guarantee: Guarantee
 
 
 def assess(

@@ -7,8 +7,9 @@ import numpy as np
 
 from fastclust.engine.coreset import in_memory
 from fastclust.engine.descent import descend
-from fastclust.engine.problem import Problem, Solution
+from fastclust.engine.problem import Problem
 from fastclust.engine.seeding import plus_plus
+from fastclust.engine.solution import Solution
 
 Start = Callable[[Problem, np.random.Generator], Any]
 

@@ -19,20 +19,21 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from fastclust.data import UNIT_WEIGHTS, Block, InMemory
+from fastclust.backends import Cut
+from fastclust.backends.cut import allowance
+from fastclust.data import UNIT_WEIGHTS, InMemory
 from fastclust.engine.coreset import draw_coreset
 from fastclust.engine.descent import descend
-from fastclust.engine.problem import Problem, Solution
+from fastclust.engine.problem import Problem
 from fastclust.engine.seeding import plus_plus
-from fastclust.engine.trimming import Track
-from fastclust.metrics import EUCLIDEAN, Cut
+from fastclust.engine.solution import Solution
+from fastclust.metrics import EUCLIDEAN
 from fastclust.solvers.lloyd import Start
 from fastclust.solvers.search.merging import is_wide_and_sparse, merge
 from fastclust.solvers.search.population import improve
 from fastclust.support.progress import silent
-from fastclust_kernels.arrays import F64, frozen
-from fastclust_kernels.trim import select
-from fastclust_kernels.update.sums import COST, HEAD, WEIGHT
+from fastclust_kernels.arrays import F64
+from fastclust_kernels.layout import COST, HEAD, WEIGHT
 
 _SEEDING_STEPS, _SEEDING_EFFORT = 20, 0.25
 _FIRST_READ, _READ_VALUES = 16, 2**23  # batches; and the most values in any later read
@@ -75,7 +76,7 @@ def _could_free_a_centre(centers: F64, counts: F64, gain: float) -> bool:
     """Merging two clusters costs at least half the lighter one's weight times the squared gap."""
     if len(centers) == 1 or not gain > 0:
         return False
-    gaps = EUCLIDEAN.track(InMemory(centers).whole(), centers).second
+    gaps = Problem(InMemory(centers), len(centers)).two_nearest(centers)[2]
     return bool((np.sqrt(counts / 2) * gaps).min() < math.sqrt(gain))
 
 
@@ -84,7 +85,7 @@ def _improved(sample: Problem, centers: F64, rng: np.random.Generator) -> tuple[
     solution = descend(sample, centers, _SEEDING_STEPS, least_gain=1e-3)
     costs, sizes = solution.sums[:, COST], np.maximum(solution.sizes, 0.0)
     excess = costs - sizes * np.median(costs[sizes > 0] / sizes[sizes > 0])
-    droppable = sample.m and sizes.min() <= select.allowance(sample.m)
+    droppable = sample.m and sizes.min() <= allowance(sample.m)
     if not (droppable or _could_free_a_centre(solution.centers, sizes, excess.max())):
         return solution.cost, solution.centers
     trial = improve(sample, solution.centers, rng, _SEEDING_EFFORT)
@@ -99,22 +100,9 @@ def _first_centers(sample: Problem, rng: np.random.Generator, seeding: Seeding) 
     return min(runs, key=lambda run: run[0])[1]
 
 
-def _distances(block: Block, track: Track) -> F64:
-    tracker = track(block)
-    tracker.refresh(block)
-    return np.stack([tracker.distances, block.weights_at(np.arange(block.n))])
-
-
 def _measure(batch: Problem, centers: F64) -> F64:
     """Each row's distance, above its weight."""
-    return np.hstack(list(batch.data.map(_distances, batch.tracking(centers))))
-
-
-def _sums(block: Block, track: Track, cut: Cut) -> F64:
-    tracker = track(block)
-    if cut.threshold < math.inf:
-        tracker.refresh(block, cut.threshold)
-    return tracker.tally(block, 2, cut)
+    return np.stack([np.asarray(batch.distances(centers)), batch.data.row_weights])
 
 
 def _absorb(stream: Stream, sums: F64) -> Stream:
@@ -155,7 +143,7 @@ def _step(
     stream: Stream, batch: Problem, cut: Cut, ratio: float, rng: np.random.Generator
 ) -> tuple[Stream, F64]:
     """Take in the rows before ``cut``. Also return their sums about the centres they met."""
-    sums = batch.total(_sums, batch.tracking(stream.centers), cut)
+    sums = batch.sums(stream.centers, cut)
     cost = float(sums[:, COST].sum())
     if not cost < math.inf:
         raise ValueError("A batch has rows so far from their centres that the cost overflows.")
@@ -205,7 +193,7 @@ def minibatch(
     for step, batch in enumerate(steps):
         review = step % _REVIEW_EVERY == 0
         if review:
-            cut = Cut(coreset.evaluate(stream.centers).cut.threshold, size)
+            cut = Cut.at(coreset.evaluate(stream.centers).cut.threshold)
         before = stream.centers
         stream, sums = _step(stream, batch, cut, ratio if review else 0.0, rng)
         if (kept := sums[:, WEIGHT].sum()) > 0:
@@ -218,17 +206,13 @@ def minibatch(
         if stopping.tol and np.square(stream.centers - before).sum() * d <= stopping.tol * smooth:
             break
     solution = descend(problem, stream.centers, max_iter=1)
-    return solution._replace(n_iter=-(-(step + 1) * size // n)), step + 1
+    return solution.replace(n_iter=-(-(step + 1) * size // n)), step + 1
 
 
 def _generous(m: float, total: float, rows: int) -> float:
     """More weight than chance would ever give to junk whose expected weight is ``m``."""
     surplus = _SURPLUS_SIGMAS * math.sqrt(m / total * rows) + 2
     return m + min(surplus * total / rows, (total - m) / 2) if m else 0.0
-
-
-def _cut_at(measured: F64, m: float) -> Cut:
-    return Cut(*select.cut(measured[0], frozen(measured[1]), m, 0.0)) if m else Cut()
 
 
 def begin(batch: Problem, rng: np.random.Generator, seeding: Seeding) -> Stream:
@@ -255,10 +239,12 @@ def extend(
         measured = _measure(batch, stream.centers)
         pool = np.hstack([stream.recent, measured])
         total = float(pool[1].sum())
-        usual = _cut_at(pool, _generous(share * total, total, pool.shape[1])).threshold
-        cut = _cut_at(measured, batch.m)
+        usual = Cut.among(
+            pool[0], pool[1], _generous(share * total, total, pool.shape[1])
+        ).threshold
+        cut = Cut.among(measured[0], measured[1], batch.m)
         if 0 < _JUNK_FACTOR * usual < cut.threshold:
-            cut = Cut(_JUNK_FACTOR * usual, batch.data.shape[0])
+            cut = Cut.at(_JUNK_FACTOR * usual)
     after, _ = _step(stream, batch, cut, ratio, rng)
     if share:
         latest = np.hstack([stream.recent, _measure(batch, after.centers)])

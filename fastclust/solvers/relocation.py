@@ -2,23 +2,17 @@
 
 import numpy as np
 
+from fastclust.backends import Trial
 from fastclust.engine.problem import Problem
-from fastclust.engine.seeding import Sampler
-from fastclust.engine.trials import Trial
 from fastclust_kernels.arrays import F64, I64
 
 _RIVALS = 3
 _FAR = 1e140
 
 
-def _weighted(problem: Problem, values: F64) -> F64:
-    weights = problem.data.weights
-    return values * weights if len(weights) else values
-
-
 def kept_sizes(problem: Problem, trial: Trial) -> F64:
     """Each cluster's kept weight, with the rows at the threshold counted in full."""
-    kept = _weighted(problem, (trial.first <= trial.threshold).astype(np.float64))
+    kept = problem.data.row_weights * (trial.first <= trial.threshold)
     return np.bincount(trial.labels, kept, problem.k).astype(np.float64)
 
 
@@ -30,12 +24,12 @@ def propose_jumps(
     A place lies towards a row drawn by its cost. The centre is from another cluster: of a few
     drawn at random, the one whose rows would miss it least.
     """
-    rows = Sampler(problem, trial.first, trial.threshold).draw(count, rng)
+    rows = problem.sampler_at(trial.first, trial.threshold).draw(count, rng)
     homes, cap = trial.labels[rows], min(trial.threshold, _FAR)
     # In many dimensions a centre right on a row would attract no other.
     reach = np.where(trial.first[rows] < cap, rng.uniform(0.2, 1.0, len(rows)), 1.0)[:, None]
     targets = (1 - reach) * trial.centers[homes] + reach * problem.centers_at(rows)
     losses = np.minimum(trial.second, cap) ** 2 - np.minimum(trial.first, cap) ** 2
-    losses = np.bincount(trial.labels, _weighted(problem, losses), problem.k)
+    losses = np.bincount(trial.labels, problem.data.row_weights * losses, problem.k)
     rivals = (homes[:, None] + rng.integers(1, problem.k, (len(rows), _RIVALS))) % problem.k
     return rivals[np.arange(len(rows)), losses[rivals].argmin(axis=1)], targets

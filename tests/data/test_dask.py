@@ -18,7 +18,7 @@ from fastclust import KMeans, KMedian, trimmed_cost
 from fastclust.data import as_data
 from fastclust.data.dask import schedulers
 from fastclust.engine.problem import Problem
-from fastclust_kernels.runtime.jit import threads
+from fastclust_kernels.runtime.threads import threads
 from sources import assert_same_fit
 
 X, CENTERS, TRUTH = planted(20_000, 4, 5, 200)
@@ -221,7 +221,7 @@ def test_losing_a_worker_changes_nothing(client, monkeypatch):
 
     def interrupted(self, calls):
         passes.append(calls[0].function.__name__)
-        if passes[-1] == "_tally" and passes.count("_tally") == 2:  # a cut has just been found
+        if passes[-1] == "_sums" and passes.count("_sums") == 2:  # a cut has just been found
             (address,) = next(iter(client.who_has(self._partitions[:1]).values()))
             workers = client.cluster.workers.values()
             nanny = next(worker for worker in workers if worker.worker_address == address)
@@ -230,5 +230,5 @@ def test_losing_a_worker_changes_nothing(client, monkeypatch):
 
     monkeypatch.setattr(schedulers.Cluster, "run", interrupted)
     model = KMeans(5, n_outliers=300, random_state=0).fit(rows)
-    assert passes.count("_tally") > 2
+    assert passes.count("_sums") > 2
     assert_same_fit(model, reference)

@@ -14,7 +14,7 @@ from fastclust import KMeans, KMedian, MiniBatchKMeans, trimmed_cost
 from fastclust.data import as_data
 from fastclust.engine.problem import Problem
 from fastclust.metrics import euclidean_for
-from fastclust_kernels.update.sums import COST, COUNT, HEAD, PULL, WEIGHT
+from fastclust_kernels.layout import COST, COUNT, HEAD, PULL, WEIGHT
 from sources import assert_same_fit
 
 

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from fastclust.data.memos import shrink
 from fastclust.engine.problem import Problem
 from fastclust.metrics import EUCLIDEAN, Metric
-from fastclust_kernels.update.sums import WEIGHT
+from fastclust_kernels.layout import WEIGHT
 from sources import in_blocks
 
 

@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 
 from bench.datasets import planted
 from fastclust import KMeans, KMedian, trimmed_cost
+from fastclust.backends.protocol import Descent
 from fastclust.data import UNIT_WEIGHTS, InMemory
 from fastclust.engine.coreset import coreset_around, draw_coreset
-from fastclust.engine.descent import descend
+from fastclust.engine.descent import descend, descend_each
 from fastclust.engine.problem import Problem
-from fastclust.engine.seeding import Sampler, plus_plus
-from fastclust.engine.trials import descend_each
+from fastclust.engine.seeding import plus_plus
 from fastclust.metrics import EUCLIDEAN, Metric
 from reference import naive
 
@@ -98,7 +98,7 @@ def test_a_far_row_that_leaves_a_cluster_leaves_no_trace(three_groups):
     assert problem.evaluate(centers).cost == pytest.approx((three_groups**2).sum(), rel=1e-13)
 
 
-def test_rounding_in_the_weights_keeps_no_sliver_of_junk():
+def test_rounding_in_the_weights_keeps_no_sliver_of_outliers():
     X = np.append(np.ones(20), np.full(30, 1e15))[:, None]
     assert trimmed_cost(X, [[0.0]], 3, sample_weight=np.full(50, 0.1)) == pytest.approx(2.0)
 
@@ -110,15 +110,23 @@ def test_single_moves_escape_a_fixed_point_of_lloyd():
     assert descend(problem, start, single_moves=True).cost == pytest.approx(1.1**2 / 2)
 
 
-@pytest.mark.parametrize("power", [1, 2])
+@pytest.mark.parametrize(("power", "single_moves"), [(1, False), (2, False), (2, True)])
 @pytest.mark.parametrize("m", [0.0, 25.0])
-def test_compiled_descents_match_the_loop(power, m):
-    X = np.random.default_rng(0).normal(size=(500, 6))
-    problem, starts = Problem(InMemory(X), 5, m, power), X[:15].reshape(3, 5, 6)
-    for start, trial in zip(starts, descend_each(problem, starts, 8, 1e-4), strict=True):
-        solution = descend(problem, start.copy(), 8, least_gain=1e-4)
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_two_descents_agree(power, single_moves, m, weighted):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(500, 6)), rng.uniform(0, 3, 500) if weighted else UNIT_WEIGHTS
+    problem, starts = Problem(InMemory(X, weights), 5, m, power), X[:15].reshape(3, 5, 6).copy()
+    starts[2, 4] = 1e6  # an empty cluster
+    how = Descent(8, 0.0, 1e-4, single_moves)
+    compiled = problem.backend.descend_each(problem.data.whole(), m, power, starts, how)
+    assert [trial is None for trial in compiled] == [False, False, True]
+    trials = descend_each(problem, starts, 8, 1e-4, single_moves)
+    for start, trial in zip(starts, trials, strict=True):
+        solution = descend(problem, start, *how)
         np.testing.assert_allclose(trial.centers, solution.centers, atol=1e-10)
         assert trial.cost == pytest.approx(solution.cost)
+        assert set(trial.labels) == set(range(5))
         ranked = np.sort(naive.distances(X, trial.centers), axis=1)
         np.testing.assert_allclose([trial.first, trial.second], ranked.T[:2], atol=1e-3)
 
@@ -129,7 +137,7 @@ def test_draws_follow_weight_times_capped_cost(power):
     rows = [0, 1023, 1024, 2500, 2999]
     distances[rows], weights[rows] = [1, 2, 3, 1e9, 2], [1, 2, 1, 1, 0]
     problem = Problem(InMemory(np.zeros((3000, 1)), weights), 2, 1.0, power)
-    drawn = Sampler(problem, distances).draw(20000, np.random.default_rng(0))
+    drawn = problem.sampler_at(distances).draw(20000, np.random.default_rng(0))
     expected = weights * np.minimum(distances, 3) ** power
     assert set(drawn) == set(rows[:4])
     shares = np.bincount(drawn, minlength=3000) / 20000
@@ -141,13 +149,14 @@ def test_draws_follow_weight_times_capped_cost(power):
 def test_gains_and_adoption(metric, power, count):
     rng = np.random.default_rng(1)
     X, weights = rng.normal(size=(2003, 14)), rng.uniform(0, 2, 2003)
-    coverage = Sampler.of(Problem(InMemory(X, weights), 9, 50.0, power, metric), X[:1].copy())
-    now, table = coverage.distances.copy(), naive.distances(X, X[1 : count + 1])
-    saved = weights @ (np.minimum(now, coverage.cap)[:, None] ** power - table**power).clip(0)
-    gains = coverage.gains(X[1 : count + 1].copy())
+    now, table = naive.distances(X, X[:1])[:, 0], naive.distances(X, X[1 : count + 1])
+    distances = now.copy()
+    sampler = Problem(InMemory(X, weights), 9, 50.0, power, metric).sampler_at(distances)
+    saved = weights @ (np.minimum(now, sampler.cap)[:, None] ** power - table**power).clip(0)
+    gains = sampler.gains(X[1 : count + 1])
     np.testing.assert_allclose(gains / gains.max(), saved / saved.max(), atol=0.01)
-    assert coverage.add_best(np.arange(1, count + 1)) == saved.argmax() + 1
-    np.testing.assert_allclose(coverage.distances, np.minimum(now, table[:, saved.argmax()]))
+    assert sampler.add_best(X[1 : count + 1]) == saved.argmax()
+    np.testing.assert_allclose(distances, np.minimum(now, table[:, saved.argmax()]))
 
 
 @pytest.mark.parametrize("far", [1, 1e9])
@@ -155,12 +164,14 @@ def test_pruned_seeding_keeps_exact_distances(far):
     X = planted(9001, 5, 12, 20).X
     X[-3:] *= far
     rng, rows = np.random.default_rng(0), [0]
-    coverage = Sampler.of(Problem(InMemory(X), 20), X[:1].copy())
-    rows += [coverage.add_best(coverage.draw(4, rng)) for _ in range(40)]
-    np.testing.assert_allclose(coverage.distances, naive.distances(X, X[rows]).min(axis=1), 1e-13)
+    sampler = Problem(InMemory(X), 20).sampler(X[:1])
+    for _ in range(40):
+        drawn = sampler.draw(4, rng)
+        rows.append(drawn[sampler.add_best(X[drawn])])
+    np.testing.assert_allclose(sampler._distances, naive.distances(X, X[rows]).min(axis=1), 1e-13)
 
 
-def test_seeding_passes_over_far_junk():
+def test_seeding_passes_over_far_outliers():
     data = planted(2000, 4, 8, 200)
     for seed in range(10):
         centers = plus_plus(Problem(InMemory(data.X), 8, 200.0), np.random.default_rng(seed))
@@ -169,17 +180,17 @@ def test_seeding_passes_over_far_junk():
 
 @pytest.mark.parametrize("power", [1, 2])
 @pytest.mark.parametrize("order", ["shuffled", "sorted"])
-def test_a_summary_has_nearly_the_costs_of_all_rows(power, order):
+def test_a_coreset_has_nearly_the_costs_of_all_rows(power, order):
     data = planted(60_000, 3, 10, 3000, imbalance=100)
     X = data.X[np.argsort(data.labels)] if order == "sorted" else data.X
     problem = Problem(InMemory(X), 10, 3000.0, power)
-    summary = draw_coreset(problem, np.random.default_rng(0))
-    assert summary.data.shape[0] < 8000
+    coreset = draw_coreset(problem, np.random.default_rng(0))
+    assert coreset.data.shape[0] < 8000
     for centers in (data.centers, data.centers + 1, data.centers[1:]):
-        assert summary.evaluate(centers).cost == pytest.approx(problem.evaluate(centers).cost, 0.1)
+        assert coreset.evaluate(centers).cost == pytest.approx(problem.evaluate(centers).cost, 0.1)
 
 
-def test_a_summary_can_drop_a_clump_of_junk_that_took_a_rough_centre():
+def test_a_coreset_can_drop_a_clump_of_outliers_that_took_a_rough_centre():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(20_000, 2))
     X[:2000] = 999_999_999
@@ -192,5 +203,5 @@ def test_seeding_does_not_depend_on_the_work_in_one_call(monkeypatch):
     X, weights = planted(1000, 5, 8, 20).X, np.random.default_rng(0).random(1000)
     problem = Problem(InMemory(X, weights), 8, 10.0)
     whole = plus_plus(problem, np.random.default_rng(0))
-    monkeypatch.setattr("fastclust.metrics.euclidean._WORK_PER_CALL", 10_000)
+    monkeypatch.setattr("fastclust.support.work._PER_CALL", 10_000)
     np.testing.assert_array_equal(plus_plus(problem, np.random.default_rng(0)), whole)

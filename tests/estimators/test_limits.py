@@ -5,9 +5,9 @@ import pytest
 from scipy import sparse
 
 import fastclust
+from fastclust.backends.cpu.any_metric import AnyMetric
 from fastclust.data import InMemory
 from fastclust.estimators.catalog import estimator_class, estimator_names
-from fastclust.metrics import Metric
 
 FIGURE = r"(\d GB|e\+\d+ operations).*\. "
 
@@ -31,7 +31,7 @@ def small_machine(monkeypatch):
 
 @pytest.fixture
 def no_distances(monkeypatch):
-    monkeypatch.setattr(Metric, "track", lambda *args, **kwargs: pytest.fail("The fit began."))
+    monkeypatch.setattr(AnyMetric, "_track", lambda *args, **kwargs: pytest.fail("The fit began."))
 
 
 @pytest.mark.parametrize("name", estimator_names())

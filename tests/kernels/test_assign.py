@@ -1,8 +1,9 @@
-"""The screen and the bounds must never change a label. test_builds runs these at other widths."""
+"""The screen and the bounds must never change a label. Other widths run these too."""
 
 import numpy as np
 import pytest
 
+from fastclust.backends.cpu.dense import Dense
 from fastclust.data import InMemory
 from fastclust.metrics import EUCLIDEAN
 from fastclust_kernels.simd.vector import TILE
@@ -10,7 +11,8 @@ from reference import naive
 
 
 def check(block, centers):
-    tracker = EUCLIDEAN.track(block, centers)
+    Dense(EUCLIDEAN).assign(block, centers, 2)
+    tracker = block.memo["tracker"]
     table = naive.distances(block.X, centers)
     np.testing.assert_array_equal(tracker.labels, table.argmin(axis=1))
     ranked = np.sort(table, axis=1)

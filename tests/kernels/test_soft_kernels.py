@@ -112,6 +112,6 @@ def test_short_calls_give_the_same_rows_and_sums(monkeypatch):
     rng = np.random.default_rng(0)
     X, components = rng.normal(size=(1000, 3)), random_gaussians("full", 4, 3, rng).components
     whole = alternation.shares(as_data(X), components)
-    monkeypatch.setattr(alternation, "_WORK_PER_CALL", 50_000)
+    monkeypatch.setattr("fastclust.support.work._PER_CALL", 400_000)
     assert_array_equal(alternation.shares(as_data(X[7:]), components), whole[7:])
     assert_moments(alternation.Sweeper(Problem(as_data(X), 4), True).moments(components), X, whole)

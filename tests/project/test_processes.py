@@ -70,25 +70,29 @@ def test_threads_forks_spawns_and_joblib_agree(tmp_path, layer):
     assert python(script, *methods, NUMBA_THREADING_LAYER=layer, NUMBA_NUM_THREADS="2") == "1"
 
 
-def test_a_cpu_quota_limits_the_threads_and_leaves_the_setting_alone():
+@pytest.mark.parametrize(
+    ("limit", "variable"),
+    [
+        ("nullcontext()", "LOKY_MAX_CPU_COUNT"),  # joblib reads this beside a container's quota
+        ("nullcontext()", "OMP_NUM_THREADS"),
+        ("threadpool_limits(1)", "UNUSED"),
+    ],
+)
+def test_limits_on_threads_hold_and_leave_the_setting_alone(limit, variable):
     counts = run(
-        """
-        import numba, numpy as np
-        from fastclust_kernels.runtime import jit
+        f"""
+        import numba, sklearn
+        from contextlib import nullcontext
+        from threadpoolctl import threadpool_limits
+        from fastclust_kernels.runtime.threads import launch
 
-        def ids(out):
-            for i in numba.prange(len(out)):
-                out[i] = numba.get_thread_id()
-
-        kernel, out = jit.kernel(jit.threads), np.zeros(64)
-        kernel.parallel = numba.njit(parallel=True)(ids)
-        kernel(out)
-        print(len(set(out)), jit.threads(), numba.get_num_threads())
+        with {limit}:
+            print(launch(numba.get_num_threads, ()), numba.get_num_threads())
         """,
         NUMBA_NUM_THREADS="4",
-        LOKY_MAX_CPU_COUNT="1",  # joblib reads this beside the container's quota
+        **{variable: "1"},
     )
-    assert counts == "1 1 4"
+    assert counts == "1 4"
 
 
 def test_an_interrupt_between_passes_ends_the_fit_and_keeps_the_model(three_groups, monkeypatch):
@@ -97,7 +101,7 @@ def test_an_interrupt_between_passes_ends_the_fit_and_keeps_the_model(three_grou
     def interrupt(*args):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("fastclust.engine.descent.move", interrupt)
+    monkeypatch.setattr("fastclust.backends.cpu.any_metric.move", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.fit(np.random.default_rng(0).normal(size=(50, 7)))
     np.testing.assert_array_equal(model.predict(three_groups), model.labels_)
@@ -107,33 +111,34 @@ def test_an_interrupt_between_passes_ends_the_fit_and_keeps_the_model(three_grou
 def install(tmp_path):
     """A copy of the kernels, which a script run in its folder imports first."""
     source = Path(fastclust_kernels.__file__).parent
-    shutil.copytree(source, tmp_path / source.name, ignore=shutil.ignore_patterns("__pycache__"))
+    ignore = shutil.ignore_patterns("__pycache__", "compiled")
+    shutil.copytree(source, tmp_path / source.name, ignore=ignore)
     return tmp_path / source.name
 
 
 DISTANCE = """
     import numpy as np
     from fastclust_kernels.distance.table import euclidean
+    from fastclust_kernels.runtime.store import Entry
     out = np.zeros((1, 1))
     euclidean(np.array([[3.0, 4.0]]), np.zeros((1, 2)), out)
-    print(out[0, 0], sum(euclidean.parallel.stats.cache_hits.values()))
+    print(out[0, 0], "compiled" if Entry.announced else "loaded")
 """
-OWN_CACHE = {"NUMBA_CACHE_DIR": "", "NUMBA_CACHE_LOCATOR_CLASSES": ""}
 
 
 def test_an_upgrade_of_a_callee_alone_runs_the_new_code(install):
-    assert run(DISTANCE, cwd=install.parent, **OWN_CACHE) == "5.0 0"
-    assert run(DISTANCE, cwd=install.parent, **OWN_CACHE) == "5.0 1"
+    assert run(DISTANCE, cwd=install.parent, NUMBA_CACHE_DIR="") == "5.0 compiled"
+    assert run(DISTANCE, cwd=install.parent, NUMBA_CACHE_DIR="") == "5.0 loaded"
     callee = install / "simd" / "rows.py"
     callee.write_text(callee.read_text().replace("+= gap * gap", "+= 4.0 * gap * gap"))
-    assert run(DISTANCE, cwd=install.parent, **OWN_CACHE) == "10.0 0"
+    assert run(DISTANCE, cwd=install.parent, NUMBA_CACHE_DIR="") == "10.0 compiled"
 
 
 def test_without_a_writable_cache(install):
-    blocked = install / "distance" / "__pycache__"
+    blocked = install / "__pycache__"
     blocked.touch()  # a file in the folder's place stops even the superuser
-    nowhere = {"HOME": str(blocked), "XDG_CACHE_HOME": str(blocked)}
-    assert run(DISTANCE, cwd=install.parent, **OWN_CACHE, **nowhere) == "5.0 0"
+    nowhere = {"HOME": str(blocked), "XDG_CACHE_HOME": str(blocked), "NUMBA_CACHE_DIR": ""}
+    assert run(DISTANCE, cwd=install.parent, **nowhere) == "5.0 compiled"
 
 
 @pytest.mark.parametrize("lanes", [lanes for lanes in (4, 8, 16) if lanes != LANES])

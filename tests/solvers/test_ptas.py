@@ -22,18 +22,18 @@ def unpolished(X, k, m, seed=0, weights=None, **settings):
 @pytest.mark.parametrize("seed", range(40))
 def test_each_rung_is_the_far_half_of_the_last_by_rank(seed):
     rng = np.random.default_rng(seed)
-    n, rungs = int(rng.integers(1, 40)), 7
+    n, levels = int(rng.integers(1, 40)), 7
     distances = rng.integers(0, [1, 4, 1000][seed % 3], n).astype(float)
     distances[distances > 900] = np.inf
     repeats = np.append(1, rng.integers(0, 6, n - 1)) if seed % 2 else np.ones(n, int)
     weights = frozen(repeats.astype(float)) if seed % 2 else UNIT_WEIGHTS
     order = np.argsort(distances, kind="stable")[::-1]
-    ranked = order.repeat(repeats[order] * 2 ** (rungs - 1))
-    # One draw from the middle of each equal slice of a rung gives its rows in exact proportion.
-    uniforms = np.tile((np.arange(len(ranked)) + 0.5) / len(ranked), (rungs, 1))
+    ranked = order.repeat(repeats[order] * 2 ** (levels - 1))
+    # One draw from the middle of each equal slice of a level gives its rows in exact proportion.
+    uniforms = np.tile((np.arange(len(ranked)) + 0.5) / len(ranked), (levels, 1))
     draws = np.empty(uniforms.shape, np.int64)
     draw_levels(distances, weights, uniforms, draws)
-    for r in range(rungs):
+    for r in range(levels):
         expected = np.sort(ranked[: len(ranked) >> r]).repeat(2**r)
         np.testing.assert_array_equal(np.sort(draws[r]), expected)
 

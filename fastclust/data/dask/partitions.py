@@ -10,7 +10,7 @@ from fastclust.data.base import UNIT_WEIGHTS, LazyBlock, R
 from fastclust.data.checks import as_rows, check_block, check_finite
 from fastclust.data.memos import shrink
 from fastclust_kernels.arrays import F64, Floats, frozen
-from fastclust_kernels.runtime.jit import serial
+from fastclust_kernels.runtime.threads import serial
 
 _MEMO_BYTES = 24  # for each row: a tracker's labels and bounds
 

@@ -7,27 +7,28 @@ The label -1 counts as one more cluster: a must-linked group is dropped whole or
 of two groups that cannot link at most one is dropped. There is no approximation guarantee.
 """
 
-import dataclasses
 import math
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from fastclust.data import InMemory
+from fastclust.backends import Cut
+from fastclust.backends.cut import allowance
+from fastclust.data import Data, InMemory
 from fastclust.engine.descent import descend
-from fastclust.engine.problem import Problem, Solution
+from fastclust.engine.problem import Problem
+from fastclust.engine.solution import Solution
 from fastclust.links import Links
-from fastclust.metrics import EUCLIDEAN, Cut
+from fastclust.metrics import EUCLIDEAN
 from fastclust.solvers.constrained.coloring import Repair, cheapen, find_colors
 from fastclust.solvers.lloyd import Start
 from fastclust_kernels.arrays import F64, I32, I64
 from fastclust_kernels.discrete import coloring
-from fastclust_kernels.trim.select import allowance
-from fastclust_kernels.update.sums import COST, COUNT, HEAD, PULL, WEIGHT
+from fastclust_kernels.layout import COST, COUNT, HEAD, PULL, WEIGHT
 
 _FAR = 1e120  # sums of costs must not overflow
-_DROP_ALL = Cut(-1.0, 0)
+_DROP_ALL = Cut.below(0.0)
 _REPAIRS, _REPAIR_SCANS = 3, 256
 
 
@@ -68,7 +69,6 @@ class Groups:
         return sums
 
 
-@dataclasses.dataclass(kw_only=True)
 class Constrained(Problem):
     """A problem whose linked rows are assigned by ``colors``. In ``data`` they have no weight.
 
@@ -76,14 +76,9 @@ class Constrained(Problem):
     never raise the cost. Colour ``k`` marks a dropped group.
     """
 
-    groups: Groups
-    colors: I64
-
-    def _distances(self, centers: F64) -> F64:
-        block = self.data.whole()
-        tracker = self.metric.track(block, centers)
-        tracker.refresh(block)
-        return tracker.distances
+    def __init__(self, problem: Problem, free: Data, groups: Groups, colors: I64) -> None:
+        super().__init__(free, problem.k, problem.m, report=problem.report)
+        self.groups, self.colors = groups, colors
 
     def _price(self, centers: F64, colors: I64) -> Solution | None:
         """The free rows make up the weight to drop. None if there are too few of them."""
@@ -103,7 +98,7 @@ class Constrained(Problem):
         coloring.readmit(links.starts, links.others, costs, colors)
         movable = np.flatnonzero(colors < self.k)
         squares = costs[movable, colors[movable]] / groups.stakes[movable] + groups.spreads[movable]
-        distances, weights = self._distances(centers), self.data.weights
+        distances, weights = self.distances(centers), self.data.weights
         spare = self.data.total_weight
         if spare > allowance(self.m):  # nothing nearer than the free rows' own cut need go
             floor = Problem(self.data, self.k, self.m).evaluate(centers).cut.threshold
@@ -139,7 +134,7 @@ class Constrained(Problem):
         return solution, costs
 
     def evaluate(self, centers: Any) -> Solution:
-        """Also move an empty cluster's centre onto a group, as ``occupy`` sees only free rows."""
+        """Also move an empty cluster's centre onto a group, as the engine sees only free rows."""
         solution, costs = self._assign(np.require(centers, requirements=["C", "W"]))
         for _ in range(2 * self.k):
             kept = np.flatnonzero((self.colors < self.k) & (self.groups.weights > 0))
@@ -164,7 +159,7 @@ class Constrained(Problem):
         """The farthest kept row's distance, passing over linked rows beyond a dropped free one."""
         if self.m == 0:
             return math.inf
-        distances, dropped = self._distances(solution.centers), labels < 0
+        distances, dropped = self.distances(solution.centers), labels < 0
         dropped[self.groups.links.rows] = False
         limit = distances.min(where=dropped, initial=np.inf)
         return float(distances.max(where=(labels >= 0) & (distances <= limit), initial=0.0))
@@ -181,14 +176,12 @@ def constrained(
 ) -> tuple[Constrained, Solution]:
     """Descend from each start. Return the best solution, with the problem that holds its labels."""
     block, groups = problem.data.whole(), Groups(problem, links)
-    weights = block.weights_at(np.arange(block.n))
+    weights = block.row_weights.copy()
     weights[links.rows] = 0.0
     free = InMemory(block.X, weights)
 
     def run(centers: F64, colors: I64) -> tuple[Constrained, Solution]:
-        linked = Constrained(
-            free, problem.k, problem.m, report=problem.report, groups=groups, colors=colors
-        )
+        linked = Constrained(problem, free, groups, colors)
         return linked, descend(linked, centers, max_iter, tol)
 
     def rerun(centers: F64) -> tuple[Constrained, Solution] | None:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclust.engine.problem import Problem
-from fastclust.metrics.base import slices
 from fastclust.metrics.precomputed import columns_of
 from fastclust.support.limits import check_memory
+from fastclust.support.work import slices
 from fastclust_kernels.arrays import F64, I64, frozen
 from fastclust_kernels.discrete import neighbour_lists
 from fastclust_kernels.discrete.neighbour_lists import Reach

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastclust.engine.problem import Problem
-from fastclust.metrics.base import slices
 from fastclust.solvers.discrete.choice import Choice
 from fastclust.solvers.discrete.lagrangian import (
     bound_of,
@@ -19,6 +18,7 @@ from fastclust.solvers.discrete.lagrangian import (
     relax,
 )
 from fastclust.solvers.discrete.swaps import improved
+from fastclust.support.work import slices
 from fastclust_kernels.arrays import F64, I64, frozen
 from fastclust_kernels.discrete.multipliers import FREE, IN, Dual, Relaxation
 from fastclust_kernels.discrete.subsets import Findings, cutoff, explore

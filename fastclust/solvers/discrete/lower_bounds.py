@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from fastclust.engine.problem import Problem, Solution
-from fastclust.metrics.base import slices
+from fastclust.engine.problem import Problem
+from fastclust.engine.solution import Solution
 from fastclust.solvers.discrete.choice import HUGE, Choice, powered
 from fastclust.solvers.discrete.lagrangian import bound_of, raise_bound, relax
 from fastclust.solvers.discrete.spatial_bound import box_bound
 from fastclust.solvers.discrete.swaps import improved
+from fastclust.support.work import slices
 from fastclust_kernels.arrays import F64, I64
 
 _TILTS = (0.0, 0.3, 0.55, 0.75, 0.9)

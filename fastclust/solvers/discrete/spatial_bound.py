@@ -13,9 +13,9 @@ from scipy.optimize import Bounds, minimize
 
 from fastclust.engine.problem import Problem
 from fastclust.metrics import EUCLIDEAN
-from fastclust.metrics.base import slices
 from fastclust.solvers.discrete.choice import HUGE, Choice, Standing, powered
 from fastclust.solvers.discrete.lagrangian import relax
+from fastclust.support.work import slices
 from fastclust_kernels.arrays import F64, frozen
 from fastclust_kernels.discrete.multipliers import Relaxation
 from fastclust_kernels.discrete.neighbour_lists import trim

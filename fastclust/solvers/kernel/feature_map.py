@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg
 
-from fastclust.metrics.base import slices
 from fastclust.support import blas
+from fastclust.support.work import slices
 from fastclust_kernels.arrays import F64, I64, Floats, frozen
 from fastclust_kernels.distance import gram
 

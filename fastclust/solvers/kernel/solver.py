@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclust.data import Data
-from fastclust.engine.problem import Problem, Solution
+from fastclust.engine.problem import Problem
+from fastclust.engine.solution import Solution
 from fastclust.solvers.kernel.feature_map import squared_distances
 from fastclust.solvers.spectral import affinity
 from fastclust.solvers.spectral.normalised_cuts import Options, membership
@@ -55,7 +56,7 @@ class Labelled(NamedTuple):
 
 def sample(data: Data, size: int, rng: np.random.Generator) -> tuple[I64, F64]:
     """All rows of positive weight if they are at most ``size``, or else a weighted sample."""
-    weights = data.weights if len(data.weights) else np.ones(data.shape[0])
+    weights = data.row_weights
     rows = np.flatnonzero(weights)
     if len(rows) <= size:
         return rows, weights[rows]

@@ -5,15 +5,15 @@ import math
 import numpy as np
 
 from fastclust.engine.coreset import coreset_size, draw_coreset
-from fastclust.engine.problem import Problem, Solution
+from fastclust.engine.problem import Problem
 from fastclust.solvers.discrete.choice import ALL, HUGE, TABLE_ENTRIES, Choice, Standing
 from fastclust.solvers.discrete.enumeration import best_columns
 from fastclust.solvers.discrete.swaps import Swaps
-from fastclust.solvers.medoids.recentre import recentre, settle
+from fastclust.solvers.medoids.recentre import Medoids, evaluate_medoids, recentre
 from fastclust_kernels.arrays import F64, I64
 
 _POOL_PER_CENTRE, _LEAST_POOL = 32, 128
-_SUMMARY_ROWS, _ENUMERATED_ROWS = 2**14, 1200
+_CORESET_ROWS, _ENUMERATED_ROWS = 2**14, 1200
 _POOL_WORK, _SWEEP_WORK = 5e8, 2e9  # multiply-adds for one pool's distances, and for all pairs
 
 
@@ -127,9 +127,9 @@ def _improve(
     return search, thorough
 
 
-def _summary(problem: Problem, rng: np.random.Generator, effort: float) -> Problem:
+def _coreset(problem: Problem, rng: np.random.Generator, effort: float) -> Problem:
     work = _POOL_PER_CENTRE * problem.k * problem.metric.work(problem.data.shape[1])
-    size = max(coreset_size(problem.k, effort), int(min(_SUMMARY_ROWS, _POOL_WORK / work)))
+    size = max(coreset_size(problem.k, effort), int(min(_CORESET_ROWS, _POOL_WORK / work)))
     return draw_coreset(problem, rng, size)
 
 
@@ -142,20 +142,20 @@ def _led_by(rows: I64, coreset: Problem, problem: Problem) -> Problem:
 
 def medoids(
     problem: Problem, rng: np.random.Generator, effort: float = 1.0, start: I64 | None = None
-) -> tuple[I64, Solution]:
+) -> Medoids:
     """Find k rows of low trimmed cost, never worse than ``start``. There is no guarantee.
 
     The search computes the distances from the coreset's rows to a few pools of about 32 k
     candidates, and keeps about 128 of them for each row.
     """
-    coreset, first = _summary(problem, rng, effort), start
+    coreset, first = _coreset(problem, rng, effort), start
     whole = coreset.data.shape == problem.data.shape
     if start is not None and not whole:
         coreset, first = _led_by(start, coreset, problem), np.arange(problem.k)
     search, thorough = _improve(coreset, first, rng, effort)
-    rows, solution = settle(problem, coreset.sources(search.best.chosen))
+    solution = evaluate_medoids(problem, coreset.sources(search.best.chosen))
     if start is not None:
-        rows, solution = min((rows, solution), settle(problem, start), key=lambda r: r[1].cost)
+        solution = min(solution, evaluate_medoids(problem, start), key=lambda found: found.cost)
     if not (whole and thorough):
-        rows, solution = recentre(problem, rows, solution, coreset, rng, effort)
-    return rows, solution._replace(n_iter=search.rounds)
+        solution = recentre(problem, solution, coreset, rng, effort)
+    return solution.replace(n_iter=search.rounds)

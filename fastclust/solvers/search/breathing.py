@@ -8,10 +8,9 @@ import math
 
 import numpy as np
 
-from fastclust.engine.descent import suits_single_moves
+from fastclust.backends import Trial
+from fastclust.engine.descent import descend_each, suits_single_moves
 from fastclust.engine.problem import Problem
-from fastclust.engine.seeding import Sampler
-from fastclust.engine.trials import Trial, descend_each
 from fastclust_kernels.arrays import F64
 from fastclust_kernels.search.removal import remove_centers
 
@@ -31,20 +30,20 @@ def settle(problem: Problem, starts: F64) -> list[Trial]:
 
 def _newcomers(problem: Problem, best: Trial, count: int, rng: np.random.Generator) -> F64:
     """Places for ``count`` new centres, each the best of a few draws. None if no cost is left."""
-    coverage = Sampler(problem, best.first, best.threshold)
-    rows = coverage.draw(count * _DRAWS, rng)
+    sampler = problem.sampler_at(best.first, best.threshold)
+    rows = sampler.draw(count * _DRAWS, rng)
     if not len(rows):
         return best.centers[:0]
-    if problem.m:  # junk takes most of those draws, and would hide a small cluster that is kept
+    if problem.m:  # outliers take most of those draws, and would hide a small cluster that is kept
         kept = np.where(best.first <= best.threshold, best.first, 0.0)
-        more = Sampler(problem, kept, best.threshold).draw(len(rows), rng)
+        more = problem.sampler_at(kept, best.threshold).draw(len(rows), rng)
         rows = np.column_stack([rows, more]).ravel() if len(more) else rows
     # In many dimensions a row is far from every other, so a split starts part of the way to it.
     homes = best.centers[best.labels[rows]]
     reach = np.where(best.first[rows] > best.threshold, 1.0, rng.uniform(0.2, 1.3, len(rows)))
     places = problem.centers_at(rows)
     places += np.maximum(1.0 - reach, 0.0)[:, None] * (homes - places)
-    gains = coverage.gains(places).reshape(count, -1)
+    gains = sampler.gains(places).reshape(count, -1)
     chosen: F64 = places[gains.argmax(axis=1) + np.arange(0, len(rows), gains.shape[1])]
     return chosen
 
@@ -59,7 +58,7 @@ def _caps(problem: Problem, trial: Trial) -> F64:
     dropped = dropped[np.argsort(trial.first[dropped], kind="stable")]
     weights = block.weights_at(dropped)
     weights[:1] = problem.m - weights[1:].sum()  # the boundary row is dropped only in part
-    totals = np.bincount(trial.labels, block.weights if len(block.weights) else None, k)
+    totals = np.bincount(trial.labels, block.row_weights, k)
     sizes = totals - np.bincount(trial.labels[dropped], weights, k)
     ranks = np.searchsorted(np.cumsum(weights), sizes / 2)
     caps: F64 = np.append(trial.first[dropped], math.inf)[ranks]
@@ -99,8 +98,8 @@ def improve(problem: Problem, centers: F64, rng: np.random.Generator, effort: fl
     Where a scan is dear the rounds are limited, in proportion to the rows that the problem stands
     for. A round that gains a hundredth is free: it has found a missing cluster.
     """
-    (best,), (n, d) = settle(problem, centers[None]), problem.data.shape
-    rounds = effort * (_WORK / (n * problem.k * (d + 8)) + problem.shrinkage)
+    (best,) = settle(problem, centers[None])
+    rounds = effort * (_WORK / problem.scan_work + problem.shrinkage)
     depth, failures, step = max(1, round(_FIRST_DEPTH * problem.k)), 0, 0
     while failures < effort * _patience(problem) and rounds >= 1 and 0 < best.cost < math.inf:
         trial = breathe(problem, best, depth, rng)

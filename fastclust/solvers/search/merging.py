@@ -12,8 +12,9 @@ import numpy as np
 from fastclust.data import InMemory
 from fastclust.engine.coreset import draw_coreset
 from fastclust.engine.descent import descend
-from fastclust.engine.problem import Problem, Solution
+from fastclust.engine.problem import Problem
 from fastclust.engine.seeding import plus_plus
+from fastclust.engine.solution import Solution
 from fastclust.metrics import EUCLIDEAN
 from fastclust.solvers.lloyd import Start
 from fastclust.solvers.search.population import improve

@@ -5,9 +5,9 @@ import math
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from fastclust.backends import Trial
 from fastclust.engine.problem import Problem
 from fastclust.engine.seeding import plus_plus
-from fastclust.engine.trials import Trial
 from fastclust.metrics import EUCLIDEAN
 from fastclust.solvers.search import breathing
 from fastclust.support.progress import silent

@@ -4,11 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fastclust.backends import Trial
 from fastclust.engine.coreset import coreset_around, coreset_size, draw_coreset
 from fastclust.engine.descent import descend, suits_single_moves
-from fastclust.engine.problem import Problem, Solution
+from fastclust.engine.problem import Problem
 from fastclust.engine.seeding import plus_plus
-from fastclust.engine.trials import Trial
+from fastclust.engine.solution import Solution
 from fastclust.solvers.lloyd import Start
 from fastclust.solvers.search.population import improve
 from fastclust_kernels.arrays import F64

@@ -11,19 +11,19 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from fastclust.backends import Cut, Ranking
+from fastclust.backends.cpu.ranking import ArrayRanking
+from fastclust.backends.protocol import Band
 from fastclust.data import Block, Data
-from fastclust.engine.problem import Problem, labels_within
-from fastclust.engine.trimming import Band, Track, find_cut
-from fastclust.metrics import Cut, Tracker
-from fastclust.metrics.base import slices, stripe_count
+from fastclust.engine.problem import Problem, block_labels
+from fastclust.engine.trimming import Rank, find_cut
 from fastclust.support.limits import check_memory
+from fastclust.support.work import EXACT, rows_per_call, slices, stripe_count, tables
 from fastclust_kernels.arrays import F64, I32, I64, Floats, frozen
-from fastclust_kernels.runtime.jit import threads
+from fastclust_kernels.runtime import threads
 from fastclust_kernels.update import soft
 from fastclust_kernels.update.soft import Components
-from fastclust_kernels.update.sums import COST
 
-_WORK_PER_CALL = 2 * 10**9  # multiply-adds
 _PARTIAL_SUMS = 2**23  # values in all stripes, unless that leaves too few to share among threads
 _CANCELLATION = 1e4
 
@@ -83,12 +83,10 @@ def _run(
         most = max(4, _PARTIAL_SUMS // math.prod(shape))
         parts = np.zeros((min(most, stripe_count(n, max(256, 2**21 // request.work))), *shape))
     else:
-        parts = np.zeros((min(threads(), n), 0, 0, 0))
-    # Pickling may have changed the flags, and each layout would compile again.
-    model = Components(*(frozen(a) if np.ndim(a) else a for a in request.components))  # type: ignore[arg-type]
-    for rows in slices(n, max(_WORK_PER_CALL // request.work, soft.WIDTH * len(parts))):
+        parts = np.zeros((min(threads.shares(), n), 0, 0, 0))
+    for rows in slices(n, max(rows_per_call(EXACT * request.work), soft.WIDTH * len(parts))):
         soft.sweep(
-            X[rows], weights[rows], model, request.below,
+            X[rows], weights[rows], request.components, request.below,
             scores[rows], labels[rows], shares[rows], parts,
         )  # fmt: skip
     return scores, labels, parts.sum(axis=0)
@@ -103,12 +101,12 @@ class _Rest(NamedTuple):
     scores: F64
 
 
-class _Scores(Tracker):
-    """A block after a pass. ``distances`` holds the scores, which are always exact."""
+class _Scores(NamedTuple):
+    """Each row's score and label after a pass."""
 
-    def __init__(self, request: Request, scores: F64, labels: I32) -> None:
-        self.request, self.distances, self.labels = request, scores, labels
-        self.k = len(request.components.centers)
+    request: Request
+    scores: F64
+    labels: I32
 
 
 def _recall(block: Block, key: str, request: Request) -> Any:
@@ -129,13 +127,14 @@ def _pass(block: Block, request: Request) -> tuple[_Scores, _Rest | None]:
     return known, rest
 
 
-def _track(block: Block, request: Request) -> _Scores:
-    return _recall(block, "scores", request) or _pass(block, request)[0]
+def _rank(block: Block, request: Request) -> Ranking:
+    known = _recall(block, "scores", request) or _pass(block, request)[0]
+    return ArrayRanking(block, known.labels, known.scores)
 
 
-def tracking(components: Components) -> Track:
+def ranking(components: Components) -> Rank:
     """A function, fit for ``data.map``, that gives a block's scores and labels."""
-    return partial(_track, request=Request(components))
+    return partial(_rank, request=Request(components))
 
 
 def _moments(block: Block, request: Request, cut: Cut) -> F64:
@@ -146,18 +145,15 @@ def _moments(block: Block, request: Request, cut: Cut) -> F64:
     if 0 < request.below <= cut.threshold:
         rest = _recall(block, "rest", request) or _pass(block, request)[1]
     if rest is None:  # nothing was summed, or rows beyond the cut were
-        scores = _track(block, request).distances
+        scores = _rank(block, request).distances()
         rest = _Rest(request, np.zeros(request.moments_shape), np.arange(block.n), scores)
-    threshold, boundary, kept = cut.within(block)
-    near = rest.rows[
-        (rest.scores < threshold) | (rest.scores == threshold) & (rest.rows <= boundary)
-    ]
+    cut, weights = cut.counted_from(block.start), block.weights_at(rest.rows)
+    weights = cut.kept_weights(rest.scores, weights, rest.rows)
+    near, weights = rest.rows[weights > 0], weights[weights > 0]
     total: F64 = rest.moments.copy()
     everything = request._replace(below=math.inf)
-    for some in slices(len(near), 2**21 // block.X.shape[1]):
-        rows = near[some]
-        weights = np.where(rows == boundary, kept, block.weights_at(rows))
-        total += _run(frozen(block.X[rows]), frozen(weights), everything)[2]
+    for some in tables(len(near), block.X.shape[1]):
+        total += _run(frozen(block.X[near[some]]), weights[some], everything)[2]
     return total
 
 
@@ -202,8 +198,8 @@ class Sweeper:
         problem, d = self.problem, self.problem.data.shape[1]
         below = math.inf if problem.m == 0 else self._band[0] if self._band else 0.0
         request = Request(components, self.products, below)
-        track = partial(_track, request=request)
-        cut, self._band = find_cut(problem.data, track, problem.m, self._band)
+        rank = partial(_rank, request=request)
+        cut, self._band = find_cut(problem.data, rank, problem.m, self._band)
         found = _centered(problem.total(_moments, request, cut), components.anchors, d)
         variances = found.scatter.diagonal(0, 1, 2) if self.products else found.scatter
         steps = found.means - components.anchors[:, :d]
@@ -237,26 +233,23 @@ def alternate(
     return model, step, settled
 
 
-def _kept_score(block: Block, track: Track, cut: Cut) -> F64:
-    tracker = track(block)
-    tracker.counted = np.empty(block.n, np.int32)
-    return tracker.tally(block, 1, cut)[:, COST]
+def _kept_score(block: Block, rank: Rank, cut: Cut) -> F64:
+    scores = rank(block).distances()
+    weights = cut.counted_from(block.start).kept_weights(scores, block.row_weights)
+    total: F64 = (weights[weights > 0] * scores[weights > 0]).sum(keepdims=True)
+    return total
 
 
 def trimmed_score(problem: Problem, components: Components) -> float:
     """The weighted sum of the kept rows' scores."""
-    track = tracking(components)
-    cut, _ = find_cut(problem.data, track, problem.m)
-    return float(problem.total(_kept_score, track, cut).sum())
-
-
-def _labels(block: Block, track: Track, cut: Cut) -> I32:
-    return labels_within(block, track(block), cut)
+    rank = ranking(components)
+    cut, _ = find_cut(problem.data, rank, problem.m)
+    return float(problem.total(_kept_score, rank, cut).sum())
 
 
 def labels(data: Data, components: Components, cut: Cut) -> Any:
     """Each row's largest share, or -1 if it is wholly dropped."""
-    return data.labels(_labels, tracking(components), cut, last_tie=cut.row)
+    return data.labels(block_labels, ranking(components), cut, last_tie=cut.row)
 
 
 def _shares(block: Block, components: Components) -> Floats:

@@ -11,12 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclust.engine.coreset import coreset_around, coreset_size
-from fastclust.engine.problem import Problem, Solution
-from fastclust.metrics.base import slices
+from fastclust.engine.problem import Problem
+from fastclust.engine.solution import Solution
 from fastclust.solvers.soft.alternation import Moments, Sweeper, alternate, around
+from fastclust.support.work import slices
 from fastclust_kernels.arrays import F64, I64
+from fastclust_kernels.layout import COST
 from fastclust_kernels.update.soft import Components
-from fastclust_kernels.update.sums import COST
 
 FALLING = tuple(1.0 + 0.5**halvings for halvings in range(8))
 """Exponents from 2 downwards. On round noise, centres merge unless it is below d / (d - 2)."""
@@ -77,7 +78,7 @@ def _descend(problem: Problem, start: F64, fuzziness: float, max_iter: int, tol:
         return _Centers(moments.means, fuzziness), settled
 
     model, n_iter, _ = alternate(Sweeper(problem), _Centers(start, fuzziness), update, max_iter)
-    solution = problem.evaluate(model.centers)._replace(n_iter=n_iter)
+    solution = problem.evaluate(model.centers).replace(n_iter=n_iter)
     return Fit(solution, fuzziness, _merged(problem, solution))
 
 

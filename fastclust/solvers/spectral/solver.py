@@ -11,14 +11,13 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from fastclust.metrics import Cut
+from fastclust.backends import Cut
 from fastclust.solvers.spectral import affinity
 from fastclust.solvers.spectral.affinity import SPARSITY_NEIGHBOURS, Nodes, Recipe
 from fastclust.solvers.spectral.embedding import Graph
 from fastclust.solvers.spectral.neighbours import Neighbours, Tree
 from fastclust.solvers.spectral.normalised_cuts import Options, Partition, partition
-from fastclust_kernels.arrays import F64, I32, I64, Bools, Floats, frozen
-from fastclust_kernels.trim import select
+from fastclust_kernels.arrays import F64, I32, I64, Bools, Floats
 
 _REMOTE = 100.0
 """A row this many times sparser than the median lies apart from everything."""
@@ -49,12 +48,8 @@ class _Trimmed(NamedTuple):
 
 
 def _trim(scores: F64, weights: F64, m: float) -> _Trimmed:
-    cut = Cut(*select.cut(scores, frozen(weights), m, 0.0)) if m else Cut(row=len(scores))
-    later = np.arange(len(scores)) > cut.row
-    dropped = (scores > cut.threshold) | ((scores == cut.threshold) & later)
-    kept = np.where(dropped, 0.0, weights)
-    kept[cut.row : cut.row + 1] = cut.kept
-    return _Trimmed(kept, dropped, cut.threshold)
+    cut = Cut.among(scores, weights, m)
+    return _Trimmed(cut.kept_weights(scores, weights), ~cut.keeps(scores), cut.threshold)
 
 
 def _over_all(W: Graph, rows: I64, n: int) -> Graph:

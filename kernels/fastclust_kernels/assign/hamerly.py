@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numba import prange
 
-from fastclust_kernels.arrays import F64, I32, I64, Floats, signed
+from fastclust_kernels.arrays import F64, I32, I64, Floats, Reads, Writes, signed
 from fastclust_kernels.assign.nearest import VERDICT_SIZE, assign_rows
 from fastclust_kernels.assign.screen import Panel, aligned, make_panel, tile_size
 from fastclust_kernels.assign.yinyang import settle_by_groups
@@ -169,19 +169,19 @@ def reassign_share(
 
 @kernel
 def reassign(
-    X: Floats,
-    before: F64,
-    centers: F64,
-    labels: I32,
-    upper: F64,
-    lower: F64,
-    clock: F64,
-    bounds: F64 | None,
-    work: I64,
+    X: Reads[Floats, "n, d"],
+    before: Reads[F64, "k or 0, d"],
+    centers: Reads[F64, "k, d"],
+    labels: Writes[I32, "n"],
+    upper: Writes[F64, "n"],
+    lower: Writes[F64, "n"],
+    clock: Reads[F64, "groups"],
+    bounds: Writes[F64, "n, groups"] | None,
+    work: Writes[I64, "shares"],
 ) -> None:
     """Bring labels and bounds from ``before`` to ``centers``; from nothing if that is empty.
 
-    ``clock`` and ``bounds`` are for ``groups``, which is not compiled if ``bounds`` is None.
+    ``clock`` and ``bounds`` are for ``yinyang``, which is not compiled if ``bounds`` is None.
     ``work`` has an entry for each thread, which receives its count of distances.
     """
     fields = make_panel(X, centers)[:]  # a parallel loop cannot take a named tuple
@@ -215,7 +215,13 @@ def refresh_rows(
 
 @kernel
 def refresh(
-    X: Floats, centers: F64, labels: I32, floor: float, step: int, shares: int, upper: F64
+    X: Reads[Floats, "n, d"],
+    centers: Reads[F64, "k, d"],
+    labels: Reads[I32, "n"],
+    floor: float,
+    step: int,
+    shares: int,
+    upper: Writes[F64, "n"],
 ) -> None:
     """``refresh_rows`` for every ``step``-th row."""
     for share in prange(shares):

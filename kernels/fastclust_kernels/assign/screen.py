@@ -242,7 +242,7 @@ def _integer_products(packed: F32, norms: F32, lengths: F32, rounding: float, ti
     pairs = (d + 1) // 2
     length = root(add(load(tile, d * TILE), splat(UNDERFLOW)))
     factor, rounder = divide(splat(_LENGTH), length), splat(_ROUNDER)
-    for p in range(pairs):  # for odd d the last half is junk, which meets a zero in each centre
+    for p in range(pairs):  # for odd d the last half is stale, which meets a zero in each centre
         low, high = load(tile, 2 * p * TILE), load(tile, (2 * p + 1) * TILE)
         low, high = multiply_add(low, factor, rounder), multiply_add(high, factor, rounder)
         store(tile, p * TILE, pair_up(low, high))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclust_kernels.arrays import F64, I32, I64, Bools, signed
+from fastclust_kernels.arrays import F64, I32, I64, Bools, Reads, Writes, signed
 from fastclust_kernels.runtime.jit import routine, serial_kernel
 
 UNDECIDED, FOUND, IMPOSSIBLE = 0, 1, 2
@@ -33,14 +33,14 @@ def _best_other(
 
 @serial_kernel
 def repair(
-    starts: I64,
-    others: I64,
-    edges: I64,
-    costs: F64,
-    raises: F64,
+    starts: Reads[I64, "n + 1"],
+    others: Reads[I64, "ends"],
+    edges: Reads[I64, "ends"],
+    costs: Reads[F64, "n, k"],
+    raises: Reads[F64, "count"],
     work: int,
-    fines: F64,
-    colors: I64,
+    fines: Writes[F64, "edges"],
+    colors: Writes[I64, "n"],
 ) -> bool:
     """Recolour vertices until no edge is violated, or ``work`` is spent. It needs two colours.
 
@@ -80,7 +80,9 @@ def repair(
 
 
 @serial_kernel
-def peel(starts: I64, others: I64, k: int, peeled: I64) -> int:
+def peel(
+    starts: Reads[I64, "n + 1"], others: Reads[I64, "ends"], k: int, peeled: Writes[I64, "n"]
+) -> int:
     """List vertices that can be coloured last, in reverse, as under ``k`` neighbours remain."""
     degrees, count = np.empty(len(peeled), np.int64), 0
     for v in range(len(peeled)):
@@ -100,24 +102,24 @@ def peel(starts: I64, others: I64, k: int, peeled: I64) -> int:
 class Backtracking(NamedTuple):
     """A search that can be resumed. Arrays have an entry for each vertex, unless noted."""
 
-    order: I64
+    order: Reads[I64, "searched"]
     """The vertices to search over, by rising priority."""
-    ranks: I64
+    ranks: Reads[I64, "n"]
     """Positions in ``order``, or -1."""
-    peeled: I64
-    colors: I64
+    peeled: Reads[I64, "rest"]
+    colors: Writes[I64, "n"]
     """-1 at first."""
-    blocked: I32
+    blocked: Writes[I32, "n, k"]
     """(vertices, k): neighbours with each colour. This and the rest are 0 at first."""
-    saturation: I64
-    tournament: I64
+    saturation: Writes[I64, "n"]
+    tournament: Writes[I64, "2 * n"]
     """Two entries for each vertex: a tree of maxima that finds the next one to colour."""
-    path: I64
-    used: I64
+    path: Writes[I64, "n"]
+    used: Writes[I64, "n + 1"]
     """The colours in use at each depth, with a spare entry."""
-    visited: I64
+    visited: Writes[I64, "n"]
     """1 + the depth at which the vertex's component began."""
-    cursor: I64
+    cursor: Writes[I64, "3"]
     """The depth, the depth at which this component began, and whether the search has begun."""
 
 
@@ -148,7 +150,9 @@ def _paint(starts: I64, others: I64, state: Backtracking, v: int, color: int) ->
 
 
 @serial_kernel
-def backtrack(starts: I64, others: I64, work: int, state: Backtracking) -> int:
+def backtrack(
+    starts: Reads[I64, "n + 1"], others: Reads[I64, "ends"], work: int, state: Backtracking
+) -> int:
     """Search all colourings, always taking the most constrained vertex next (Brélaz's DSATUR).
 
     Colours not yet in use are alike, so only one of them is tried.
@@ -194,14 +198,14 @@ def backtrack(starts: I64, others: I64, work: int, state: Backtracking) -> int:
 
 @serial_kernel
 def swap_chains(
-    starts: I64,
-    others: I64,
-    costs: F64,
+    starts: Reads[I64, "n + 1"],
+    others: Reads[I64, "ends"],
+    costs: Reads[F64, "n, k"],
     first: int,
     stop: int,
-    seen: Bools,
-    chain: I64,
-    colors: I64,
+    seen: Writes[Bools, "n, k"],
+    chain: Writes[I64, "n"],
+    colors: Writes[I64, "n"],
 ) -> int:
     """Lower the cost of a proper colouring, from vertices ``first`` to ``stop``. Count the swaps.
 
@@ -236,7 +240,12 @@ def swap_chains(
 
 
 @serial_kernel
-def readmit(starts: I64, others: I64, costs: F64, colors: I64) -> None:
+def readmit(
+    starts: Reads[I64, "n + 1"],
+    others: Reads[I64, "ends"],
+    costs: Reads[F64, "n, k"],
+    colors: Writes[I64, "n"],
+) -> None:
     """Give each dropped vertex its cheapest colour that no neighbour has, if there is one."""
     n, k = costs.shape
     taken_for = np.empty(k + 1, np.int64)
@@ -253,15 +262,15 @@ def readmit(starts: I64, others: I64, costs: F64, colors: I64) -> None:
 
 @serial_kernel
 def drop(
-    starts: I64,
-    others: I64,
-    weights: F64,
-    order: I64,
-    ahead: F64,
+    starts: Reads[I64, "n + 1"],
+    others: Reads[I64, "ends"],
+    weights: Reads[F64, "n"],
+    order: Reads[I64, "count"],
+    ahead: Reads[F64, "count"],
     room: float,
     spare: float,
     k: int,
-    colors: I64,
+    colors: Writes[I64, "n"],
 ) -> None:
     """Drop vertices in ``order`` while they fit in ``room``, and never two neighbours.
 

@@ -8,9 +8,8 @@ Prices are raised by the volume method of Barahona and Anbil (2000).
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fastclust_kernels.arrays import F64
+from fastclust_kernels.arrays import F64, I8, Reads, Writes
 from fastclust_kernels.discrete.neighbour_lists import SCRATCH, Reach, span, trimmed_sum
 from fastclust_kernels.runtime.jit import (
     allocating_routine,
@@ -30,9 +29,9 @@ class Relaxation(NamedTuple):
     """The problem. No price may pass its ceiling, beyond which ``reach`` omits entries."""
 
     reach: Reach
-    weights: F64
-    ceilings: F64
-    strides: F64  # how fast each price moves, relative to the others
+    weights: Reads[F64, "n"]
+    ceilings: Reads[F64, "n"]
+    strides: Reads[F64, "n"]  # how fast each price moves, relative to the others
     k: int
     m: float
 
@@ -40,10 +39,10 @@ class Relaxation(NamedTuple):
 class Dual(NamedTuple):
     """An ascent that can be resumed."""
 
-    prices: F64  # the best so far
-    direction: F64  # the running mean of the subgradients
-    usage: F64  # the running mean of each candidate's being chosen
-    state: F64
+    prices: Writes[F64, "n"]  # the best so far
+    direction: Writes[F64, "n"]  # the running mean of the subgradients
+    usage: Writes[F64, "t"]  # the running mean of each candidate's being chosen
+    state: Writes[F64, "4"]
 
 
 @reordering_routine
@@ -57,7 +56,7 @@ def collection(reach: Reach, weights: F64, prices: F64, j: int) -> float:
 
 
 @routine
-def _choose(status: NDArray[np.int8], k: int, collected: F64, scratch: F64, picks: F64) -> None:
+def _choose(status: I8, k: int, collected: F64, scratch: F64, picks: F64) -> None:
     """Mark the candidates that are in, and the free ones that collect most."""
     free = 0
     for j in range(len(status)):
@@ -76,7 +75,7 @@ def _choose(status: NDArray[np.int8], k: int, collected: F64, scratch: F64, pick
 @routine
 def _evaluate(
     problem: Relaxation,
-    status: NDArray[np.int8],
+    status: I8,
     prices: F64,
     collected: F64,
     scratch: F64,
@@ -113,9 +112,7 @@ def _evaluate(
 
 
 @allocating_routine
-def raise_prices(
-    problem: Relaxation, status: NDArray[np.int8], upper: float, steps: int, dual: Dual
-) -> int:
+def raise_prices(problem: Relaxation, status: I8, upper: float, steps: int, dual: Dual) -> int:
     """Take up to ``steps`` steps toward ``upper``, a known cost. Return how many were taken."""
     n, t, state = len(dual.prices), len(status), dual.state
     trial, slope, collected, picks = np.empty(n), np.empty(n), np.empty(t), np.empty(t)
@@ -152,7 +149,7 @@ def raise_prices(
 
 @serial_kernel
 def ascend(
-    problem: Relaxation, status: NDArray[np.int8], upper: float, steps: int, dual: Dual
+    problem: Relaxation, status: Reads[I8, "t"], upper: float, steps: int, dual: Dual
 ) -> int:
     """``raise_prices`` for callers in Python."""
     return raise_prices(problem, status, upper, steps, dual)

@@ -4,24 +4,21 @@ A row is served by one of its few nearest centres, so about ``depth / k`` of a t
 decide every swap and every bound.
 """
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fastclust_kernels.arrays import F64, I64
+from fastclust_kernels.arrays import F64, I64, U32, Reads, Writes
 from fastclust_kernels.runtime.jit import inline_routine, routine, serial_kernel
 from fastclust_kernels.trim.select import largest_kept
-
-U32: TypeAlias = NDArray[np.uint32]
 
 
 class Reach(NamedTuple):
     """Candidate ``j`` serves ``rows[starts[j]:starts[j + 1]]`` at the matching ``costs``."""
 
-    starts: I64
-    rows: U32
-    costs: F64
+    starts: Reads[I64, "t + 1"]
+    rows: Reads[U32, "entries"]
+    costs: Reads[F64, "entries"]
 
 
 @inline_routine
@@ -31,7 +28,9 @@ def span(reach: Reach, j: int) -> tuple[np.uint64, np.uint64]:
 
 
 @serial_kernel
-def count_within(table: F64, radii: F64, counts: I64) -> None:
+def count_within(
+    table: Reads[F64, "n, t"], radii: Reads[F64, "n"], counts: Writes[I64, "t"]
+) -> None:
     """Count, for each column of a rows-by-candidates table, the entries below their radius."""
     for i in range(len(table)):
         radius = radii[i]
@@ -40,7 +39,14 @@ def count_within(table: F64, radii: F64, counts: I64) -> None:
 
 
 @serial_kernel
-def list_within(table: F64, radii: F64, ends: I64, hits: U32, rows: U32, values: F64) -> None:
+def list_within(
+    table: Reads[F64, "n, t"],
+    radii: Reads[F64, "n"],
+    ends: Writes[I64, "t"],
+    hits: Writes[U32, "t + 1"],
+    rows: Writes[U32, "entries"],
+    values: Writes[F64, "entries"],
+) -> None:
     """Write those entries column by column, moving ``ends`` on from each column's start."""
     for i in range(len(table)):
         radius, found = radii[i], np.uint64(0)
@@ -55,7 +61,12 @@ def list_within(table: F64, radii: F64, ends: I64, hits: U32, rows: U32, values:
 
 
 @serial_kernel
-def rank(table: F64, least: F64, nearest: I64, farthest: F64) -> None:
+def rank(
+    table: Reads[F64, "n, t"],
+    least: Writes[F64, "n, depth"],
+    nearest: Writes[I64, "n"],
+    farthest: Writes[F64, "n"],
+) -> None:
     """Each row's least few values in order, the column of the first, and its largest value."""
     last = least.shape[1] - 1
     for i in range(len(table)):
@@ -110,6 +121,6 @@ def trimmed_sum(
 
 
 @serial_kernel
-def trim(values: F64, weights: F64, m: float) -> tuple[float, float]:
+def trim(values: Reads[F64, "n"], weights: Reads[F64, "n"], m: float) -> tuple[float, float]:
     """``trimmed_sum`` for callers in Python."""
     return trimmed_sum(values, weights, m, np.float64(0.0), np.empty((SCRATCH, len(values))))

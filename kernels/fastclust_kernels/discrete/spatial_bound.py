@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import prange
 
-from fastclust_kernels.arrays import F64, signed
+from fastclust_kernels.arrays import F64, Reads, Writes, signed
 from fastclust_kernels.discrete.multipliers import collection
 from fastclust_kernels.discrete.neighbour_lists import Reach, span
 from fastclust_kernels.runtime.jit import kernel, routine, serial_kernel
@@ -54,7 +54,14 @@ def _box(
 
 @kernel
 def bound_boxes(
-    X: F64, weights: F64, prices: F64, power: int, lows: F64, highs: F64, bounds: F64, peaks: F64
+    X: Reads[F64, "n, d"],
+    weights: Reads[F64, "n"],
+    prices: Reads[F64, "n"],
+    power: int,
+    lows: Reads[F64, "boxes, d"],
+    highs: Reads[F64, "boxes, d"],
+    bounds: Writes[F64, "boxes"],
+    peaks: Writes[F64, "boxes, d"],
 ) -> None:
     """The most that a centre in each box could collect, and where the bound peaks.
 
@@ -65,7 +72,13 @@ def bound_boxes(
 
 
 @serial_kernel
-def soft_maximum(reach: Reach, weights: F64, prices: F64, softness: float, slope: F64) -> float:
+def soft_maximum(
+    reach: Reach,
+    weights: Reads[F64, "n"],
+    prices: Reads[F64, "n"],
+    softness: float,
+    slope: Writes[F64, "n"],
+) -> float:
     """A smooth stand-in for the largest collection of any candidate. Adds its gradient."""
     t = len(reach.starts) - 1
     shares, largest, total = np.empty(t), 0.0, 0.0

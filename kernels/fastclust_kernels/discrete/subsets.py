@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 from numba import prange
-from numpy.typing import NDArray
 
-from fastclust_kernels.arrays import F64, I64, signed
+from fastclust_kernels.arrays import F64, I8, I64, Reads, Writes, signed
 from fastclust_kernels.discrete.multipliers import (
     BOUND,
     FREE,
@@ -41,11 +40,11 @@ _cutoff = inline_routine(cutoff)
 class Findings(NamedTuple):
     """What exploring gave, with one leading entry for each branch."""
 
-    costs: F64  # of the best subset found; the known cost if none is better
-    subsets: I64
-    branches: NDArray[np.int8]  # up to k that together hold all that is left unexplored
-    bounds: F64  # for each of those, or infinity where there is none
-    passes: F64
+    costs: Writes[F64, "b"]  # of the best subset found; the known cost if none is better
+    subsets: Writes[I64, "b, k"]
+    branches: Writes[I8, "b, k, t"]  # up to k that together hold all that is left unexplored
+    bounds: Writes[F64, "b, k"]  # for each of those, or infinity where there is none
+    passes: Writes[F64, "b"]
 
 
 @routine
@@ -108,7 +107,7 @@ def _score(problem: Relaxation, table: F64, subset: I64, guess: float, scratch: 
 def _explore(
     problem: Relaxation,
     table: F64,
-    status: NDArray[np.int8],
+    status: I8,
     dual: Dual,
     upper: float,
     grain: float,
@@ -187,12 +186,12 @@ def _explore(
 @kernel
 def explore(
     problem: Relaxation,
-    table: F64,
-    branches: NDArray[np.int8],
-    prices: F64,
-    directions: F64,
-    usages: F64,
-    states: F64,
+    table: Reads[F64, "n, t"],
+    branches: Reads[I8, "b, t"],
+    prices: Writes[F64, "b, n"],
+    directions: Writes[F64, "b, n"],
+    usages: Writes[F64, "b, t"],
+    states: Writes[F64, "b, 4"],
     upper: float,
     grain: float,
     steps: int,

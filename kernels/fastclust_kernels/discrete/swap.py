@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclust_kernels.arrays import F64, I64, signed
-from fastclust_kernels.discrete.neighbour_lists import U32, Reach, span, trimmed_sum
+from fastclust_kernels.arrays import F64, I64, U32, Reads, Writes, signed
+from fastclust_kernels.discrete.neighbour_lists import Reach, span, trimmed_sum
 from fastclust_kernels.runtime.jit import inline_routine, routine, serial_kernel
 
 REMEMBERED = 6
@@ -22,16 +22,16 @@ _LONGEST_REST = 12
 class Ledger(NamedTuple):
     """Working state. Centres sit in slots, and slot k stands for no centre within reach."""
 
-    weights: F64
-    penalties: F64  # what a row pays in slot k
-    near_costs: F64  # rows x REMEMBERED, ascending
-    near_slots: U32
-    first: F64  # the two least costs, capped at the threshold, and the slot of the least
-    second: F64
-    owner: U32
-    loss: F64  # for each slot, the price of closing it
-    relief: F64  # the part of that price which the candidate at hand would spare
-    scratch: F64
+    weights: Reads[F64, "n"]
+    penalties: Reads[F64, "n"]  # what a row pays in slot k
+    near_costs: Writes[F64, "n, REMEMBERED"]  # ascending
+    near_slots: Writes[U32, "n, REMEMBERED"]
+    first: Writes[F64, "n"]  # the two least costs, capped at the threshold, and the least's slot
+    second: Writes[F64, "n"]
+    owner: Writes[U32, "n"]
+    loss: Writes[F64, "k + 1"]  # for each slot, the price of closing it
+    relief: Writes[F64, "k + 1"]  # the part of that price which the candidate at hand would spare
+    scratch: Writes[F64, "SCRATCH, n"]
 
 
 @inline_routine
@@ -182,14 +182,14 @@ def anneal(
     reach: Reach,
     book: Ledger,
     m: float,
-    order: I64,
+    order: Reads[I64, "t"],
     hot: float,
     cold: float,
     work: int,
     seed: int,
-    chosen: I64,
-    best: I64,
-    changes: F64,
+    chosen: Writes[I64, "k"],
+    best: Writes[I64, "k"],
+    changes: Writes[F64, "t"],
 ) -> tuple[float, bool]:
     """Offer each candidate its best swap, in ``order``, until ``work`` entries have been read.
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numba
 from numba import prange
 
-from fastclust_kernels.arrays import F64, signed
+from fastclust_kernels.arrays import F64, Reads, Writes, signed
 from fastclust_kernels.runtime.jit import kernel, reordering_routine
 
 MANHATTAN, CHEBYSHEV, HAMMING = range(3)
@@ -30,7 +30,9 @@ def _row(X: F64, i: int, centers: F64, kind: int, out: F64) -> None:
 
 
 @kernel
-def coordinatewise(X: F64, centers: F64, kind: int, out: F64) -> None:
+def coordinatewise(
+    X: Reads[F64, "n, d"], centers: Reads[F64, "k, d"], kind: int, out: Writes[F64, "n, k"]
+) -> None:
     """Distances of one of the three kinds from every row to every centre."""
     for i in prange(len(X)):
         _row(X, signed(i), centers, kind, out)

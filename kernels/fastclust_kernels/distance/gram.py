@@ -7,7 +7,7 @@ the rows at a threshold from one side to the other.
 import numpy as np
 from numba import prange
 
-from fastclust_kernels.arrays import F64, I64
+from fastclust_kernels.arrays import F64, I64, Reads, Writes
 from fastclust_kernels.runtime.jit import kernel, routine
 from fastclust_kernels.simd.vector import load16, multiply_add, splat16, store, subtract
 
@@ -50,7 +50,13 @@ def _block(A: F64, panels: F64, depths: I64, differences: bool, work: F64, out: 
 
 
 @kernel
-def table(A: F64, panels: F64, depths: I64, differences: bool, out: F64) -> None:
+def table(
+    A: Reads[F64, "n, d"],
+    panels: Reads[F64, "panels, d, WIDTH"],
+    depths: Reads[I64, "panels"],
+    differences: bool,
+    out: Writes[F64, "n, vectors"],
+) -> None:
     """Compare each row of ``A`` with each vector in ``panels``.
 
     ``panels[p, f, j]`` is entry ``f`` of vector ``p * WIDTH + j``. Only the first ``depths[p]``

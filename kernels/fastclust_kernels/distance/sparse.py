@@ -5,12 +5,13 @@ digits, as near a centre or far from the origin, the differences are squared ins
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba import prange
 
-from fastclust_kernels.arrays import F64, I32, I64, Floats, signed
+from fastclust_kernels.arrays import F64, I32, I64, Floats, Indices, Reads, Writes, signed
+from fastclust_kernels.layout import HEAD, PULL
 from fastclust_kernels.runtime.jit import allocating_routine, inline_routine, kernel, routine
 from fastclust_kernels.simd.rows import stripe, weight
 from fastclust_kernels.simd.vector import (
@@ -23,7 +24,6 @@ from fastclust_kernels.simd.vector import (
     store,
     widen,
 )
-from fastclust_kernels.update.sums import HEAD, PULL
 
 _CANCELS = 2.0**-10
 _CANCELS_TWICE = 1e-20  # where even a sum in two words has too few digits left
@@ -34,8 +34,8 @@ NORM_COLUMNS = 3
 class Rows(NamedTuple):
     """CSR arrays with sorted, distinct columns. A slice of ``starts`` is a run of the rows."""
 
-    starts: Any
-    columns: Any
+    starts: Indices
+    columns: Indices
     values: Floats
 
 
@@ -60,7 +60,12 @@ def _add_exactly(high: float, low: float, term: float) -> tuple[float, float]:
 
 
 @kernel
-def pack(centers: F64, norms: F64, slots: I32, panel: F64) -> None:
+def pack(
+    centers: Reads[F64, "k, d"],
+    norms: Writes[F64, "k, NORM_COLUMNS"],
+    slots: Writes[I32, "d"],
+    panel: Writes[F64, "d, padded"],
+) -> None:
     """Fill the arrays of a ``Packed``. ``panel`` has room for every column."""
     k, d = centers.shape
     for j in prange(k):
@@ -140,15 +145,15 @@ def _distance_rows(X: Rows, packed: Packed, start: int, stop: int, out: F64) -> 
 
 @kernel
 def distances(
-    starts: Any,
-    columns: Any,
-    values: Floats,
-    centers: F64,
-    norms: F64,
-    slots: I32,
-    panel: F64,
+    starts: Reads[Indices, "n + 1"],
+    columns: Reads[Indices, "entries"],
+    values: Reads[Floats, "entries"],
+    centers: Reads[F64, "k, d"],
+    norms: Reads[F64, "k, NORM_COLUMNS"],
+    slots: Reads[I32, "d"],
+    panel: Reads[F64, "d, padded"],
     shares: int,
-    out: F64,
+    out: Writes[F64, "n, k"],
 ) -> None:
     """The table from ``Rows`` to ``Packed`` centres, whose arrays are given one by one."""
     for share in prange(shares):
@@ -179,15 +184,15 @@ def _sum_cluster(
 
 @kernel
 def sum_differences(
-    starts: Any,
-    columns: Any,
-    values: Floats,
-    weights: F64,
-    centers: F64,
-    counted: I32,
+    starts: Reads[Indices, "n + 1"],
+    columns: Reads[Indices, "entries"],
+    values: Reads[Floats, "entries"],
+    weights: Reads[F64, "n or 0"],
+    centers: Reads[F64, "k, d"],
+    counted: Reads[I32, "n"],
     boundary: tuple[int, int, float],
     shares: int,
-    out: F64,
+    out: Writes[F64, "k, HEAD + d"],
 ) -> None:
     """Complete a k-means tally. ``boundary`` is the cut's row, its cluster and what it keeps."""
     n, k = len(counted), len(centers)

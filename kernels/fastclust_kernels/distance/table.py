@@ -5,15 +5,17 @@ import math
 import numpy as np
 from numba import prange
 
-from fastclust_kernels.arrays import F64, I32, Floats, signed
+from fastclust_kernels.arrays import F64, I32, Floats, Reads, Writes, signed
+from fastclust_kernels.layout import COST, COUNT, WEIGHT
 from fastclust_kernels.runtime.jit import kernel
 from fastclust_kernels.simd.rows import squared_distance, stripe, weight
 from fastclust_kernels.trim.select import is_counted
-from fastclust_kernels.update.sums import COST, COUNT, WEIGHT
 
 
 @kernel
-def euclidean(X: Floats, centers: F64, out: F64) -> None:
+def euclidean(
+    X: Reads[Floats, "n, d"], centers: Reads[F64, "k, d"], out: Writes[F64, "n, k"]
+) -> None:
     """Exact distances from every row to every centre."""
     for i in prange(len(X)):
         for j in range(len(centers)):
@@ -21,7 +23,12 @@ def euclidean(X: Floats, centers: F64, out: F64) -> None:
 
 
 @kernel
-def nearest_two(table: F64, labels: I32, first: F64, second: F64) -> None:
+def nearest_two(
+    table: Reads[F64, "n, k"],
+    labels: Writes[I32, "n"],
+    first: Writes[F64, "n"],
+    second: Writes[F64, "n"],
+) -> None:
     """Each row's least column and its two least values. Ties go to the lower column."""
     for i in prange(len(table)):
         label, best, runner_up = 0, np.inf, np.inf
@@ -34,13 +41,13 @@ def nearest_two(table: F64, labels: I32, first: F64, second: F64) -> None:
 
 @kernel
 def trimmed_totals(
-    distances: F64,
-    weights: F64,
+    distances: Reads[F64, "n"],
+    weights: Reads[F64, "n or 0"],
     power: int,
-    labels: I32,
+    labels: Reads[I32, "n"],
     cut: tuple[float, int, float],
-    counted: I32,
-    parts: F64,
+    counted: Writes[I32, "n"],
+    parts: Writes[F64, "stripes, k, HEAD"],
 ) -> None:
     """Add each cluster's kept weight, cost and row count to one tally for each stripe."""
     threshold, boundary, kept = cut

@@ -7,7 +7,7 @@ A leaf holds its rows column by column, so that a distance loop runs across them
 import numpy as np
 from numba import prange
 
-from fastclust_kernels.arrays import F64, I32, I64
+from fastclust_kernels.arrays import F64, I32, I64, Reads, Writes
 from fastclust_kernels.runtime.jit import kernel, reordering_routine, routine
 from fastclust_kernels.simd.vector import load16, multiply_add, splat16, store, subtract
 
@@ -93,15 +93,15 @@ def _walk(
 
 @kernel
 def search(
-    queries: F64,
-    order: I64,
-    leaves: F64,
-    ids: I32,
-    boxes: F64,
-    axes: I64,
-    cuts: F64,
-    squares: F64,
-    nearest: I32,
+    queries: Reads[F64, "q, d"],
+    order: Reads[I64, "count"],
+    leaves: Reads[F64, "leaves, d, width"],
+    ids: Reads[I32, "leaves, width"],
+    boxes: Reads[F64, "nodes, 2, d"],
+    axes: Reads[I64, "splits"],
+    cuts: Reads[F64, "splits"],
+    squares: Writes[F64, "q, neighbours"],
+    nearest: Writes[I32, "q, neighbours"],
 ) -> None:
     """Fill the sorted neighbour lists of the queries in ``order``. ``squares`` starts infinite."""
     for g in prange((len(order) + GROUP - 1) // GROUP):

@@ -2,7 +2,7 @@
 
 from numba import prange
 
-from fastclust_kernels.arrays import F64, I32, I64
+from fastclust_kernels.arrays import F64, I32, I64, Reads, Writes
 from fastclust_kernels.runtime.jit import kernel, routine, serial_kernel
 
 _STRONG = 0.3
@@ -27,7 +27,12 @@ def _gather(columns: I32, weights: F64, V: F64, own: float, mine: F64, out: F64)
 
 @kernel
 def laplacian_product(
-    starts: I64, columns: I32, weights: F64, diagonal: F64, V: F64, out: F64
+    starts: Reads[I64, "n + 1"],
+    columns: Reads[I32, "edges"],
+    weights: Reads[F64, "edges"],
+    diagonal: Reads[F64, "n"],
+    V: Reads[F64, "n, vectors"],
+    out: Writes[F64, "n, vectors"],
 ) -> None:
     """Compute ``out = (diag(diagonal) - W) V``."""
     for i in prange(len(diagonal)):
@@ -37,7 +42,12 @@ def laplacian_product(
 
 @serial_kernel
 def aggregate(
-    starts: I64, columns: I32, weights: F64, heaviest: F64, visit: I64, groups: I32
+    starts: Reads[I64, "n + 1"],
+    columns: Reads[I32, "edges"],
+    weights: Reads[F64, "edges"],
+    heaviest: Reads[F64, "n"],
+    visit: Reads[I64, "n"],
+    groups: Writes[I32, "n"],
 ) -> int:
     """Merge nodes along strong edges, and return the number of groups.
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import prange
 
-from fastclust_kernels.arrays import F64, Floats, signed
+from fastclust_kernels.arrays import F64, Floats, Reads, Writes, signed
 from fastclust_kernels.runtime.jit import kernel, reordering_routine
 from fastclust_kernels.simd.rows import stripe
 
@@ -17,7 +17,7 @@ def _poison(values: Floats, start: int, stop: int) -> float:
 
 
 @kernel
-def find_poison(values: Floats, out: F64) -> None:
+def find_poison(values: Reads[Floats, "size"], out: Writes[F64, "shares"]) -> None:
     """Write 0 for each stripe of a flat array that is finite, and NaN for any other."""
     for s in prange(len(out)):
         start, stop = stripe(len(values), signed(s), len(out))

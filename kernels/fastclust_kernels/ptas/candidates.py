@@ -5,11 +5,12 @@ import math
 import numpy as np
 from numba import prange
 
-from fastclust_kernels.arrays import F64, I64, Floats, signed
+from fastclust_kernels.arrays import F64, I64, Floats, Reads, Writes, signed
+from fastclust_kernels.layout import HEAD
 from fastclust_kernels.runtime.jit import allocating_routine, kernel, reordering_routine
 from fastclust_kernels.simd.rows import squared_distance, stripe, weight
 from fastclust_kernels.trim.select import largest_kept
-from fastclust_kernels.update.sums import HEAD, add_row, carry, move_centers
+from fastclust_kernels.update.sums import add_row, carry, move_centers
 
 _MOST_STEPS, _LEAST_GAIN = 50, 1e-5
 
@@ -33,7 +34,12 @@ def _nearby_subset(X: Floats, sample: I64, reach: int, uniforms: F64, subset: I6
 
 @kernel
 def nearby_subsets(
-    X: Floats, samples: I64, sources: I64, reaches: I64, uniforms: F64, subsets: I64
+    X: Reads[Floats, "n, d"],
+    samples: Reads[I64, "samples, draws"],
+    sources: Reads[I64, "t"],
+    reaches: Reads[I64, "t"],
+    uniforms: Reads[F64, "t, size + 1"],
+    subsets: Writes[I64, "t, size"],
 ) -> None:
     """Choose subset ``t`` of sample ``sources[t]`` among the ``reaches[t]`` draws nearest to one.
 
@@ -65,7 +71,9 @@ def _median(X: Floats, rows: I64, out: F64) -> None:
 
 
 @kernel
-def subset_medians(X: Floats, subsets: I64, medians: F64) -> None:
+def subset_medians(
+    X: Reads[Floats, "n, d"], subsets: Reads[I64, "t, size"], medians: Writes[F64, "t, d"]
+) -> None:
     """The geometric median of each subset of rows, by Weiszfeld's steps from its first."""
     for t in prange(len(subsets)):
         _median(X, subsets[t], medians[t])
@@ -119,17 +127,17 @@ def _costs_with(
 
 @kernel
 def costs_with(
-    X: Floats,
-    weights: F64,
+    X: Reads[Floats, "n, d"],
+    weights: Reads[F64, "n or 0"],
     m: float,
-    centers: F64,
-    distances: F64,
+    centers: Reads[F64, "j, d"],
+    distances: Reads[F64, "n"],
     cap: float,
     threshold: float,
     bar: float,
-    candidates: F64,
+    candidates: Reads[F64, "t, d"],
     shares: int,
-    outcomes: F64,
+    outcomes: Writes[F64, "t, 2"],
 ) -> None:
     """The trimmed k-median cost, and its threshold, with each candidate added to ``centers``.
 

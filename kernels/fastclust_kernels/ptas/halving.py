@@ -1,28 +1,28 @@
 """Median-threshold pruning: uniform draws from the farthest half of the rows, its half, and so on.
 
-Rung ``r`` is the farthest ``2**-r`` of the weight. Rows are ranked by distance and then by index,
-so every rung is half of the one before however many distances tie.
+Level ``r`` is the farthest ``2**-r`` of the weight. Rows are ranked by distance and then by index,
+so every level is half of the one before however many distances tie.
 """
 
 import numpy as np
 from numba import prange
 
-from fastclust_kernels.arrays import F64, I64, signed
+from fastclust_kernels.arrays import F64, I64, Reads, Writes, signed
 from fastclust_kernels.runtime.jit import allocating_routine, kernel, routine
 from fastclust_kernels.simd.rows import weight
 from fastclust_kernels.trim.select import find_cut, is_counted
 
 
 @allocating_routine
-def _order_by_rung(distances: F64, weights: F64, rungs: int, order: I64) -> None:
-    """List the rows so that each rung is a prefix, which ends with the row on its median."""
+def _order_by_level(distances: F64, weights: F64, levels: int, order: I64) -> None:
+    """List the rows so that each level is a prefix, which ends with the row on its median."""
     count, mass = len(order), 0.0
     values, masses, rows = np.empty(count), np.empty(count), np.empty(count, np.int64)
     for i in range(count):
         rows[i], values[i], masses[i] = i, distances[i], weight(weights, i)
         mass += masses[i]
     last = signed(-1)
-    for _ in range(1, rungs):
+    for _ in range(1, levels):
         mass /= 2
         median, boundary, _ = find_cut(values[:count], masses[:count], mass, 0.0)
         far, end, ending = 0, count, last
@@ -60,16 +60,21 @@ def _first_to_reach(ends: F64, target: float) -> int:
 
 
 @kernel
-def draw_levels(distances: F64, weights: F64, uniforms: F64, draws: I64) -> None:
-    """Draw by weight from each rung, one row for each number in [0, 1) in that rung's line."""
-    n, (rungs, size) = len(distances), draws.shape
+def draw_levels(
+    distances: Reads[F64, "n"],
+    weights: Reads[F64, "n or 0"],
+    uniforms: Reads[F64, "levels, size"],
+    draws: Writes[I64, "levels, size"],
+) -> None:
+    """Draw by weight from each level, one row for each number in [0, 1) in that level's line."""
+    n, (levels, size) = len(distances), draws.shape
     order, ends = np.empty(n, np.int64), np.empty(n)
-    _order_by_rung(distances, weights, rungs, order)
+    _order_by_level(distances, weights, levels, order)
     mass = 0.0
     for i in range(n):
         mass += weight(weights, order[i])
         ends[i] = mass
-    for r in prange(rungs):
+    for r in prange(levels):
         reach = ends[n - 1] * 0.5 ** signed(r)
         for s in range(size):
             draws[r, s] = order[_first_to_reach(ends, (1.0 - uniforms[r, s]) * reach)]

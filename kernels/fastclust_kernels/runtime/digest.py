@@ -14,6 +14,7 @@ import fastclust_kernels
 
 _ROOT = Path(fastclust_kernels.__file__).parent
 _SETTINGS = ("FASTCLUST_LANES", "NUMBA_BOUNDSCHECK")
+_NO_MACHINE_CODE = {"digest.py", "numba_internals.py", "store.py", "threads.py"}  # of runtime/
 # Parsing all files with `ast` would add a tenth of a second to each start. Relative imports,
 # which this misses, are banned by the linter.
 _IMPORT = re.compile(
@@ -51,5 +52,6 @@ def sources(source: Path) -> set[Path]:
 @functools.cache
 def digest(source: Path) -> str:
     """Hash the text of ``sources(source)``, and the settings that change the machine code."""
-    parts = sorted(map(_text, sources(source))) + [os.environ.get(name, "") for name in _SETTINGS]
+    files = sources(source) - {_ROOT / "runtime" / name for name in _NO_MACHINE_CODE}
+    parts = sorted(map(_text, files)) + [os.environ.get(name, "") for name in _SETTINGS]
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:16]

@@ -1,22 +1,22 @@
-"""How kernels are compiled, cached and launched.
+"""The decorators that make kernels and routines.
 
-A ``kernel`` is a parallel driver that Python calls. A ``routine`` is a serial piece that
-only compiled code calls. Nothing is compiled before its first use.
+A ``kernel`` is a parallel driver that Python calls. A ``routine`` is a serial piece that only
+compiled code calls. At its first call a kernel is loaded from the store, or else compiled.
 """
 
-import contextlib
 import functools
-import os
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType
 from typing import Any, Generic, ParamSpec, TypeVar, cast
 
-import joblib
 import numba
 
 from fastclust_kernels.runtime.digest import digest
+from fastclust_kernels.runtime.numba_internals import load_or_compile
+from fastclust_kernels.runtime.signatures import Signatures, Variant
+from fastclust_kernels.runtime.store import Entry
+from fastclust_kernels.runtime.threads import is_serial, launch
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -26,106 +26,60 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _REORDER = {"reassoc", "contract"}
 
 
-class _Process:
-    """What a fork must reset. Numba's workqueue layer aborts on concurrent launches."""
-
-    launch = threading.Lock()
-    forked_from_openmp = False
-
-
-class _Thread(threading.local):
-    serial = False
-
-
-_thread = _Thread()
-
-
-def _after_fork() -> None:
-    _Process.launch = threading.Lock()
-    with contextlib.suppress(ValueError):  # raised when no thread has started yet
-        _Process.forked_from_openmp = numba.threading_layer() == "omp"  # type: ignore[attr-defined]
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
-
-
-@contextlib.contextmanager
-def serial() -> Iterator[None]:
-    """Run this thread's kernels on this thread alone, for callers with their own pool."""
-    before, _thread.serial = _thread.serial, True
-    try:
-        yield
-    finally:
-        _thread.serial = before
-
-
-@functools.cache
-def _allowed_cpus() -> int:
-    return int(joblib.cpu_count())  # unlike Numba, this knows a container's quota
-
-
-def threads() -> int:
-    """Return the number of threads that a kernel launched from here would use."""
-    if _thread.serial or _Process.forked_from_openmp:
-        return 1
-    return min(int(numba.get_num_threads()), _allowed_cpus())
-
-
-@contextlib.contextmanager
-def at_most(count: int) -> Iterator[None]:
-    """Launch this thread's kernels on no more than ``count`` threads."""
-    before = numba.get_num_threads()
-    numba.set_num_threads(min(before, count))
-    try:
-        yield
-    finally:
-        numba.set_num_threads(before)
-
-
 class Kernel(Generic[P, R]):
     """A function compiled with ``njit(parallel=True)``, and its serial twin."""
 
+    modes: tuple[bool, ...] = (True, False)
+    """The values of ``parallel`` for which it is compiled."""
+
     def __init__(self, function: Callable[P, R]) -> None:
         self._function = function
+        self.name = f"{function.__module__.partition('.')[2]}.{function.__name__}"
         # Read now: after an upgrade, the files no longer describe the code in this process.
         self._digest = digest(Path(function.__code__.co_filename))
+        self._ready: dict[tuple[Variant, bool], Callable[..., R]] = {}
         functools.update_wrapper(self, function)
 
-    def _compile(self, parallel: bool) -> Callable[P, R]:
+    @functools.cached_property
+    def signatures(self) -> Signatures:
+        return Signatures(self._function)
+
+    def family(self) -> list["Kernel[..., Any]"]:
+        """This kernel, and any that it makes to launch itself."""
+        return [self]
+
+    def entry(self, variant: Variant, parallel: bool) -> Entry:
+        mode = "parallel" if parallel else "serial"
+        return Entry(".".join([self.name, *variant, mode]), self._digest)
+
+    def dispatcher(self, parallel: bool) -> Any:
+        """Return a new Numba function, with nothing compiled yet."""
         source = self._function
-        twin = FunctionType(source.__code__, source.__globals__, None, source.__defaults__)
-        # The qualified name names the cache file.
-        twin.__qualname__ = f"{source.__name__}_{'par' if parallel else 'ser'}_{self._digest}"
-        options = {"parallel": parallel, "nogil": True, **_OPTIONS}
-        try:
-            return cast(Callable[P, R], numba.njit(cache=True, **options)(twin))
-        except RuntimeError:  # no writable cache directory
-            return cast(Callable[P, R], numba.njit(**options)(twin))
+        twin = FunctionType(source.__code__, source.__globals__)
+        # Machine code is looked up by name, so the two twins need different ones.
+        twin.__qualname__ = f"{source.__name__}_{'parallel' if parallel else 'serial'}"
+        return numba.njit(parallel=parallel, nogil=True, **_OPTIONS)(twin)
 
-    @functools.cached_property
-    def parallel(self) -> Callable[P, R]:
-        return self._compile(parallel=True)
-
-    @functools.cached_property
-    def serial(self) -> Callable[P, R]:
-        return self._compile(parallel=False)
+    def compiled(self, variant: Variant, parallel: bool) -> Callable[..., R]:
+        """Return one variant, from this process, the store or the compiler."""
+        if (variant, parallel) not in self._ready:
+            entry, function = self.entry(variant, parallel), self.dispatcher(parallel)
+            types = self.signatures.argument_types(variant)
+            load_or_compile(function, types, entry.fetch, entry.write)
+            self._ready[variant, parallel] = function
+        return self._ready[variant, parallel]
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        if _thread.serial or _Process.forked_from_openmp:
-            return self.serial(*args, **kwargs)
-        with _Process.launch:
-            if _allowed_cpus() >= numba.config.NUMBA_NUM_THREADS:  # type: ignore[attr-defined]
-                return self.parallel(*args, **kwargs)
-            with at_most(_allowed_cpus()):  # threads beyond a quota would spin it away
-                return self.parallel(*args, **kwargs)
+        variant, arguments = self.signatures.variant_of(args), self.signatures.conformed(args)
+        if True in self.modes and not is_serial():
+            return launch(self.compiled(variant, True), arguments)
+        return self.compiled(variant, False)(*arguments)
 
 
 class SerialKernel(Kernel[P, R]):
-    """A cached entry point for work that is sequential by nature, or too small to share."""
+    """An entry point for work that is sequential by nature, or too small to share."""
 
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        return self.serial(*args, **kwargs)
+    modes = (False,)
 
 
 kernel = Kernel

@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numba import prange
 
-from fastclust_kernels.arrays import F32, F64, I32, I64, Floats, signed
+from fastclust_kernels.arrays import F32, F64, I32, I64, Floats, Reads, Writes, signed
 from fastclust_kernels.assign.screen import (
     BOX,
     UNDERFLOW,
@@ -97,7 +97,13 @@ def _locate(distances: F64, weights: F64, cap: float, power: int, ends: F64, tar
 
 @kernel
 def draw(
-    distances: F64, weights: F64, cap: float, power: int, uniforms: F64, ends: F64, rows: I64
+    distances: Reads[F64, "n"],
+    weights: Reads[F64, "n or 0"],
+    cap: float,
+    power: int,
+    uniforms: Reads[F64, "count"],
+    ends: Writes[F64, "runs"],
+    rows: Writes[I64, "count"],
 ) -> float:
     """Draw a row for each uniform number, by weight times capped cost. Return the total."""
     cap = min(cap, FAR * 1e-10)
@@ -197,16 +203,16 @@ def _gains_of_rows(
 
 @kernel
 def screen_gains(
-    X: Floats,
-    weights: F64,
-    candidates: F64,
-    distances: F64,
-    homes: I32,
-    centers: F64,
+    X: Reads[Floats, "n, d"],
+    weights: Reads[F64, "n or 0"],
+    candidates: Reads[F64, "t, d"],
+    distances: Reads[F64, "n"],
+    homes: Reads[I32, "n or 0"],
+    centers: Reads[F64, "k, d"],
     cap: float,
     power: int,
-    marks: F32,
-    gains: F64,
+    marks: Writes[F32, "n"],
+    gains: Writes[F64, "stripes, t"],
 ) -> None:
     """Estimate, for each stripe, what each candidate would save, in a unit common to all.
 
@@ -257,14 +263,14 @@ def _adopt_rows(
 
 @kernel
 def adopt(
-    X: Floats,
-    candidates: F64,
+    X: Reads[Floats, "n, d"],
+    candidates: Reads[F64, "t, d"],
     j: int,
     home: int,
-    marks: F32,
+    marks: Reads[F32, "n"],
     shares: int,
-    distances: F64,
-    homes: I32,
+    distances: Writes[F64, "n"],
+    homes: Writes[I32, "n or 0"],
 ) -> None:
     """Give the rows that candidate ``j`` wins their exact distance, and ``home`` as their home."""
     for share in prange(shares):
@@ -274,7 +280,12 @@ def adopt(
 
 @kernel
 def table_gains(
-    table: F64, weights: F64, distances: F64, cap: float, power: int, gains: F64
+    table: Reads[F64, "n, t"],
+    weights: Reads[F64, "n or 0"],
+    distances: Reads[F64, "n"],
+    cap: float,
+    power: int,
+    gains: Writes[F64, "stripes, t"],
 ) -> None:
     """Add, for each stripe, what each column of a table of distances would save."""
     cap = min(cap, FAR * 1e-10)
@@ -326,17 +337,17 @@ def _thin_rows(
 
 @kernel
 def thin(
-    distances: F64,
-    bits: I64,
-    weights: F64,
-    counted: I32,
-    rates: F64,
+    distances: Reads[F64, "n"],
+    bits: Reads[I64, "n"],
+    weights: Reads[F64, "n or 0"],
+    counted: Reads[I32, "n"],
+    rates: Reads[F64, "k + 1"],
     per_cost: float,
     power: int,
     seed: int,
     offset: int,
-    chances: F32,
-    strata: F64,
+    chances: Writes[F32, "n"],
+    strata: Writes[F64, "stripes, STRATA"],
 ) -> None:
     """Keep each row with a chance of its weight times its cluster's rate plus its cost's.
 

@@ -8,11 +8,12 @@ import math
 
 import numpy as np
 
-from fastclust_kernels.arrays import F64, I32, I64, Floats, signed
+from fastclust_kernels.arrays import F64, I32, I64, Floats, Reads, Writes, signed
+from fastclust_kernels.layout import HEAD, WEIGHT
 from fastclust_kernels.runtime.jit import routine, serial_kernel
 from fastclust_kernels.simd.rows import squared_distance, weight
 from fastclust_kernels.update.hartigan import hop, hop_price
-from fastclust_kernels.update.sums import HEAD, WEIGHT, add_row
+from fastclust_kernels.update.sums import add_row
 
 
 @routine
@@ -61,16 +62,16 @@ def _reassign(
 
 @serial_kernel
 def jump(
-    X: Floats,
-    weights: F64,
-    labels: I32,
-    first: F64,
+    X: Reads[Floats, "n, d"],
+    weights: Reads[F64, "n or 0"],
+    labels: Reads[I32, "n"],
+    first: Reads[F64, "n"],
     cap: float,
-    sizes: F64,
-    movers: I64,
-    targets: F64,
-    allowances: F64,
-    centers: F64,
+    sizes: Reads[F64, "k"],
+    movers: Reads[I64, "offers"],
+    targets: Reads[F64, "offers, d"],
+    allowances: Reads[F64, "offers"],
+    centers: Writes[F64, "k, d"],
 ) -> tuple[int, float]:
     """Offer centres new places until one is taken. Return its position, or -1, and its price.
 
@@ -106,14 +107,14 @@ def jump(
 
 @serial_kernel
 def wander(
-    X: Floats,
-    weights: F64,
-    rows: I64,
-    offers: I32,
-    allowances: F64,
-    labels: I32,
-    sizes: F64,
-    means: F64,
+    X: Reads[Floats, "n, d"],
+    weights: Reads[F64, "n or 0"],
+    rows: Reads[I64, "count"],
+    offers: Reads[I32, "count"],
+    allowances: Reads[F64, "count"],
+    labels: Writes[I32, "n"],
+    sizes: Writes[F64, "k"],
+    means: Writes[F64, "k, d"],
 ) -> tuple[int, float]:
     """Offer each of ``rows`` a cluster. Return the number of moves and the change in cost.
 

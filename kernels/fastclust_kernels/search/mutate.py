@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fastclust_kernels.arrays import F64, I32, I64, Floats, signed
+from fastclust_kernels.arrays import F64, I32, I64, Floats, Reads, Writes, signed
 from fastclust_kernels.runtime.jit import serial_kernel
 from fastclust_kernels.simd.rows import squared_distance, weight
 from fastclust_kernels.update.hartigan import hop
@@ -12,7 +12,13 @@ from fastclust_kernels.update.hartigan import hop
 
 @serial_kernel
 def mutate(
-    X: Floats, weights: F64, rows: I64, uniforms: F64, labels: I32, sizes: F64, means: F64
+    X: Reads[Floats, "n, d"],
+    weights: Reads[F64, "n or 0"],
+    rows: Reads[I64, "count"],
+    uniforms: Reads[F64, "count"],
+    labels: Writes[I32, "n"],
+    sizes: Writes[F64, "k"],
+    means: Writes[F64, "k, d"],
 ) -> None:
     """Give each of ``rows`` a random cluster, and move ``means`` to match. None is emptied.
 

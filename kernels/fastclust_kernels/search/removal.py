@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastclust_kernels.arrays import F64, I32, I64, signed
+from fastclust_kernels.arrays import F64, I32, I64, Reads, Writes, signed
 from fastclust_kernels.runtime.jit import routine, serial_kernel
 from fastclust_kernels.sample.d2 import capped_cost
 from fastclust_kernels.simd.rows import squared_distance, weight
@@ -22,16 +22,16 @@ def _neighbour(centers: F64, j: int, state: I64) -> int:
 
 @serial_kernel
 def remove_centers(
-    weights: F64,
+    weights: Reads[F64, "n or 0"],
     power: int,
-    centers: F64,
-    labels: I32,
-    first: F64,
-    second: F64,
+    centers: Reads[F64, "k, d"],
+    labels: Reads[I32, "n"],
+    first: Reads[F64, "n"],
+    second: Reads[F64, "n"],
     threshold: float,
-    caps: F64,
-    handicaps: F64,
-    out: F64,
+    caps: Reads[F64, "k"],
+    handicaps: Reads[F64, "k"],
+    out: Writes[F64, "fewer, d"],
 ) -> None:
     """Copy to ``out`` all centres but those whose kept rows would miss them least.
 

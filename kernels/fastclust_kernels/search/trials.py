@@ -6,25 +6,18 @@ descents here, from the same routines that ``fastclust.engine.descent`` calls pa
 
 import numpy as np
 
-from fastclust_kernels.arrays import F64, I32, Floats, signed
+from fastclust_kernels.arrays import F64, I32, Floats, Reads, Writes, signed
 from fastclust_kernels.assign.hamerly import make_motion, reassign_share, refresh_rows
 from fastclust_kernels.assign.screen import make_panel
-from fastclust_kernels.runtime.by_address import own_address
-from fastclust_kernels.runtime.jit import routine, serial_kernel
+from fastclust_kernels.layout import COST, COUNT, HEAD
+from fastclust_kernels.runtime.by_address import job, own_address
+from fastclust_kernels.runtime.jit import routine
 from fastclust_kernels.trim.select import find_cut
 from fastclust_kernels.update.hartigan import transfer_rows
-from fastclust_kernels.update.sums import (
-    COST,
-    COUNT,
-    HEAD,
-    accumulate_rows,
-    carry,
-    close,
-    forget_worn,
-    move_centers,
-)
+from fastclust_kernels.update.sums import accumulate_rows, carry, close, forget_worn, move_centers
 
-TRIMMED_COST, THRESHOLD, WORK, OUTCOME = 0, 1, 2, 3
+TRIMMED_COST, THRESHOLD, WORK, NEEDS_REPAIR, OUTCOME = range(5)
+"""The columns of a trial's outcome, and their number."""
 
 
 @routine
@@ -34,25 +27,25 @@ def _copy(source: F64, target: F64) -> None:
             target[j, c] = source[j, c]
 
 
-@serial_kernel
+@job
 def descend_one(
     trial: int,
-    X: Floats,
-    weights: F64,
+    X: Reads[Floats, "n, d"],
+    weights: Reads[F64, "n or 0"],
     m: float,
     power: int,
     max_iter: int,
     least_gain: float,
     single_moves: bool,
-    starts: F64,
-    all_labels: I32,
-    firsts: F64,
-    seconds: F64,
-    outcomes: F64,
+    starts: Writes[F64, "trials, k, d"],
+    all_labels: Writes[I32, "trials, n"],
+    firsts: Writes[F64, "trials, n"],
+    seconds: Writes[F64, "trials, n"],
+    outcomes: Writes[F64, "trials, OUTCOME"],
 ) -> int:
     """Improve one set of centres in place, and give each row's two least distances, closely.
 
-    The last five arrays have an entry for each trial. This is a job for ``by_address.for_each``.
+    It gives up at an empty cluster or an overflow, which are rare and which the engine repairs.
     """
     if trial < 0:
         return signed(own_address())
@@ -97,12 +90,13 @@ def descend_one(
         for j in range(k):
             cost += sums[j, COST]
             full &= sums[j, COUNT] > 0.0
-        if last or not cost < np.inf:
+        outcome[NEEDS_REPAIR] = not (cost < np.inf and (full or cost <= 0.0))
+        if last or outcome[NEEDS_REPAIR]:
             break
         _copy(centers, before)
         last = move_centers(sums, before, power, 0.0, least_gain, centers)
         if single_moves and full and (last or step >= 2):
-            gain = transfer_rows(X, weights, counted, upper, lower, sums, centers)
+            gain = transfer_rows(X, weights, before, counted, upper, lower, sums, centers)
             last &= gain <= least_gain * cost
     _copy(centers, result)
     outcome[TRIMMED_COST], outcome[THRESHOLD], outcome[WORK] = cost, threshold, work

@@ -7,6 +7,7 @@ every machine, so exact distances do not depend on the processor.
 Offsets count elements of a C-contiguous array of any rank.
 """
 
+import functools
 import os
 import platform
 from collections.abc import Callable
@@ -14,12 +15,12 @@ from typing import Any
 
 from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils, codegen, config
+from numba.core import cgutils
 
-_SETTING = config.CPU_FEATURES  # type: ignore[attr-defined]
-_FEATURES = (codegen.get_host_cpu_features() if _SETTING is None else _SETTING).split(",")
-_HOST_LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
-FAST_PAIRS = ("+avx512vnni" if _HOST_LANES == 16 else "+avx2") in _FEATURES
+from fastclust_kernels.runtime.levels import FEATURES
+
+_HOST_LANES = 16 if "avx512f" in FEATURES else 8 if "avx" in FEATURES else 4
+FAST_PAIRS = ("avx512vnni" if _HOST_LANES == 16 else "avx2") in FEATURES
 """Whether 16-bit products are faster than float32 ones."""
 
 LANES = int(os.environ.get("FASTCLUST_LANES") or _HOST_LANES)
@@ -69,13 +70,26 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, lan
     if context.enable_boundscheck:
         for end in (offset, builder.add(offset, _index(lanes - 1))):
             cgutils.do_boundscheck(context, builder, end, fields.nitems)
-    register = ir.VectorType(context.get_data_type(kind.dtype), lanes)
-    return builder.bitcast(builder.gep(fields.data, [offset]), register.as_pointer())
+    return _offset(builder, fields.data, offset, context.get_data_type(kind.dtype))
+
+
+def _offset(builder: Any, pointer: Any, offset: Any, element: Any) -> Any:
+    return builder.gep(pointer, [offset], source_etype=element)
+
+
+def _write(builder: Any, value: Any, pointer: Any) -> None:
+    builder.store(value, builder.bitcast(pointer, ir.PointerType(value.type)), align=1)
+
+
+def _read(context: Any, builder: Any, kind: Any, array: Any, offset: Any, lanes: int) -> Any:
+    element = context.get_data_type(kind.dtype)
+    pointer = _address(context, builder, kind, array, offset, lanes)
+    return builder.load(pointer, align=1, typ=ir.VectorType(element, lanes))
 
 
 def _element(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
     pointer = _address(context, builder, kind, array, offset, 1)
-    return builder.load(builder.bitcast(pointer, context.get_data_type(kind.dtype).as_pointer()))
+    return builder.load(pointer, typ=context.get_data_type(kind.dtype))
 
 
 def _shuffle(builder: Any, a: Any, b: Any, order: list[int]) -> Any:
@@ -95,9 +109,7 @@ def _loader(vector: Vector) -> Callable[..., Any]:
             registers = []
             for part in range(vector.parts):
                 at = builder.add(args[1], _index(part * vector.lanes))
-                value = builder.load(
-                    _address(context, builder, array, args[0], at, vector.lanes), align=4
-                )
+                value = _read(context, builder, array, args[0], at, vector.lanes)
                 if array.dtype != vector.element:
                     convert = builder.sitofp if array.dtype == types.int32 else builder.fpext
                     value = convert(value, vector.register)
@@ -151,9 +163,7 @@ def store(typer: Any, array: Any, offset: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         for part, value in enumerate(vector.split(builder, args[2])):
             at = builder.add(args[1], _index(part * vector.lanes))
-            builder.store(
-                value, _address(context, builder, array, args[0], at, vector.lanes), align=4
-            )
+            _write(builder, value, _address(context, builder, array, args[0], at, vector.lanes))
 
     return types.void(array, types.int64, vector), emit
 
@@ -268,8 +278,8 @@ def prefetch(typer: Any, array: Any, offset: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         data = context.make_array(array)(context, builder, args[0]).data
-        pointer = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
-        word = ir.IntType(32)
+        pointer = _offset(builder, data, args[1], context.get_data_type(array.dtype))
+        pointer, word = builder.bitcast(pointer, cgutils.voidptr_t), ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [pointer.type, word, word, word])
         callee = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(callee, [pointer, word(0), word(3), word(1)])
@@ -294,9 +304,9 @@ def append_unless_less(typer: Any, rows: Any, count: Any, first: Any, a: Any, b:
         (left,), (right,) = _QUAD.split(builder, args[3]), _QUAD.split(builder, args[4])
         mask = builder.bitcast(builder.fcmp_unordered(">=", left, right), ir.IntType(4))
         mask = builder.zext(mask, ir.IntType(64))
-        lanes = builder.load(builder.gep(table, [_index(0), mask]), align=8)
+        lanes = builder.load(_offset(builder, table, mask, four), align=8, typ=four)
         target = _address(context, builder, rows, args[0], args[1], 4)
-        builder.store(builder.add(lanes, _broadcast(builder, args[2], 4)), target, align=8)
+        _write(builder, builder.add(lanes, _broadcast(builder, args[2], 4)), target)
         return builder.add(args[1], builder.ctpop(mask))
 
     return types.int64(rows, types.int64, types.int64, a, b), emit
@@ -312,7 +322,7 @@ def look_up(typer: Any, table: Any, keys: Any, first: Any) -> Any:
         for lane in range(4):
             key = _element(context, builder, keys, args[1], builder.add(args[2], _index(lane)))
             at = builder.mul(builder.zext(key, ir.IntType(64)), _index(4))
-            pieces.append(builder.load(_address(context, builder, table, args[0], at, 4), align=8))
+            pieces.append(_read(context, builder, table, args[0], at, 4))
         columns = [_QUAD.join(builder, [column]) for column in _transposed(builder, pieces)]
         return context.make_tuple(builder, result, columns)
 
@@ -361,9 +371,7 @@ def transpose(
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        def read(kind: Any, array: Any, offset: Any, lanes: int) -> Any:
-            return builder.load(_address(context, builder, kind, array, offset, lanes), align=4)
-
+        read = functools.partial(_read, context, builder)
         width = builder.extract_value(context.make_array(X)(context, builder, args[0]).shape, 1)
         origin, factor = read(shift, args[4], args[3], 4), _broadcast(builder, args[5], 4)
         pieces = []
@@ -379,7 +387,7 @@ def transpose(
                 value = builder.fsub(value, _shuffle(builder, origin, origin, [c] * LANES))
                 value = builder.fmul(value, _broadcast(builder, args[5], LANES))
             offset = builder.add(args[7], _index(c * TILE))
-            builder.store(value, _address(context, builder, out, args[6], offset, LANES), align=4)
+            _write(builder, value, _address(context, builder, out, args[6], offset, LANES))
 
     index = types.int64
     return types.void(X, rows, index, index, shift, X.dtype, out, index), emit

@@ -7,7 +7,7 @@ A *cut* is the last row that keeps any weight: its distance, its index and what 
 import numpy as np
 from numba import prange
 
-from fastclust_kernels.arrays import F64, I32, I64, signed
+from fastclust_kernels.arrays import F64, I32, I64, Reads, Writes, signed
 from fastclust_kernels.runtime.jit import (
     allocating_routine,
     inline_routine,
@@ -25,7 +25,7 @@ def is_counted(distance: float, i: int, threshold: float, boundary: int) -> bool
 
 
 def allowance(m: float) -> float:
-    """``m`` and a hair more: rounding in a sum of weights must not keep a sliver of junk."""
+    """``m`` and a hair more: rounding in a sum of weights must not keep a sliver of an outlier."""
     return m + max(min(1e-10 * m, 0.01), 1e-12 * m)  # under one row, for counts up to 10¹²
 
 
@@ -104,9 +104,12 @@ def find_cut(values: F64, weights: F64, m: float, floor: float) -> tuple[float, 
 
 
 @serial_kernel
-def cut(values: F64, weights: F64, m: float, floor: float) -> tuple[float, int, float]:
-    """``find_cut`` for callers in Python."""
-    return find_cut(values, weights, m, floor)
+def cut(
+    values: Reads[F64, "n"], weights: Reads[F64, "n or 0"], m: float, floor: float
+) -> tuple[float, int, float]:
+    """``find_cut`` among all values. A ``floor`` a little below the threshold saves time."""
+    found = find_cut(values, weights, m, floor)
+    return find_cut(values, weights, m, np.float64(0.0)) if found[1] < 0 < floor else found
 
 
 @allocating_routine
@@ -125,7 +128,13 @@ def _survey_rows(
 
 @kernel
 def survey(
-    values: F64, weights: F64, low: float, high: float, rows: I32, counts: I64, above: F64
+    values: Reads[F64, "n"],
+    weights: Reads[F64, "n or 0"],
+    low: float,
+    high: float,
+    rows: Writes[I32, "n"],
+    counts: Writes[I64, "stripes"],
+    above: Writes[F64, "stripes"],
 ) -> int:
     """List the rows within ``[low, high]``, in order, and weigh those above for each stripe."""
     n, stripes = len(values), len(counts)

@@ -7,9 +7,10 @@ where clusters are small or have many dimensions.
 
 import numpy as np
 
-from fastclust_kernels.arrays import F64, I32, Floats, signed
+from fastclust_kernels.arrays import F64, I32, Floats, Reads, Writes, signed
 from fastclust_kernels.assign.screen import aligned, make_panel, norms_at, screen, tile_size
-from fastclust_kernels.runtime.jit import allocating_routine, routine, serial_kernel
+from fastclust_kernels.layout import COUNT, WEIGHT
+from fastclust_kernels.runtime.jit import allocating_routine, inline_routine, routine, serial_kernel
 from fastclust_kernels.simd.rows import squared_distance, weight
 from fastclust_kernels.simd.vector import (
     TILE,
@@ -21,7 +22,6 @@ from fastclust_kernels.simd.vector import (
     store,
     where_less,
 )
-from fastclust_kernels.update.sums import WEIGHT
 
 
 @routine
@@ -55,56 +55,74 @@ def _transfer(X: Floats, i: int, mass: float, old: int, new: int, sizes: F64, me
     return -price
 
 
+@inline_routine
+def _is_torn(own: float, other: float, mass: float, size: float, mean_inverse: float) -> bool:
+    """Whether a row at these squared distances is close enough to a tie to be worth a try.
+
+    Joining discounts a distance by about ``mass * mean_inverse``; this allows for twice that.
+    """
+    return own * size * (1.0 + 2.0 * mass * mean_inverse) > other * (size - mass)
+
+
 @allocating_routine
 def transfer_rows(
-    X: Floats, weights: F64, counted: I32, upper: F64, lower: F64, sums: F64, means: F64
+    X: Floats, weights: F64, centers: F64, kept: I32, upper: F64, lower: F64, sums: F64, means: F64
 ) -> float:
-    """Make one round of moves, starting from the means of ``counted``. Return the gain.
+    """Make one round of moves, and return the gain.
 
-    Only ``means`` changes: the next assignment finds the moved rows nearest to their new centres.
-    The bounds and the screen merely propose moves, each of which is checked exactly.
+    ``kept`` labels the kept rows by their nearest of ``centers``, and ``means`` are those
+    clusters' means. Only ``means`` changes: the next assignment finds the moved rows nearest to
+    their new centres. The bounds only save work, since exact distances choose the rows to try.
     """
     n, k = len(X), len(means)
     sizes, rows = np.empty(k), np.empty(n + TILE, np.int64)
-    mean_inverse = 0.0
+    mean_inverse, weight_sum, row_count = 0.0, 0.0, 0.0
     for j in range(k):
         sizes[j] = sums[j, WEIGHT]
         mean_inverse += 1.0 / (sizes[j] * k)
-    count = 0
+        weight_sum, row_count = weight_sum + sizes[j], row_count + sums[j, COUNT]
+    count, usual_mass = 0, weight_sum / row_count
     for i in range(n):
-        if counted[i] >= 0:
-            mass, size = weight(weights, i), sizes[counted[i]]
-            stake = upper[i] ** 2 * size * (1.0 + 2.0 * mass * mean_inverse)
+        if kept[i] >= 0:
+            mass, own, other = weight(weights, i), upper[i] ** 2, max(lower[i], 0.0) ** 2
             rows[count] = i
-            count += (stake > max(lower[i], 0.0) ** 2 * (size - mass)) & (mass > 0.0)
+            count += _is_torn(own, other, mass, sizes[kept[i]], mean_inverse) & (mass > 0.0)
     for pad in range(count, count + TILE):
         rows[pad] = 0
 
-    panel = make_panel(X, means)
+    panel = make_panel(X, centers)
     tile, lanes = aligned(tile_size(panel)), aligned(TILE)
     at, gain = norms_at(panel), 0.0
     for first in range(0, count, TILE):
         screen(X, rows, first, panel, tile)
-        mass = weight(weights, rows[first])
         for lane in range(TILE):
-            tile[at + (max(0, counted[rows[first + lane]]) + 1) * TILE + lane] = np.inf
+            tile[at + (max(0, kept[rows[first + lane]]) + 1) * TILE + lane] = np.inf
         best, target, norm = splat(np.inf), splat(0.0), load(tile, at)
         for j in range(k):
-            discount = splat(sizes[j] / (sizes[j] + mass))
+            discount = splat(sums[j, WEIGHT] / (sums[j, WEIGHT] + usual_mass))
             price = multiply(add(norm, load(tile, at + (j + 1) * TILE)), discount)
             target = where_less(price, best, splat(j), target)
             best = minimum(price, best)
         store(lanes, 0, target)
         for lane in range(min(TILE, count - first)):
             i = rows[first + lane]
-            old, new = signed(counted[i]), signed(lanes[lane])
-            gain += _transfer(X, i, weight(weights, i), old, new, sizes, means)
+            old, new, mass = signed(kept[i]), signed(lanes[lane]), weight(weights, i)
+            own, other = squared_distance(X, i, centers, old), squared_distance(X, i, centers, new)
+            if _is_torn(own, other, mass, sums[old, WEIGHT], mean_inverse):
+                gain += _transfer(X, i, mass, old, new, sizes, means)
     return gain
 
 
 @serial_kernel
 def transfer(
-    X: Floats, weights: F64, counted: I32, upper: F64, lower: F64, sums: F64, means: F64
+    X: Reads[Floats, "n, d"],
+    weights: Reads[F64, "n or 0"],
+    centers: Reads[F64, "k, d"],
+    kept: Reads[I32, "n"],
+    upper: Reads[F64, "n"],
+    lower: Reads[F64, "n"],
+    sums: Reads[F64, "k, HEAD + d"],
+    means: Writes[F64, "k, d"],
 ) -> float:
     """``transfer_rows`` for callers in Python. Each move depends on the one before it."""
-    return transfer_rows(X, weights, counted, upper, lower, sums, means)
+    return transfer_rows(X, weights, centers, kept, upper, lower, sums, means)

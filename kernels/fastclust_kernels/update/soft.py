@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import prange
 
-from fastclust_kernels.arrays import F64, I32, I64, Floats, signed
+from fastclust_kernels.arrays import F64, I32, I64, Floats, Reads, Writes, signed
 from fastclust_kernels.runtime.jit import allocating_routine, inline_routine, kernel, routine
 from fastclust_kernels.simd.elementary import LEAST_EXPONENT, divide, exp16, log16
 from fastclust_kernels.simd.rows import stripe, weight
@@ -53,19 +53,16 @@ class Components(NamedTuple):
     ``|factor (x - center)|²``. With an ``origin``, ``x`` first becomes ``factors[0] (x - origin)``.
     """
 
-    centers: F64
-    """(k, d)"""
-    scales: F64
-    """(k, d)"""
-    factors: F64
-    """(0 or 1 or k, d rounded up to even, d): lower triangular."""
-    origin: F64
-    """(0 or 1, d)"""
-    penalties: F64
-    """(k,): not negative."""
+    centers: Reads[F64, "k, d"]
+    scales: Reads[F64, "k, d"]
+    factors: Reads[F64, "0 or 1 or k, even, d"]
+    """Lower triangular, with d rounded up to an even number of rows."""
+    origin: Reads[F64, "0 or 1, d"]
+    penalties: Reads[F64, "k"]
+    """Not negative."""
     fuzziness: float
-    anchors: F64
-    """(k, d rounded up to ``WIDTH``): the points about which moments are taken."""
+    anchors: Reads[F64, "k, padded"]
+    """The points about which moments are taken, padded to a multiple of ``WIDTH``."""
 
 
 @routine
@@ -276,14 +273,14 @@ def _sweep_rows(
 
 @kernel
 def sweep(
-    X: Floats,
-    weights: F64,
+    X: Reads[Floats, "n, d"],
+    weights: Reads[F64, "n or 0"],
     model: Components,
     below: float,
-    scores: F64,
-    labels: I32,
-    shares: Floats,
-    parts: F64,
+    scores: Writes[F64, "n"],
+    labels: Writes[I32, "n"],
+    shares: Writes[Floats, "n or 0, k"],
+    parts: Writes[F64, "stripes, k, moments, padded"],
 ) -> None:
     """Score and label all rows, and add those that score ``below`` to each stripe's moments.
 

@@ -1,8 +1,7 @@
 """Weighted sums over the kept rows of each cluster, and the centre update that they give.
 
-A *tally* has a float64 row for each cluster: the columns named below, then the weighted sum of
-``x - centre``. Summing differences keeps every digit far from the origin. For k-means only rows
-that changed cluster are touched; for k-median each row counts by ``weight / distance``.
+``layout.py`` describes the sums. A *tally* is a running copy of them, kept between passes: for
+k-means only rows that changed cluster are touched, while for k-median every row is added again.
 """
 
 import math
@@ -10,7 +9,17 @@ import math
 import numpy as np
 from numba import prange
 
-from fastclust_kernels.arrays import F64, I32, I64, Floats, signed
+from fastclust_kernels.arrays import F64, I32, I64, Floats, Reads, Writes, signed
+from fastclust_kernels.layout import (
+    COST,
+    COUNT,
+    HEAD,
+    LOST_COST,
+    LOST_WEIGHT,
+    PULL,
+    RESTING,
+    WEIGHT,
+)
 from fastclust_kernels.runtime.jit import (
     allocating_routine,
     inline_routine,
@@ -40,14 +49,6 @@ from fastclust_kernels.simd.vector import (
 )
 from fastclust_kernels.trim.select import is_counted
 
-WEIGHT, COST, COUNT = 0, 1, 2
-PULL = 3
-"""The sum of the factors by which the differences count."""
-RESTING = 4
-"""For k-median, the weight that lies exactly on the centre."""
-LOST_WEIGHT, LOST_COST = 5, 6
-"""What has been subtracted since the cluster was last summed afresh."""
-HEAD = 8
 _CANCELLATION = 1e4  # a cluster is summed afresh before subtraction costs it more digits
 
 
@@ -194,18 +195,18 @@ def _merge(parts: F64, tally: F64) -> None:
 
 @kernel
 def accumulate(
-    X: Floats,
-    weights: F64,
-    before: F64,
-    centers: F64,
+    X: Reads[Floats, "n, d"],
+    weights: Reads[F64, "n or 0"],
+    before: Reads[F64, "k, d"],
+    centers: Reads[F64, "k, d"],
     power: int,
-    labels: I32,
+    labels: Reads[I32, "n"],
     cut: tuple[float, int, float],
-    upper: F64,
-    counted: I32,
-    parts: F64,
-    tally: F64,
-    out: F64,
+    upper: Writes[F64, "n"],
+    counted: Writes[I32, "n"],
+    parts: Writes[F64, "stripes, k, HEAD + d"],
+    tally: Writes[F64, "k, HEAD + d"],
+    out: Writes[F64, "k, HEAD + d"],
 ) -> None:
     """Bring a tally from ``before`` to ``centers`` and a new cut, and write the sums to ``out``.
 
@@ -267,6 +268,13 @@ def move_centers(
 
 
 @serial_kernel
-def move(sums: F64, centers: F64, power: int, tol: float, least_gain: float, out: F64) -> bool:
+def move(
+    sums: Reads[F64, "k, HEAD + d"],
+    centers: Reads[F64, "k, d"],
+    power: int,
+    tol: float,
+    least_gain: float,
+    out: Writes[F64, "k, d"],
+) -> bool:
     """``move_centers`` for callers in Python."""
     return move_centers(sums, centers, power, tol, least_gain, out)

@@ -1,0 +1,134 @@
+"""The boundary cache: one reading of a block gives the cut, the sums and the labels.
+
+Trimming needs two passes, one to find the cut and one to sum the rows before it. Where rows come
+from a disk or a network, the first pass does both. It sums the rows nearer than the band that
+should hold the cut, and copies the few rows inside that band to the block's memo.
+"""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastclust.backends.cut import Cut
+from fastclust.backends.protocol import (
+    Assignment,
+    Backend,
+    Band,
+    Descent,
+    Drawn,
+    Importance,
+    Members,
+    Sampler,
+)
+from fastclust.data import Block, Data
+from fastclust_kernels.arrays import F64, I32, frozen
+
+_LARGEST_SHARE = 0.5  # of a block's rows: a wider band is not worth copying
+
+
+class _Boundary(NamedTuple):
+    question: tuple[Backend, int]
+    centers: Any
+    band: Band
+    members: Members
+    rows: Any
+    """A copy of the members."""
+    inner_sums: F64
+    """The sums of the rows below the band."""
+
+
+class _CachedAssignment(Assignment):
+    """Reads the block only for an answer that the boundary cache does not hold."""
+
+    def __init__(self, backend: Backend, block: Block, centers: Any, power: int) -> None:
+        self._backend, self._block, self._centers, self._power = backend, block, centers, power
+
+    @functools.cached_property
+    def _read(self) -> Assignment:
+        return self._backend.assign(self._block, self._centers, self._power)
+
+    def _recall(self, low: float, high: float) -> _Boundary | None:
+        known: _Boundary | None = self._block.memo.get("boundary")
+        if known is None or known.question != (self._backend, self._power):
+            return None
+        covers = known.band[0] <= low and high <= known.band[1] and low < math.inf
+        return known if covers and np.array_equal(known.centers, self._centers) else None
+
+    def nearest(self) -> I32:
+        return self._read.nearest()
+
+    def distances(self, step: int = 1) -> F64:
+        return self._read.distances(step)
+
+    def draw(self, cut: Cut, importance: Importance) -> Drawn:
+        return self._read.draw(cut, importance)
+
+    def in_band(self, band: Band) -> Members:
+        block = self._block
+        if known := self._recall(*band):
+            rows, distances, above = known.members
+            inside = (band[0] <= distances) & (distances <= band[1])
+            above += float(block.weights_at(rows[distances > band[1]]).sum())
+            return Members(rows[inside], distances[inside], above)
+        block.memo.pop("boundary", None)
+        block.memo.pop("labels", None)
+        rows, distances, above = self._read.in_band(band)
+        members = Members(rows.copy(), distances, above)  # a view would hold on to a whole column
+        if len(rows) <= _LARGEST_SHARE * block.n and band[0] < math.inf:
+            block.memo["boundary"] = _Boundary(
+                (self._backend, self._power), self._centers, band, members,
+                frozen(block.X[rows]), self._read.sums(Cut.below(band[0])),
+            )  # fmt: skip
+            narrow = np.min_scalar_type(-len(self._centers))
+            block.memo["labels"] = self._read.labels(Cut.at(band[1])).astype(narrow)
+        return members
+
+    def sums(self, cut: Cut) -> F64:
+        if not (known := self._recall(cut.threshold, cut.threshold)):
+            return self._read.sums(cut)
+        rows, weights = known.members.rows, self._block.weights
+        if not len(rows):
+            return known.inner_sums
+        boundary = cut.counted_from(self._block.start).row
+        place = int(np.searchsorted(rows, boundary)) if boundary >= 0 else -1
+        members = Block(known.rows, frozen(weights[rows]) if len(weights) else weights, 0, {})
+        assigned = self._backend.assign(members, self._centers, self._power)
+        return known.inner_sums + assigned.sums(cut._replace(row=place))
+
+    def labels(self, cut: Cut) -> I32:
+        known = self._recall(cut.threshold, cut.threshold)
+        if known is None or "labels" not in self._block.memo:
+            return self._read.labels(cut)
+        labels: I32 = self._block.memo["labels"].astype(np.int32)
+        rows, distances, _ = known.members
+        labels[rows[~cut.counted_from(self._block.start).keeps(distances, rows)]] = -1
+        return labels
+
+
+class Rereading(Backend):
+    """Another back end with the boundary cache, for rows that each pass must fetch anew."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+
+    def assign(self, block: Block, centers: Any, power: int) -> Assignment:
+        return _CachedAssignment(self._backend, block, centers, power)
+
+    def two_nearest(self, block: Block, centers: Any) -> tuple[I32, F64, F64]:
+        return self._backend.two_nearest(block, centers)
+
+    def step(self, sums: F64, centers: F64, power: int, how: Descent) -> tuple[F64, bool]:
+        return self._backend.step(sums, centers, power, how)
+
+    def sampler(self, block: Block, m: float, power: int, centers: Any) -> Sampler:
+        return self._backend.sampler(block, m, power, centers)
+
+    def sampler_at(
+        self, block: Block, m: float, power: int, distances: F64, cap: float | None = None
+    ) -> Sampler:
+        return self._backend.sampler_at(block, m, power, distances, cap)
+
+    def hold(self, X: Any, weights: F64) -> tuple[Data, Backend]:
+        return self._backend.hold(X, weights)

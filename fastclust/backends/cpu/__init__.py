@@ -1,0 +1,1 @@
+"""The back ends that run Numba kernels: dense rows, sparse rows, and any metric."""

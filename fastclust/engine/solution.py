@@ -1,0 +1,47 @@
+"""What every solver returns."""
+
+import dataclasses
+from typing import Any, Self
+
+from fastclust.backends import Cut
+from fastclust_kernels.arrays import F64, I64
+from fastclust_kernels.layout import COUNT, WEIGHT
+
+
+@dataclasses.dataclass(frozen=True)
+class Solution:
+    """Centres, and what they give on every row of a problem.
+
+    A solver that has more to tell returns a subclass with further fields.
+    """
+
+    centers: Any
+    cost: float
+    cut: Cut
+    sums: F64
+    """Totals over each cluster's kept rows; see ``fastclust_kernels.layout``."""
+    n_iter: int = 0
+    """The steps that the solver took, which its estimator publishes as ``n_iter_``."""
+
+    @classmethod
+    def extending(cls, solution: "Solution", **more: Any) -> Self:
+        """Return ``solution`` with this class's further fields, or with some fields changed."""
+        common = {field.name: getattr(solution, field.name) for field in _COMMON_FIELDS}
+        return cls(**common | more)
+
+    def replace(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)
+
+    @property
+    def sizes(self) -> F64:
+        """Each cluster's kept weight."""
+        return self.sums[:, WEIGHT]
+
+    @property
+    def empty(self) -> I64:
+        """The clusters without a kept row."""
+        clusters: I64 = (self.sums[:, COUNT] == 0).nonzero()[0]
+        return clusters
+
+
+_COMMON_FIELDS = dataclasses.fields(Solution)

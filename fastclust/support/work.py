@@ -1,0 +1,59 @@
+"""The one cost model: what work takes, and how it is cut into calls, tables and partial sums.
+
+Work is counted in the float32 multiply-adds of the assignment kernel, of which one core does
+about 3e10 in a second.
+"""
+
+import contextlib
+from collections.abc import Iterator
+
+from fastclust_kernels.runtime.threads import at_most
+
+EXACT = 8
+"""The work of one float64 multiply-add in an exact distance."""
+SCALAR = 32
+"""The work of one multiply-add in a loop that is not vectorised."""
+_PER_CALL = 10**10  # Python sees Ctrl-C only between calls; shorter ones add their overhead
+_TABLE_VALUES = 2**20  # a scratch table of this size stays in the last-level cache
+_WORTH_A_THREAD = 1e5  # less work ends before a sleeping thread has woken
+
+
+def distance_work(d: float) -> float:
+    """One distance between rows of ``d`` values, with its comparisons and bookkeeping."""
+    return d + 8
+
+
+def scan_work(n: float, k: float, d: float) -> float:
+    """The distances from ``n`` rows to ``k`` centres."""
+    return n * k * distance_work(d)
+
+
+def slices(n: int, step: float) -> Iterator[slice]:
+    """Cut ``n`` rows into runs of ``step``, or of one row at least."""
+    step = max(1, int(step))
+    return (slice(start, start + step) for start in range(0, n, step))
+
+
+def rows_per_call(row_work: float) -> int:
+    """How many rows, or other items, a kernel gets through in a fraction of a second."""
+    return max(1, int(_PER_CALL / row_work))
+
+
+def calls(n: int, row_work: float, row_values: int = 0) -> Iterator[slice]:
+    """Runs of rows that take a fraction of a second, and little scratch at ``row_values`` each."""
+    return slices(n, min(rows_per_call(row_work), _TABLE_VALUES / row_values if row_values else n))
+
+
+def tables(n: int, row_values: int) -> Iterator[slice]:
+    """Runs of rows whose scratch table, of ``row_values`` for each row, stays small."""
+    return slices(n, _TABLE_VALUES / row_values)
+
+
+def stripe_count(n: int, least_rows: int = 4096) -> int:
+    """How many partial sums to make. It never depends on the threads, so neither do results."""
+    return min(64, 1 << max(0, (n // least_rows).bit_length() - 1))
+
+
+def sparing_threads(pass_work: float) -> contextlib.AbstractContextManager[None]:
+    """Use one thread if a pass is too short to repay waking another, or waiting for it."""
+    return at_most(1) if pass_work < _WORTH_A_THREAD else contextlib.nullcontext()

@@ -1,0 +1,49 @@
+"""All that the store asks of Numba's private names. A test fails when one of them changes."""
+
+import pickle
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import binding
+from numba.core import codegen, compiler, config, serialize
+
+
+def processor() -> tuple[str, str]:
+    """The processor and the features that Numba compiles for, which its settings can overrule."""
+    name, features = config.CPU_NAME, config.CPU_FEATURES  # type: ignore[attr-defined]
+    return (
+        binding.get_host_cpu_name() if name is None else name,
+        codegen.get_host_cpu_features() if features is None else features,
+    )
+
+
+class _Cache:
+    """What a dispatcher expects of its cache, for a dispatcher with a single signature."""
+
+    cache_path = None
+
+    def __init__(self, read: Callable[[], bytes | None], write: Callable[[bytes], None]) -> None:
+        self._read, self._write = read, write
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        if (code := self._read()) is None:
+            return None
+        context.refresh()
+        return compiler.CompileResult._rebuild(context, *pickle.loads(code))
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if result.library.has_dynamic_globals:
+            raise RuntimeError(f"{result.fndesc.qualname} holds an address of this process.")
+        self._write(serialize.dumps(result._reduce()))
+
+
+def load_or_compile(
+    dispatcher: Any,
+    argument_types: tuple[Any, ...],
+    read: Callable[[], bytes | None],
+    write: Callable[[bytes], None],
+) -> None:
+    """Give a new dispatcher its one signature: from ``read``, or else compiled and written."""
+    dispatcher._cache = _Cache(read, write)
+    dispatcher.compile(argument_types)
+    dispatcher.disable_compile()

@@ -1,0 +1,92 @@
+"""The complete list of a kernel's signatures, read from its annotations.
+
+A kernel is never compiled for anything else, so a store that was filled from this list cannot
+fall behind. Arguments of another type are converted, as from writable to read-only, or refused.
+"""
+
+import inspect
+import itertools
+import typing
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import numba
+import numpy as np
+from numba import types
+
+from fastclust_kernels.arrays import Floats, Indices, frozen
+
+Variant = tuple[str, ...]
+"""One of a kernel's signatures, named by its choices, as in ``("float32", "none")``."""
+
+_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+_OPEN_TYPES = {Floats: ("float64", "float32"), Indices: ("int32", "int64")}
+_NAMES = {np.dtype(name): name for names in _OPEN_TYPES.values() for name in names}
+
+
+def _is_optional(annotation: Any) -> bool:
+    return typing.get_origin(annotation) is typing.Union
+
+
+def _is_record(annotation: Any) -> bool:
+    return hasattr(annotation, "_fields")
+
+
+def _numba_type(annotation: Any, chosen: dict[Any, str]) -> Any:
+    arguments = typing.get_args(annotation)
+    if _is_optional(annotation):
+        return _numba_type(arguments[0], chosen)
+    if typing.get_origin(annotation) is Annotated:
+        kind, usage = arguments
+        dtype = chosen.get(kind) or typing.get_args(typing.get_args(kind)[1])[0]
+        element = numba.from_dtype(np.dtype(dtype))
+        return types.Array(element, usage.dimensions, "C", readonly=not usage.written)
+    if _is_record(annotation):
+        fields = [_numba_type(field, chosen) for field in annotation.__annotations__.values()]
+        return types.BaseTuple.from_types(fields, annotation)
+    if typing.get_origin(annotation) is tuple:
+        return types.BaseTuple.from_types([_numba_type(item, chosen) for item in arguments])
+    return _SCALARS[annotation]
+
+
+def _conformed(annotation: Any, value: Any) -> Any:
+    """Give a named tuple's fields their declared types, since Numba converts only plain tuples."""
+    if _is_record(annotation):
+        return annotation(*map(_conformed, annotation.__annotations__.values(), value))
+    if annotation in _SCALARS:
+        return annotation(value)
+    return value if typing.get_args(annotation)[1].written else frozen(value)
+
+
+class Signatures:
+    """The variants of one kernel: each open type in turn, with and without each optional array."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._annotations = [p.annotation for p in inspect.signature(function).parameters.values()]
+        kinds = [next(iter(typing.get_args(annotation)), None) for annotation in self._annotations]
+        self._open = {kind: kinds.index(kind) for kind in _OPEN_TYPES if kind in kinds}
+        self._optional = [at for at, a in enumerate(self._annotations) if _is_optional(a)]
+        self._has_records = any(map(_is_record, self._annotations))
+
+    def variants(self) -> list[Variant]:
+        choices = [_OPEN_TYPES[kind] for kind in self._open]
+        return list(itertools.product(*choices, *[("none", "given")] * len(self._optional)))
+
+    def variant_of(self, args: tuple[Any, ...]) -> Variant:
+        return (
+            *[_NAMES[args[at].dtype] for at in self._open.values()],
+            *["none" if args[at] is None else "given" for at in self._optional],
+        )
+
+    def argument_types(self, variant: Variant) -> tuple[Any, ...]:
+        chosen = dict(zip(self._open, variant, strict=False))
+        result = [_numba_type(annotation, chosen) for annotation in self._annotations]
+        for at, choice in zip(self._optional, variant[len(chosen) :], strict=True):
+            result[at] = types.none if choice == "none" else result[at]
+        return tuple(result)
+
+    def conformed(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        if not self._has_records:
+            return args
+        pairs = zip(self._annotations, args, strict=True)
+        return tuple(_conformed(kind, arg) if _is_record(kind) else arg for kind, arg in pairs)
