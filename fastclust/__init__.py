@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from fastclust.outliers.tight_groups import TightGroupWarning as TightGroupWarning
     from fastclust.persistence.models import load as load
     from fastclust.persistence.models import save as save
+    from fastclust.support.compiling import precompile as precompile
 
 __version__ = "0.1.0"
 
@@ -50,6 +51,7 @@ _HOMES = {
     "KMedoids": "estimators.kmedoids",
     "SubsetKMeans": "estimators.subset_kmeans",
     "lower_bound": "evaluation.bound",
+    "precompile": "support.compiling",
     "trimmed_cost": "evaluation.cost",
 }
 __all__ = list(_HOMES)

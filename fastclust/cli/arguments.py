@@ -53,6 +53,12 @@ Json = Annotated[
     bool, Option("--json", help="Print the summary as JSON on stdout, in place of the rows.")
 ]
 Quiet = Annotated[bool, Option("-q", "--quiet", help="No summary and no progress.")]
+AllLevels = Annotated[
+    bool, Option("--all-levels", help="For other processors of this family too, as in an image.")
+]
+Jobs = Annotated[
+    int | None, Option("-j", "--jobs", metavar="N", min=1, help="Processes. Default: one a core.")
+]
 
 Sheet = Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet.")]
 Delimiter = Annotated[str | None, Option(metavar="CHAR", help="Between cells; or 'tab'.")]

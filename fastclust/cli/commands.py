@@ -14,6 +14,7 @@ import typer
 
 import fastclust
 from fastclust.cli import arguments as a
+from fastclust.estimators.catalog import estimator_name
 from fastclust.support.atomic import replacing, same_file
 from fastclust.support.extras import require
 
@@ -66,6 +67,8 @@ def _run(inputs: list[str], **outputs: str | None) -> Iterator[dict[str, BinaryI
     for first, second in itertools.combinations(paths, 2):
         if same_file(paths[first], paths[second]):
             raise ValueError(f"--{first} and --{second} are the same file, {paths[first]}.")
+    for source in set(inputs) - {"-"}:
+        os.stat(source)  # a mistyped name is refused before the slow imports
     if "output" in paths:
         from fastclust.tables.write.output import check_format
 
@@ -141,7 +144,9 @@ def fit(
     lenient: a.Lenient = None,
 ) -> None:
     """Cluster a table's rows, leaving out those that fit worst."""
-    n_outliers = a.outliers_from(outliers)
+    if clusters < 1:
+        raise ValueError(f"-k must be at least 1: not {clusters}.")
+    n_outliers, method = a.outliers_from(outliers), estimator_name(method)
     with _run([table], output=output, model=model, report=report) as files:
         from fastclust.tables import fit_table
 
@@ -251,3 +256,13 @@ def explore(
             result.plot(figure).savefig(files["plot"], format=kind, dpi=150)
         # The summary has the same costs in a form fit for a terminal.
         _deliver(result, files, output, as_json, quiet, rows=quiet or not sys.stdout.isatty())
+
+
+@app.command("compile")
+def compile_kernels(
+    all_levels: a.AllLevels = False, jobs: a.Jobs = None, quiet: a.Quiet = False
+) -> None:
+    """Compile the kernels that are not stored yet, so that no fit waits."""
+    count = fastclust.precompile(all_levels=all_levels, n_jobs=jobs, verbose=not quiet)
+    if not quiet:
+        print(f"Every kernel is stored; {count} had to be compiled.", file=sys.stderr)

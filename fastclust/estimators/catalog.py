@@ -12,7 +12,7 @@ def estimator_names() -> list[str]:
     return [name for name, home in homes if name[0].isupper() and home.startswith("estimators.")]
 
 
-def estimator_class(method: str) -> Any:
+def estimator_name(method: str) -> str:
     """Look up a name in any case, with or without hyphens, or the start of just one name."""
     key = re.sub("[-_ ]", "", method).lower()
     names = estimator_names()
@@ -20,4 +20,8 @@ def estimator_class(method: str) -> Any:
     found = found or [name for name in names if name.lower().startswith(key)]
     if len(found) != 1:
         raise ValueError(f"The method must be one of {', '.join(found or names)}, got {method!r}.")
-    return getattr(fastclust, found[0])
+    return found[0]
+
+
+def estimator_class(method: str) -> Any:
+    return getattr(fastclust, estimator_name(method))

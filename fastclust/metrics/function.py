@@ -1,5 +1,6 @@
 """A distance given as the user's function of two rows."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,8 +11,14 @@ from fastclust.metrics.base import Metric
 from fastclust.support.work import EXACT, SCALAR, calls
 from fastclust_kernels.arrays import F64
 from fastclust_kernels.distance.coordinatewise import pairwise
+from fastclust_kernels.runtime.store import announce
 
 _PYTHON_CALL = 4000  # multiply-adds that would take as long
+
+
+@functools.cache  # once in a process
+def _announce() -> None:
+    announce("a loop around your metric. Each process does so, since it cannot be stored.")
 
 
 class Function(Metric):
@@ -28,7 +35,10 @@ class Function(Metric):
 
     def distances(self, X: Any, centers: F64) -> F64:
         table, centers = np.empty((len(X), len(centers))), np.array(centers, order="C")
-        fill = pairwise if is_jitted(self.function) else pairwise.py_func
+        fill = pairwise.py_func
+        if is_jitted(self.function):
+            _announce()
+            fill = pairwise
         for rows in calls(len(X), EXACT * SCALAR * centers.size, X.shape[1]):
             fill(self.function, np.array(X[rows], np.float64, order="C"), centers, table[rows])
         if not table.min() >= 0:

@@ -146,6 +146,19 @@ def test_help_imports_nothing_heavy():
     assert done.returncode == 0 and "--outliers" in done.stdout
 
 
+def test_errors_about_arguments_import_nothing_heavy():
+    lines = [
+        "frobnicate", "fit", "fit - -k three", "fit - -k 0", "fit - -k 3 --outliers 200%",
+        "fit - -k 3 -o a.csv --method magic", "fit absent.csv -k 3", "predict absent.npz -",
+        "explore - -k 9-2", "explore - --plot costs.gif", "compile --jobs 0",
+    ]  # fmt: skip
+    done = run_python(
+        f"import sys; from fastclust.cli import main; [main(line.split()) for line in {lines}];"
+        "sys.exit(len({'numba', 'sklearn'} & set(sys.modules)))"
+    )
+    assert done.returncode == 0 and done.stderr.count("fastclust: error:") == len(lines)
+
+
 @pytest.mark.parametrize("module", ["typer", "pyarrow"])
 def test_a_missing_extra_names_the_install_command(module):
     done = run_python(

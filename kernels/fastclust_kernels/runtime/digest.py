@@ -13,7 +13,10 @@ from pathlib import Path
 import fastclust_kernels
 
 _ROOT = Path(fastclust_kernels.__file__).parent
-_SETTINGS = ("FASTCLUST_LANES", "NUMBA_BOUNDSCHECK")
+_NUMBA_SETTINGS = (
+    "NUMBA_BOUNDSCHECK", "NUMBA_DEBUGINFO", "NUMBA_LOOP_VECTORIZE", "NUMBA_OPT",
+    "NUMBA_SLP_VECTORIZE",
+)  # fmt: skip
 _NO_MACHINE_CODE = {"digest.py", "numba_internals.py", "store.py", "threads.py"}  # of runtime/
 # Parsing all files with `ast` would add a tenth of a second to each start. Relative imports,
 # which this misses, are banned by the linter.
@@ -53,5 +56,6 @@ def sources(source: Path) -> set[Path]:
 def digest(source: Path) -> str:
     """Hash the text of ``sources(source)``, and the settings that change the machine code."""
     files = sources(source) - {_ROOT / "runtime" / name for name in _NO_MACHINE_CODE}
-    parts = sorted(map(_text, files)) + [os.environ.get(name, "") for name in _SETTINGS]
+    settings = [f"{name}={os.environ[name]}" for name in _NUMBA_SETTINGS if name in os.environ]
+    parts = [*sorted(map(_text, files)), os.environ.get("FASTCLUST_LANES", ""), " ".join(settings)]
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:16]

@@ -4,8 +4,9 @@ import pickle
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding
+from llvmlite import binding, ir
 from numba.core import codegen, compiler, config, serialize
+from numba.core.runtime.nrt import rtsys
 
 
 def processor() -> tuple[str, str]:
@@ -15,6 +16,19 @@ def processor() -> tuple[str, str]:
         binding.get_host_cpu_name() if name is None else name,
         codegen.get_host_cpu_features() if features is None else features,
     )
+
+
+def _without_bitcode(result: Any) -> tuple[Any, ...]:
+    """Numba's record of a compiled function, less the bitcode that it keeps for inlining.
+
+    No compiled code calls a kernel, and the bitcode is three quarters of the record. Numba also
+    reads from it which names are defined, so an empty function stands in for the entry point.
+    """
+    (name, kind, (machine_code, _)), *rest = result._reduce()
+    module, nothing = ir.Module(), ir.FunctionType(ir.VoidType(), ())
+    entry = ir.Function(module, nothing, result.fndesc.llvm_cpython_wrapper_name)
+    ir.IRBuilder(entry.append_basic_block()).ret_void()
+    return (name, kind, (machine_code, binding.parse_assembly(str(module)).as_bitcode())), *rest
 
 
 class _Cache:
@@ -28,13 +42,15 @@ class _Cache:
     def load_overload(self, signature: Any, context: Any) -> Any:
         if (code := self._read()) is None:
             return None
-        context.refresh()
+        # Numba's cache calls context.refresh() here, which sets up the whole compiler. Finished
+        # code needs only the allocator.
+        rtsys.initialize(context)
         return compiler.CompileResult._rebuild(context, *pickle.loads(code))
 
     def save_overload(self, signature: Any, result: Any) -> None:
         if result.library.has_dynamic_globals:
             raise RuntimeError(f"{result.fndesc.qualname} holds an address of this process.")
-        self._write(serialize.dumps(result._reduce()))
+        self._write(serialize.dumps(_without_bitcode(result)))
 
 
 def load_or_compile(

@@ -7,11 +7,13 @@ installers change, and numbers its files without a lock.
 import contextlib
 import hashlib
 import os
+import platform
 import sys
 import sysconfig
 import time
 import uuid
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 
 import llvmlite
@@ -25,21 +27,39 @@ SHIPPED = _PACKAGE / "compiled"
 """The kernels that came with the install. Nothing is written or cleared here."""
 _SUFFIX = ".kernel"
 _UNUSED_SECONDS = 60 * 24 * 3600
-_TOOLS = f"{numba.__version__} {llvmlite.__version__} {sys.implementation.cache_tag}"
+_PYTHON = sys.implementation.cache_tag + (
+    "t" if sysconfig.get_config_var("Py_GIL_DISABLED") else ""
+)
+_SYSTEM = f"{sys.platform}-{platform.machine()}"
+_TOOLS = f"{numba.__version__} {llvmlite.__version__} {_PYTHON} {_SYSTEM}"
 
 
 def folders() -> list[Path]:
-    """Where new kernels go: to the first of these that can be written."""
+    """Where kernels are kept besides ``SHIPPED``. A new one goes to the first that takes it."""
+    found = [_PACKAGE / "__pycache__" / "compiled"]
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
-        return [Path(chosen, "fastclust")]
-    return [_PACKAGE / "__pycache__" / "compiled", platformdirs.user_cache_path("fastclust")]
+        found.insert(0, Path(chosen, "fastclust"))
+    # For a user without a home, platformdirs raises or leaves the "~", depending on its version.
+    with contextlib.suppress(RuntimeError):
+        if (own := platformdirs.user_cache_path("fastclust")).is_absolute():
+            found.append(own)
+    return found
 
 
 def _clear_unused(folder: Path) -> None:
-    for path in folder.glob(f"*{_SUFFIX}*"):
-        with contextlib.suppress(OSError):  # another process may have cleared it
-            if path.stat().st_mtime < time.time() - _UNUSED_SECONDS:
-                path.unlink()
+    """Delete the kernels, and the scratch files of killed writers, that have long gone unread."""
+    with contextlib.suppress(OSError):  # the folder may be closed to this user
+        for path in folder.glob(f"*{_SUFFIX}*"):
+            with contextlib.suppress(OSError):  # another process may have cleared it
+                if path.stat().st_mtime < time.time() - _UNUSED_SECONDS:
+                    path.unlink()
+
+
+def announce(what: str) -> None:
+    """Explain a wait in one line on standard error, if there is one to write to."""
+    if sys.stderr:
+        with contextlib.suppress(OSError, ValueError):  # a full or closed stream
+            print(f"fastclust: compiling {what}", file=sys.stderr, flush=True)
 
 
 class Entry:
@@ -49,16 +69,16 @@ class Entry:
     """Whether this process has said that it compiles."""
 
     def __init__(self, name: str, digest: str) -> None:
-        key = f"{digest} {_TOOLS} {sysconfig.get_platform()}"
-        self.name, self._key = name, hashlib.sha256(key.encode()).hexdigest()[:16]
+        self.name = name
+        self._key = hashlib.sha256(f"{digest} {_TOOLS}".encode()).hexdigest()[:16]
 
     def file_name(self, target: str = TARGET) -> str:
         return f"{self.name}.{target}.{self._key}{_SUFFIX}"
 
-    def read(self) -> bytes | None:
-        """Return code that this processor can run. A damaged file fails zlib's checksum."""
+    def find(self, targets: Sequence[str] = RUNNABLE) -> tuple[Path, bytes] | None:
+        """The first sound file for one of the targets, and its code. zlib checks for damage."""
         for folder in (SHIPPED, *folders()):
-            for path in (folder / self.file_name(target) for target in RUNNABLE):
+            for path in (folder / self.file_name(target) for target in targets):
                 try:
                     code = zlib.decompress(path.read_bytes())
                 except (OSError, zlib.error):
@@ -66,25 +86,26 @@ class Entry:
                 if folder != SHIPPED:
                     with contextlib.suppress(OSError):
                         os.utime(path)  # marks it as still in use
-                return code
+                return path, code
         return None
 
     def fetch(self) -> bytes | None:
-        """``read``, for a caller that will otherwise compile. The first such wait is explained."""
-        code = self.read()
-        if code is None and not Entry.announced and sys.stderr:
+        """Code that this processor can run, for a caller that will otherwise compile it."""
+        if found := self.find():
+            return found[1]
+        if not Entry.announced:
             Entry.announced = True
-            print(
-                f"fastclust: compiling kernels for Numba {numba.__version__} on this processor. "
-                "Each is compiled once; fastclust.precompile() does all of them now.",
-                file=sys.stderr,
+            announce(
+                f"kernels for Numba {numba.__version__} on this processor, as they are needed. "
+                "`fastclust compile` or fastclust.precompile() stores all of them."
             )
-        return code
+        return None
 
     def write(self, code: bytes) -> None:
         """Store the code whole or not at all. If no folder takes it, it is compiled next time."""
         packed = zlib.compress(code, 9)
         for folder in folders():
+            _clear_unused(folder)  # first, since the disk may be full
             scratch = folder / f"{self.file_name()}.{uuid.uuid4().hex}"
             try:
                 folder.mkdir(parents=True, exist_ok=True)
@@ -94,5 +115,4 @@ class Entry:
                 with contextlib.suppress(OSError):
                     scratch.unlink()
             else:
-                _clear_unused(folder)
                 return
