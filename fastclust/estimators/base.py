@@ -39,6 +39,11 @@ class Clusterer(CallsBack, ClusterMixin, BaseEstimator):  # type: ignore[misc]
     def _power(self) -> int:
         return 2
 
+    @property
+    def _wants_outliers(self) -> bool:
+        """If so ``threshold_`` is finite, even after a fit that drops no row."""
+        return bool(self.n_outliers)
+
     def _metric(self, data: Data) -> Metric:
         return euclidean_for(data)
 

@@ -13,6 +13,7 @@ from fastclust.engine.repair import evaluate_repaired
 from fastclust.engine.solution import Solution
 from fastclust.estimators.base import Clusterer
 from fastclust.metrics import Metric
+from fastclust.outliers.threshold import finite_cut
 from fastclust.support import notices
 from fastclust.support.limits import check_memory
 from fastclust.support.work import tables
@@ -68,7 +69,14 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
         self.cluster_centers_ = solution.centers.astype(problem.data.dtype)
         return solution
 
+    def _with_threshold(self, problem: Problem, solution: Solution) -> Solution:
+        if not self._wants_outliers:
+            return solution
+        rank = problem.assigning(solution.centers)
+        return solution.replace(cut=finite_cut(solution.cut, problem.data, rank))
+
     def _publish(self, problem: Problem, solution: Solution) -> None:
+        solution = self._with_threshold(problem, solution)
         self._publish_labels(problem, solution)
         self.inertia_, self.threshold_ = solution.cost, solution.cut.threshold
         self._warn_of_empty(problem, solution)

@@ -134,8 +134,9 @@ class ConstrainedKMeans(CenterClusterer):
                 starts = [start if is_array(self.init) else searched] + [start] * (runs - 1)
                 linked, solution = constrained(problem, rng, links, starts, max_iter, tol, budget)
                 published = self._publish_centers(linked, solution)
-                self._publish(linked, published)
-                self.threshold_ = linked.threshold(published, self.labels_)
+                self._publish(linked, self._with_threshold(problem, published))
+                if problem.m:
+                    self.threshold_ = linked.threshold(published, self.labels_)
             else:
                 solver = lloyd if is_array(self.init) else search
                 solution = solver(problem, rng, start, max_iter, tol)

@@ -56,7 +56,7 @@ class MiniBatchKMeans(CenterClusterer):
     n_outliers_ : int
         The count, or the weight, that was left out.
     threshold_ : float
-        The distance of the farthest kept row; infinite without outliers.
+        The distance of the farthest kept row; infinite with ``n_outliers=0``.
     n_iter_ : int
         The rows that ``fit`` drew, in multiples of the number of rows, rounded up.
     n_steps_ : int
@@ -146,8 +146,9 @@ class MiniBatchKMeans(CenterClusterer):
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Take in one batch. Batches may come in any order, even sorted by cluster.
 
-        The first needs at least ``n_clusters`` rows. Afterwards ``labels_``, ``inertia_``,
-        ``n_outliers_`` and ``threshold_`` describe this batch under the updated centres.
+        The first needs at least ``n_clusters`` rows. Afterwards ``labels_``, ``inertia_`` and
+        ``n_outliers_`` describe this batch under the updated centres. ``threshold_`` describes
+        all batches so far, so that ``predict`` does not depend on how the stream was cut up.
 
         Parameters
         ----------
@@ -179,8 +180,9 @@ class MiniBatchKMeans(CenterClusterer):
         dtype = np.asarray(self.cluster_centers_).dtype
         if stream is None or not np.array_equal(stream.centers.astype(dtype), centers):
             stream = Stream(centers, np.asarray(self._counts))
-        if not stream.recent.size and self.threshold_ < math.inf:
-            stream = primed(stream, float(self.threshold_), data.total_weight / data.shape[0])
+        if not stream.seen.size and self.threshold_ < math.inf:
+            row_weight = data.total_weight / data.shape[0]
+            stream = primed(stream, float(self.threshold_), self._outlier_share, row_weight)
         self._take_in(batch, stream, parameters.generator(self.random_state))
 
     def _take_in(self, batch: Problem, stream: Stream, rng: np.random.Generator) -> None:
@@ -189,7 +191,7 @@ class MiniBatchKMeans(CenterClusterer):
             share = float(self.n_outliers)
         elif isinstance(self.n_outliers, str):
             share = self._outlier_share
-        stream = extend(stream, batch, share, self._ratio(), rng)
+        stream = extend(stream, batch, share if self._wants_outliers else None, self._ratio(), rng)
         pinned = is_array(self.init) and not self.reassignment_ratio
         if not (self.n_steps_ or stream.counts.all() or pinned):
             filled = evaluate_repaired(batch, stream.centers)
@@ -199,6 +201,6 @@ class MiniBatchKMeans(CenterClusterer):
         solution = batch.evaluate(centers.astype(np.float64))
         self._publish_labels(batch, solution)
         self._stream, self._counts, self.cluster_centers_ = stream, stream.counts, centers
-        self.inertia_, self.threshold_ = solution.cost, solution.cut.threshold
+        self.inertia_, self.threshold_ = solution.cost, stream.threshold
         self.n_outliers_ = int(batch.m) if batch.m.is_integer() else batch.m
         self._outlier_share, self.n_steps_ = share, self.n_steps_ + 1

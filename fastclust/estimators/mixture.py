@@ -13,6 +13,7 @@ from fastclust.engine.problem import Problem
 from fastclust.engine.trimming import Rank, find_cut
 from fastclust.estimators.base import Clusterer
 from fastclust.estimators.soft_starts import soft_starts
+from fastclust.outliers.threshold import finite_cut
 from fastclust.solvers.soft import alternation
 from fastclust.solvers.soft.covariance_constraints import eigenvalues
 from fastclust.solvers.soft.gaussians import (
@@ -141,7 +142,7 @@ class GaussianMixture(Clusterer):
     n_outliers_ : int
         The count, or the weight, that was left out.
     threshold_ : float
-        Minus the log density of the least likely kept row; infinite without outliers.
+        Minus the log density of the least likely kept row; infinite with ``n_outliers=0``.
     max_eigenvalue_ratio_ : float
         The bound that was used; infinite if there was none.
     reg_covar_ : float
@@ -314,7 +315,10 @@ class GaussianMixture(Clusterer):
         self.lower_bounds_ = fit.likelihoods
         self.lower_bound_: float = fit.likelihoods[-1] if fit.likelihoods else -math.inf
         components = gaussians.components
-        cut, _ = find_cut(data, alternation.ranking(components), problem.m)
+        rank = alternation.ranking(components)
+        cut, _ = find_cut(data, rank, problem.m)
+        if self._wants_outliers:
+            cut = finite_cut(cut, data, rank)
         self.threshold_ = cut.threshold - gaussians.ceiling
         self.labels_ = alternation.labels(data, components, cut)
         useful = len(np.unique(gaussians.means[gaussians.weights > 1e-100], axis=0))

@@ -85,7 +85,7 @@ class SpectralClustering(Clusterer):
     n_outliers_ : int
         The count, or the weight, that was left out.
     threshold_ : float
-        Minus the `score_samples` of the sparsest kept row; infinite without outliers.
+        Minus the `score_samples` of the sparsest kept row; infinite with ``n_outliers=0``.
 
     Examples
     --------
@@ -247,9 +247,16 @@ class SpectralClustering(Clusterer):
                 )
                 self._rows, self._weights, self._row_labels = reference
             self.labels_, self.threshold_, graph, self.n_connected_components_ = result
+            if self._wants_outliers and not problem.m:
+                self._end_at_sparsest_row(X, problem)
             self.affinity_matrix_ = graph if self._affinity() in _SPARSE else graph.toarray()
             self._warn(k)
         return self
+
+    def _end_at_sparsest_row(self, X: Any, problem: Problem) -> None:
+        scores = -self.score_samples(X)
+        self.threshold_ = float(scores[problem.data.row_weights > 0].max())
+        self.labels_[scores > self.threshold_] = -1  # only rows without weight
 
     def _warn(self, k: int) -> None:
         found = len(np.unique(self.labels_[self.labels_ >= 0]))

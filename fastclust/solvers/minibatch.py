@@ -40,6 +40,7 @@ _FIRST_READ, _READ_VALUES = 16, 2**23  # batches; and the most values in any lat
 _REVIEW_EVERY = 16  # steps
 _REMEMBERED = 4096  # rows
 _SURPLUS_SIGMAS, _JUNK_FACTOR = 5.0, 3.0
+_BIN_SHIFT = 45  # of a float64's bits, which leaves 128 bins for each doubling
 _SURPRISE = 1.25
 _SMOOTHED_ROWS = 10**5  # enough to know the cost; a longer memory would only lag behind it
 _NOISE = 0.1  # times the share of the rows in a batch: the least fall that is an improvement
@@ -55,6 +56,12 @@ class Stream(NamedTuple):
     """What those rows cost when they arrived."""
     recent: F64 = np.empty((2, 0))
     """The distances and weights of the latest rows, from which junk is recognised."""
+    seen: F64 = np.empty((2, 0))
+    """A histogram of all rows' distances: each filled bin's largest distance, and its weight."""
+    outlier_weight: float = 0.0
+    """How much of that weight was asked to be left out."""
+    threshold: float = math.inf
+    """The distance of the farthest row that is kept, once that much is."""
 
 
 class Seeding(NamedTuple):
@@ -109,7 +116,8 @@ def _absorb(stream: Stream, sums: F64) -> Stream:
     counts = stream.counts + sums[:, WEIGHT]
     rates = np.divide(1.0, counts, out=np.zeros(len(counts)), where=sums[:, WEIGHT] > 0)
     centers = stream.centers + sums[:, HEAD:] * rates[:, None]
-    return Stream(centers, counts, stream.cost + float(sums[:, COST].sum()), stream.recent)
+    cost = stream.cost + float(sums[:, COST].sum())
+    return stream._replace(centers=centers, counts=counts, cost=cost)
 
 
 def _may_regroup(stream: Stream, sums: F64, ratio: float) -> bool:
@@ -136,7 +144,8 @@ def _regroup(
     _, order = linear_sum_assignment(EUCLIDEAN.distances(stream.centers, merged.centers))
     added = fresh.cost + merged.cost
     counts = np.maximum(merged.sizes[order], 0.0)
-    return Stream(merged.centers[order], counts, stream.cost + added, stream.recent), added
+    centers = merged.centers[order]
+    return stream._replace(centers=centers, counts=counts, cost=stream.cost + added), added
 
 
 def _step(
@@ -212,41 +221,59 @@ def minibatch(
 def _generous(m: float, total: float, rows: int) -> float:
     """More weight than chance would ever give to junk whose expected weight is ``m``."""
     surplus = _SURPLUS_SIGMAS * math.sqrt(m / total * rows) + 2
-    return m + min(surplus * total / rows, (total - m) / 2) if m else 0.0
+    return m + min(surplus * total / rows, (total - m) / 2)
 
 
 def begin(batch: Problem, rng: np.random.Generator, seeding: Seeding) -> Stream:
     """Seed a stream from its first batch, which it has yet to take in."""
-    m = _generous(batch.m, batch.data.total_weight, batch.data.shape[0])
+    m = batch.m and _generous(batch.m, batch.data.total_weight, batch.data.shape[0])
     sample = draw_coreset(batch.replace(m=m), rng, seeding.size)
     return Stream(_first_centers(sample, rng, seeding), np.zeros(batch.k))
 
 
-def primed(stream: Stream, threshold: float, row_weight: float) -> Stream:
-    """Let a fit's threshold stand in for recent rows, so that a tiny batch cannot bring junk."""
-    return stream._replace(recent=np.tile([[threshold], [row_weight]], _REMEMBERED // 16))
+def primed(stream: Stream, threshold: float, share: float, row_weight: float) -> Stream:
+    """Let a fit's threshold stand in for its rows, so that a tiny batch cannot bring outliers."""
+    total = float(stream.counts.sum()) / (1 - share)
+    return stream._replace(
+        recent=np.tile([[threshold], [row_weight]], _REMEMBERED // 16),
+        seen=np.array([[threshold], [total]]),
+        outlier_weight=share * total,
+    )
+
+
+def _recorded(stream: Stream, measured: F64, share: float, limit: float) -> Stream:
+    """Add a batch's distances to the histogram, and find the threshold of all rows so far.
+
+    Rows beyond ``limit`` count as infinitely far, so that a surplus of them cannot become it.
+    """
+    m = stream.outlier_weight + share * float(measured[1].sum())
+    marked = np.stack([np.where(measured[0] > limit, math.inf, np.abs(measured[0])), measured[1]])
+    distances, weights = np.hstack([stream.seen, marked[:, marked[1] > 0]])
+    rounded = math.floor(m + 0.5) if (weights == np.rint(weights)).all() else m  # as in a fit
+    kept = Cut.last_kept(distances, weights, rounded).threshold
+    threshold = float(distances.max(where=distances <= min(kept, np.finfo(float).max), initial=0))
+    _, bins = np.unique(distances.view(np.int64) >> _BIN_SHIFT, return_inverse=True)
+    seen = np.stack([np.zeros(bins.max() + 1), np.bincount(bins, weights)])
+    np.maximum.at(seen[0], bins, distances)
+    recent = np.hstack([stream.recent, measured])[:, -_REMEMBERED:].copy()
+    return stream._replace(recent=recent, seen=seen, outlier_weight=m, threshold=threshold)
 
 
 def extend(
-    stream: Stream, batch: Problem, share: float, ratio: float, rng: np.random.Generator
+    stream: Stream, batch: Problem, share: float | None, ratio: float, rng: np.random.Generator
 ) -> Stream:
-    """Take in a batch, from a source in which about ``share`` of the weight is junk.
+    """Take in a batch, from a source in which about ``share`` of the weight is outliers.
 
-    Besides the batch's own outliers, rows far beyond those of recent batches are left out.
+    Besides the batch's own outliers, rows far beyond those of recent batches are left out, even
+    if the share is 0. With None, every row is taken in.
     """
-    cut = Cut()
-    if share:
-        measured = _measure(batch, stream.centers)
-        pool = np.hstack([stream.recent, measured])
-        total = float(pool[1].sum())
-        usual = Cut.among(
-            pool[0], pool[1], _generous(share * total, total, pool.shape[1])
-        ).threshold
-        cut = Cut.among(measured[0], measured[1], batch.m)
-        if 0 < _JUNK_FACTOR * usual < cut.threshold:
-            cut = Cut.at(_JUNK_FACTOR * usual)
-    after, _ = _step(stream, batch, cut, ratio, rng)
-    if share:
-        latest = np.hstack([stream.recent, _measure(batch, after.centers)])
-        after = after._replace(recent=latest[:, -_REMEMBERED:].copy())
-    return after
+    if share is None:
+        return Stream(*_step(stream, batch, Cut(), ratio, rng)[0][:3])
+    measured = _measure(batch, stream.centers)
+    pool = np.hstack([stream.recent, measured])
+    total = float(pool[1].sum())
+    usual = Cut.among(pool[0], pool[1], _generous(share * total, total, pool.shape[1])).threshold
+    cut, limit = Cut.among(measured[0], measured[1], batch.m), _JUNK_FACTOR * usual or math.inf
+    after, _ = _step(stream, batch, Cut.at(limit) if limit < cut.threshold else cut, ratio, rng)
+    published = after.centers.astype(batch.data.dtype).astype(np.float64)
+    return _recorded(after, _measure(batch, published), share, limit)

@@ -7,7 +7,6 @@ The label -1 counts as one more cluster: a must-linked group is dropped whole or
 of two groups that cannot link at most one is dropped. There is no approximation guarantee.
 """
 
-import math
 from typing import Any
 
 import numpy as np
@@ -157,8 +156,6 @@ class Constrained(Problem):
 
     def threshold(self, solution: Solution, labels: I32) -> float:
         """The farthest kept row's distance, passing over linked rows beyond a dropped free one."""
-        if self.m == 0:
-            return math.inf
         distances, dropped = self.distances(solution.centers), labels < 0
         dropped[self.groups.links.rows] = False
         limit = distances.min(where=dropped, initial=np.inf)
