@@ -1,15 +1,17 @@
 """Must-link and cannot-link pairs, checked and reduced to a graph on groups of rows."""
 
 import itertools
+import traceback
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import breadth_first_order, connected_components
 
+from fastclust.support import parameters
 from fastclust_kernels.arrays import I64
 
-_NAMED = 12
+_NAMED = 12  # pairs that a message spells out
 
 
 class ImpossibleConstraintsError(ValueError):
@@ -18,6 +20,42 @@ class ImpossibleConstraintsError(ValueError):
 
 class BudgetExhaustedError(ValueError):
     """The search ended before it found a clustering, or a proof that there is none."""
+
+
+class Pairs:
+    """Pairs of rows that are indexed like the rows, and so follow them into a fold or a sample.
+
+    ``pairs[rows]`` holds the pairs with both ends among ``rows``, renumbered for ``X[rows]``.
+    scikit-learn's cross-validation and ``train_test_split`` do that by themselves.
+
+    Parameters
+    ----------
+    pairs : array-like of shape (n_pairs, 2)
+        Row positions, counted from 0.
+    n_samples : int
+        The number of rows in ``X``.
+
+    Examples
+    --------
+    >>> Pairs([(0, 1), (2, 4)], n_samples=5)[[2, 3, 4]].positions
+    array([[0, 2]])
+    """
+
+    def __init__(self, pairs: Any, n_samples: int) -> None:
+        self.shape = (parameters.whole("n_samples", n_samples, 0),)
+        self.positions = _as_pairs("pairs", pairs, n_samples)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, key: Any) -> "Pairs":
+        rows = np.arange(len(self))[key]
+        if rows.ndim != 1:
+            raise TypeError("Pairs takes a slice, a mask or a list of rows. See its positions.")
+        renumbered = np.full(len(self), -1)
+        renumbered[rows] = np.arange(len(rows))
+        pairs = renumbered[self.positions]
+        return Pairs(pairs[(pairs >= 0).all(axis=1)], len(rows))
 
 
 class Links(NamedTuple):
@@ -46,7 +84,27 @@ def name_pairs(pairs: Any) -> str:
     return ", ".join(f"({a}, {b})" for a, b in pairs[:_NAMED]) + rest
 
 
+def _comes_from_cross_validation(value: Any) -> bool:
+    """Whether scikit-learn's model selection is handing on ``value`` as a parameter of ``fit``.
+
+    It gives a fold its rows and the caller's pairs as they are, and says nothing of the split.
+    Only the call stack tells that from a direct call.
+    """
+    return any(
+        value is parameter
+        for frame, _ in traceback.walk_stack(None)
+        if str(frame.f_globals.get("__name__")).startswith("sklearn.model_selection.")
+        for local in frame.f_locals.values()
+        if isinstance(local, dict)
+        for parameter in local.values()
+    )
+
+
 def _as_pairs(name: str, value: Any, n: int) -> I64:
+    if isinstance(value, Pairs):
+        if len(value) != n:
+            raise ValueError(f"{name} was made for {len(value):,} rows, but X has {n:,}.")
+        return value.positions
     wanted = f"{name} must hold pairs of row numbers, such as [(0, 5), (2, 3)]"
     try:
         pairs = np.asarray(
@@ -60,6 +118,11 @@ def _as_pairs(name: str, value: Any, n: int) -> I64:
         raise ValueError(f"{wanted}, but it has shape {pairs.shape}.")
     if pairs.dtype.kind not in "iu":
         raise TypeError(f"{wanted}, but it holds {pairs.dtype}, not integers.")
+    if _comes_from_cross_validation(value):
+        raise ValueError(
+            f"{name} holds row positions, which would name other rows in each fold. "
+            f"Pass {name}=fastclust.links.Pairs(pairs, len(X)), which is split with the rows."
+        )
     outside = ((pairs < 0) | (pairs >= n)).any(axis=1)
     if outside.any():
         raise ValueError(

@@ -4,11 +4,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastclust.backends.protocol import Descent
 from fastclust.engine.problem import Problem
 from fastclust.estimators.centers import CenterClusterer
 from fastclust.estimators.starts import as_start, count_runs, is_array
 from fastclust.links import as_links
-from fastclust.solvers.constrained.solver import constrained
+from fastclust.solvers.constrained.linked import linked
 from fastclust.solvers.lloyd import lloyd
 from fastclust.solvers.search.solver import search
 from fastclust.support import parameters
@@ -107,8 +108,9 @@ class ConstrainedKMeans(CenterClusterer):
         y : ignored
         sample_weight : array-like of shape (n_samples,), optional
             Weights act like repeated rows, so outliers are counted in weight.
-        must_link, cannot_link : array-like of shape (n_pairs, 2), optional
-            Pairs of row positions, counted from 0. Must-links are transitive.
+        must_link, cannot_link : array-like of shape (n_pairs, 2) or Pairs, optional
+            Pairs of row positions, counted from 0. Must-links are transitive. Where the rows
+            are split, as in cross-validation, wrap them in ``fastclust.links.Pairs``.
 
         Raises
         ------
@@ -132,16 +134,21 @@ class ConstrainedKMeans(CenterClusterer):
 
             if links.n_groups:
                 starts = [start if is_array(self.init) else searched] + [start] * (runs - 1)
-                linked, solution = constrained(problem, rng, links, starts, max_iter, tol, budget)
-                published = self._publish_centers(linked, solution)
-                self._publish(linked, self._with_threshold(problem, published))
-                if problem.m:
-                    self.threshold_ = linked.threshold(published, self.labels_)
+                found = linked(problem, rng, links, starts, Descent(max_iter, tol), budget)
+                self.cluster_centers_ = found.centers.astype(problem.data.dtype)
+                self.labels_ = found.labels(problem)
+                self.threshold_ = (
+                    found.threshold(problem)
+                    if problem.m
+                    else self._with_threshold(problem, found).cut.threshold
+                )
+                self.inertia_, self.n_iter_ = found.cost, found.n_iter
+                self._warn_of_empty(problem, found)
             else:
                 solver = lloyd if is_array(self.init) else search
                 solution = solver(problem, rng, start, max_iter, tol)
                 self._publish(problem, self._publish_centers(problem, solution))
-            self.n_iter_ = solution.n_iter
+                self.n_iter_ = solution.n_iter
         return self
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None, **links: Any) -> Any:

@@ -7,8 +7,12 @@ from sklearn.metrics import adjusted_rand_score
 
 from bench.datasets import planted
 from fastclust import ConstrainedKMeans
+from fastclust.data import as_data
+from fastclust.engine.problem import Problem
 from fastclust.links import BudgetExhaustedError, ImpossibleConstraintsError, as_links
 from fastclust.solvers.constrained import coloring
+from fastclust.solvers.constrained.groups import Groups
+from fastclust.solvers.constrained.linked import Constrained
 
 
 def satisfied(labels, must, cannot):
@@ -75,7 +79,7 @@ def test_tiny_problems_against_brute_force():
 
 
 def test_the_complete_search_against_brute_force(monkeypatch):
-    monkeypatch.setattr(coloring, "_WORK_PER_CALL", 50)  # so that it has to resume
+    monkeypatch.setattr(coloring, "rows_per_call", lambda work: 50)  # so that it has to resume
     rng, verdicts = np.random.default_rng(1), []
     tables = {k: labellings(8, k) for k in (2, 3)}
     for k in [2, 3] * 60:
@@ -100,10 +104,10 @@ def test_chains_find_the_cheapest_two_colouring():
     for _ in range(20):
         start, costs = np.arange(10) % 2, rng.random((10, 2))
         cannot = np.vstack([np.arange(10).reshape(5, 2), pairs_from(start, rng, 4)[1]])
-        coloring.cheapen(as_links(None, cannot, 10), costs, start)
+        colors = coloring.cheapen(as_links(None, cannot, 10), costs, start)
         totals = costs[np.arange(10), table].sum(axis=1)
         np.testing.assert_array_equal(
-            start, table[np.where(satisfied(table, [], cannot), totals, np.inf).argmin()]
+            colors, table[np.where(satisfied(table, [], cannot), totals, np.inf).argmin()]
         )
 
 
@@ -208,3 +212,11 @@ def test_rows_without_weight_are_labelled_when_all_others_are_linked():
     model = ConstrainedKMeans(2, random_state=0)
     labels = model.fit_predict([[0.0], [9.0], [1.0]], sample_weight=[1, 1, 0], cannot_link=[(0, 1)])
     assert labels[0] == labels[2] == 1 - labels[1]
+
+
+def test_an_evaluation_does_not_depend_on_earlier_ones(three_groups):
+    problem, colors = Problem(as_data(three_groups, None), 3), np.array([0, 1, 2])
+    groups = Groups(problem, as_links(None, [(0, 100), (100, 200)], 300))
+    constrained, centers = Constrained(problem, groups, colors), three_groups[[200, 0, 100]]
+    assert constrained.evaluate(centers).colors.tolist() == [1, 2, 0]
+    assert constrained.colors.tolist() == colors.tolist() == [0, 1, 2]

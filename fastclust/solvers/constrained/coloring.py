@@ -2,6 +2,7 @@
 
 That is graph colouring, which is NP-complete from k = 3. Two searches take turns: a local one,
 which finds cheap colourings of large graphs, and a complete one, which can prove there is none.
+A colouring is *proper* if it violates no cannot-link.
 """
 
 from collections.abc import Iterator
@@ -9,22 +10,30 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastclust.links import BudgetExhaustedError, ImpossibleConstraintsError, Links, name_pairs
+from fastclust.support.work import SCALAR, calls, rows_per_call
 from fastclust_kernels.arrays import F64, I64
 from fastclust_kernels.discrete import coloring
 
-_WORK_PER_CALL = 2 * 10**7
-_RAISE, _RAISES = 0.2, 1021
-_SWEEPS = 20
+_STEP_WORK = 16 * SCALAR  # a step looks at one pair, which is a read from anywhere in memory
+_MEAN_RAISE = 0.2  # of a typical regret: larger fines end a search sooner, at a higher cost
+_RAISES = 1021  # random raises for one call to cycle through: more only take longer to draw
+_FIRST_TURN = 64  # scans: a longer turn spares more graphs the complete search, but delays proofs
+_TRY = 256  # scans for an optional colouring: more would rescue a few more starts, slowly
+_SWEEPS = 20  # a cap on the time of one assignment; the next one carries on where this stopped
 
 
-def _calls(work: int, least: int = 0) -> Iterator[int]:
-    """Split work into calls that are short enough for Ctrl-C."""
-    most = max(_WORK_PER_CALL, least)
-    return (min(most, work - done) for done in range(0, work, most))
+def _calls(steps: int, least: int = 0) -> Iterator[int]:
+    """Split steps into calls that are short enough for Ctrl-C, but allow ``least`` in one."""
+    most = max(rows_per_call(_STEP_WORK), least)
+    return (min(most, steps - done) for done in range(0, steps, most))
 
 
 class Repair:
-    """The local search, which starts from each group's cheapest cluster."""
+    """The local search, which starts from each group's cheapest cluster.
+
+    A group's *regret* is what a cluster costs it beyond its cheapest. Regrets are scaled so that
+    a typical second choice has 1, and a violated pair's *fine* grows until it outweighs one.
+    """
 
     def __init__(self, links: Links, costs: F64, rng: np.random.Generator) -> None:
         self.links, self.rng = links, rng
@@ -34,27 +43,31 @@ class Repair:
         gaps = gaps[gaps < np.inf]
         unit = np.median(gaps) if len(gaps) else 1.0
         with np.errstate(over="ignore"):
-            self.costs = np.minimum(regrets / unit, 1e100)
+            self.costs = np.minimum(regrets / unit, 1e100)  # far below the highest fine
         self.fines = np.zeros(len(links.pairs))
         self.scan = costs.size + len(links.others)
-        """The work of looking at everything once."""
+        """The steps that it takes to look at every cost and pair once."""
 
-    def run(self, work: int) -> bool:
-        """Search on, and return whether ``colors`` is now proper."""
+    def run(self, steps: int) -> bool:
+        """Search on, and return whether ``colors`` now satisfies every cannot-link."""
         links = self.links
         if self.costs.shape[1] == 1:
             return not len(links.pairs)
+        # Each call begins by checking every group, so it needs a few scans to get anywhere.
         return any(
             coloring.repair(
                 links.starts, links.others, links.edges, self.costs,
-                self.rng.exponential(_RAISE, _RAISES), share, self.fines, self.colors,
+                self.rng.exponential(_MEAN_RAISE, _RAISES), share, self.fines, self.colors,
             )
-            for share in _calls(work, 4 * self.scan)
+            for share in _calls(steps, 4 * self.scan)
         )  # fmt: skip
 
 
-def _search_all(links: Links, k: int, fines: F64, work: int) -> I64 | None:
-    """The complete search. It starts where fines are high, since any contradiction lies there."""
+def _search_all(links: Links, k: int, fines: F64, steps: int) -> I64 | None:
+    """The complete search: return a colouring, raise if there is none, or give up with None.
+
+    It starts with the groups that the local search fined most, where a contradiction is likeliest.
+    """
     n = links.n_groups
     peeled = np.empty(n, np.int64)
     peeled = peeled[: coloring.peel(links.starts, links.others, k, peeled)]
@@ -67,7 +80,7 @@ def _search_all(links: Links, k: int, fines: F64, work: int) -> I64 | None:
     state = coloring.Backtracking(
         order, ranks, peeled, np.full(n, -1), np.zeros((n, k), np.int32), *counters
     )
-    for share in _calls(work):
+    for share in _calls(steps):
         verdict = coloring.backtrack(links.starts, links.others, share, state)
         if verdict == coloring.FOUND:
             return state.colors
@@ -86,13 +99,14 @@ def _search_all(links: Links, k: int, fines: F64, work: int) -> I64 | None:
 def find_colors(links: Links, costs: F64, rng: np.random.Generator, budget: int) -> I64:
     """Return a proper colouring, or raise the error that says why there is none."""
     k, repair = costs.shape[1], Repair(links, costs, rng)
-    turn, left = 64 * repair.scan, budget
+    turn, left = _FIRST_TURN * repair.scan, budget
     while left > 0:
         turn = min(turn, (left + 1) // 2)
         if repair.run(turn):
             return repair.colors
         if (colors := _search_all(links, k, repair.fines, turn)) is not None:
             return colors
+        # The complete search starts again in each turn, so turns grow fast to waste little.
         turn, left = 4 * turn, left - 2 * turn
     raise BudgetExhaustedError(
         f"No clustering that satisfies cannot_link was found within budget={budget:,}, though "
@@ -100,17 +114,24 @@ def find_colors(links: Links, costs: F64, rng: np.random.Generator, budget: int)
     )
 
 
-def cheapen(links: Links, costs: F64, colors: I64) -> None:
-    """Lower the cost of a proper colouring, in place. With two colours the result is optimal."""
-    n, k = costs.shape
-    chain, step = np.empty(n, np.int64), max(1, _WORK_PER_CALL // (8 * k))
+def try_colors(links: Links, costs: F64, rng: np.random.Generator, budget: int) -> I64 | None:
+    """A short local search, for a caller that already has a proper colouring to fall back on."""
+    repair = Repair(links, costs, rng)
+    return repair.colors if repair.run(min(budget, _TRY * repair.scan)) else None
+
+
+def cheapen(links: Links, costs: F64, colors: I64) -> I64:
+    """Return a proper colouring that costs no more than this one. With two colours it is best."""
+    (n, k), colors = costs.shape, colors.copy()
+    chain = np.empty(n, np.int64)
     for _ in range(_SWEEPS):
         seen = np.zeros((n, k), bool)
         swaps = sum(
             coloring.swap_chains(
-                links.starts, links.others, costs, first, min(n, first + step), seen, chain, colors
+                links.starts, links.others, costs, run.start, min(n, run.stop), seen, chain, colors
             )
-            for first in range(0, n, step)
+            for run in calls(n, _STEP_WORK * k * (1 + len(links.others) / n))
         )
         if not swaps:
             break
+    return colors

@@ -12,7 +12,7 @@ from fastclust_kernels.arrays import F64, I32, I64, Bools, Reads, Writes, signed
 from fastclust_kernels.runtime.jit import routine, serial_kernel
 
 UNDECIDED, FOUND, IMPOSSIBLE = 0, 1, 2
-_HIGHEST_FINE = 1e200
+_HIGHEST_FINE = 1e200  # keeps sums of fines finite
 
 
 @routine
@@ -44,8 +44,9 @@ def repair(
 ) -> bool:
     """Recolour vertices until no edge is violated, or ``work`` is spent. It needs two colours.
 
-    A violated edge's fine rises until one of its ends would rather move (Morris's breakout), and
-    then by one of ``raises``. Fines never fall, so the search does not go round in circles.
+    An edge whose ends share a colour costs its *fine*. That is raised until one end is cheaper in
+    another colour (Morris's breakout), and further by one of the random ``raises``. Fines never
+    fall, so the search does not go round in circles. Return whether no edge is violated.
     """
     n, k = costs.shape
     queue, waiting, totals = np.empty(n, np.int64), np.empty(n, np.bool_), np.empty(k)
@@ -73,7 +74,7 @@ def repair(
         colors[v], moves = color, moves + 1
         if not waiting[v]:
             queue[(head + count) % n], waiting[v], count = v, True, count + 1
-        first = queue[head]  # it waits its turn again, so that no corner takes all the work
+        first = queue[head]  # goes to the back, or one hard spot would take all the work
         queue[(head + count) % n], head = first, (head + 1) % n
         work -= 4 * k + starts[u + 1] - starts[u]
     return not count
@@ -83,7 +84,10 @@ def repair(
 def peel(
     starts: Reads[I64, "n + 1"], others: Reads[I64, "ends"], k: int, peeled: Writes[I64, "n"]
 ) -> int:
-    """List vertices that can be coloured last, in reverse, as under ``k`` neighbours remain."""
+    """Remove vertices with under ``k`` neighbours until none is left. List and count them.
+
+    However the rest are coloured, these can be put back in reverse order and each find a colour.
+    """
     degrees, count = np.empty(len(peeled), np.int64), 0
     for v in range(len(peeled)):
         degrees[v] = starts[v + 1] - starts[v]
@@ -107,14 +111,17 @@ class Backtracking(NamedTuple):
     ranks: Reads[I64, "n"]
     """Positions in ``order``, or -1."""
     peeled: Reads[I64, "rest"]
+    """The other vertices, from ``peel``."""
     colors: Writes[I64, "n"]
     """-1 at first."""
     blocked: Writes[I32, "n, k"]
     """(vertices, k): neighbours with each colour. This and the rest are 0 at first."""
     saturation: Writes[I64, "n"]
+    """How many different colours the neighbours have."""
     tournament: Writes[I64, "2 * n"]
     """Two entries for each vertex: a tree of maxima that finds the next one to colour."""
     path: Writes[I64, "n"]
+    """The vertex that was coloured at each depth."""
     used: Writes[I64, "n + 1"]
     """The colours in use at each depth, with a spare entry."""
     visited: Writes[I64, "n"]
@@ -125,6 +132,7 @@ class Backtracking(NamedTuple):
 
 @routine
 def _rank(state: Backtracking, v: int) -> None:
+    """Update the priority of ``v`` in the tournament: saturation, then rank; 0 once coloured."""
     n, tree = len(state.ranks), state.tournament
     if state.ranks[v] >= 0:
         at = n + v
@@ -162,10 +170,10 @@ def backtrack(
     if not state.cursor[2]:
         for v in state.order:
             _rank(state, v)
-    # Between calls the search always stands before a new vertex.
+    # A call stops only here, before choosing a vertex, so the cursor is enough to resume.
     while state.tournament[1] and work > 0:
         v = state.path[depth] = state.order[(state.tournament[1] - 1) % n]
-        if state.saturation[v] == 0:  # a new component, which cannot undo the earlier ones
+        if state.saturation[v] == 0:  # a new component: recolouring earlier ones cannot help it
             floor, state.used[depth] = depth, 0
         state.visited[v], color = floor + 1, signed(0)
         while True:
@@ -219,7 +227,7 @@ def swap_chains(
             if a == k or seen[v, b] or not costs[v, b] < costs[v, a]:
                 continue
             chain[0], seen[v, b], size, done, change, whole = v, True, 1, 0, 0.0, True
-            colors[v] = ~a  # members are negative while the chain grows
+            colors[v] = ~a  # the complement marks a member of the chain, and keeps its colour
             while done < size:
                 u, done = chain[done], done + 1
                 target = a + b - ~colors[u]
@@ -227,7 +235,7 @@ def swap_chains(
                 for at in range(starts[u], starts[u + 1]):
                     w = others[at]
                     if colors[w] == target:
-                        if seen[w, a + b - target]:  # walking it again would take quadratic time
+                        if seen[w, a + b - target]:  # weighed before: again would be quadratic
                             whole = False
                         else:
                             chain[size], size = w, size + 1
@@ -274,7 +282,8 @@ def drop(
 ) -> None:
     """Drop vertices in ``order`` while they fit in ``room``, and never two neighbours.
 
-    Weight ``spare`` can be dropped elsewhere, and ``ahead[i]`` of it goes before ``order[i]``.
+    Rows outside the graph, of total weight ``spare``, fill the rest of the room. Weight
+    ``ahead[i]`` of them is costlier than ``order[i]``, so goes first, unless they are too few.
     """
     for i in range(len(order)):
         v = order[i]
