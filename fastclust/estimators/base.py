@@ -31,6 +31,9 @@ class Clusterer(CallsBack, ClusterMixin, BaseEstimator):  # type: ignore[misc]
     _restarts_on_samples: ClassVar[bool] = False
     _stored: ClassVar[tuple[str, ...]] = ("n_outliers_", "threshold_", "_outlier_share")
     """The fitted attributes that prediction needs, besides the features' count and names."""
+    _stored_if_set: ClassVar[tuple[str, ...]] = ()
+    """Further attributes to save, without which a model still predicts."""
+    _outlier_share = 0.0
 
     n_outliers: Any
     random_state: Any
@@ -92,7 +95,9 @@ class Clusterer(CallsBack, ClusterMixin, BaseEstimator):  # type: ignore[misc]
         )
 
     @contextlib.contextmanager
-    def _fitting(self, X: Any, sample_weight: Any) -> Iterator[tuple[Problem, np.random.Generator]]:
+    def _fitting(
+        self, X: Any, sample_weight: Any, y: Any = None
+    ) -> Iterator[tuple[Problem, np.random.Generator]]:
         """Give the problem and a generator. A fit that fails leaves the estimator as it was."""
         before = dict(vars(self))
         try:
@@ -105,7 +110,7 @@ class Clusterer(CallsBack, ClusterMixin, BaseEstimator):  # type: ignore[misc]
                 validate_data(self, header_of(X), skip_check_array=True)
             self.n_features_in_ = problem.data.shape[1]
             with (
-                self._calling_back(X) as listener,
+                self._calling_back(X, y, sample_weight) as listener,
                 reporting(bool(verbose), listener) as progress,
             ):
                 problem.report, problem.data.watch = progress
@@ -121,6 +126,14 @@ class Clusterer(CallsBack, ClusterMixin, BaseEstimator):  # type: ignore[misc]
         except BaseException:
             self.__dict__ = before
             raise
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None, **more: Any) -> Any:
+        """Fit, then return each row's cluster, or -1 for an outlier."""
+        return self.fit(X, y, sample_weight, **more).labels_
+
+    def _threshold(self) -> float:
+        """``threshold_``, which a model whose arrays were set by hand may lack."""
+        return float(getattr(self, "threshold_", np.inf))
 
     def _labels_in(self, sample: Problem) -> Any:
         """The labels of a sample of the training rows."""

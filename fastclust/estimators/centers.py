@@ -55,7 +55,7 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
         sample_weight : array-like of shape (n_samples,), optional
             Weights act like repeated rows, so outliers are counted in weight.
         """
-        with self._fitting(X, sample_weight) as (problem, rng):
+        with self._fitting(X, sample_weight, y) as (problem, rng):
             solution = self._solve(problem, rng)
             self._publish(problem, self._publish_centers(problem, solution))
             self.n_iter_ = solution.n_iter
@@ -111,7 +111,7 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
         return self._labels_in(self._against(self._new_data(X))[0])
 
     def _labels_in(self, sample: Problem) -> Any:
-        return sample.labels_at(self._centers(), Cut.at(float(self.threshold_)))
+        return sample.labels_at(self._centers(), Cut.at(self._threshold()))
 
     def score_samples(self, X: Any) -> Any:
         """Return minus each row's distance to its nearest centre: lower is more outlying."""
@@ -134,7 +134,7 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Fit, then return the distance from each row to each centre."""
-        return self.fit(X, sample_weight=sample_weight).transform(X)
+        return self.fit(X, y, sample_weight).transform(X)
 
     @property
     def _n_features_out(self) -> int:

@@ -119,7 +119,7 @@ class ConstrainedKMeans(CenterClusterer):
         fastclust.links.BudgetExhaustedError
             If ``budget`` was spent before that was settled. Both are a ``ValueError``.
         """
-        with self._fitting(X, sample_weight) as (problem, rng):
+        with self._fitting(X, sample_weight, y) as (problem, rng):
             start, runs = as_start(self.init), count_runs(self.n_init, self.init, 5)
             max_iter = parameters.whole("max_iter", self.max_iter)
             tol = parameters.number("tol", self.tol)
@@ -153,4 +153,4 @@ class ConstrainedKMeans(CenterClusterer):
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None, **links: Any) -> Any:
         """Fit, with ``must_link`` and ``cannot_link``, then return the distances to the centres."""
-        return self.fit(X, sample_weight=sample_weight, **links).transform(X)
+        return self.fit(X, y, sample_weight, **links).transform(X)

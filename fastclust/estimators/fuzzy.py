@@ -11,7 +11,7 @@ from fastclust.estimators.centers import CenterClusterer
 from fastclust.estimators.soft_starts import soft_starts
 from fastclust.estimators.starts import is_array
 from fastclust.solvers.soft import alternation
-from fastclust.solvers.soft.fuzzy import FALLING, Fit, fuzzy_c_means, objective
+from fastclust.solvers.soft.fuzzy import FALLING, Fuzzy, fuzzy_c_means, objective
 from fastclust.support import notices, parameters
 
 _MOST_FUZZINESS = 30.0  # beyond it, (1 / k) ** fuzziness can underflow
@@ -107,23 +107,15 @@ class FuzzyCMeans(CenterClusterer):
         return (parameters.number("fuzziness", self.fuzziness, 1.0, _MOST_FUZZINESS, strict=True),)
 
     def _solve(self, problem: Problem, rng: np.random.Generator) -> Solution:
-        asked = exponents = self._exponents()
-        runs = parameters.whole("n_init", self.n_init, 1, 10**6)
+        exponents, starts = self._exponents(), soft_starts(self.init, self.n_init, problem)
         max_iter = parameters.whole("max_iter", self.max_iter)
         tol = parameters.number("tol", self.tol)
         way_out = "Fit on a sample and predict in parts, or pass a Dask array."
         alternation.check_shares(problem.data, problem.k, "membership_", way_out)
-        fits = []
-        for start in soft_starts(self.init, runs, problem, rng):
-            fits.append(fuzzy_c_means(problem, start, rng, exponents, max_iter, tol))
-            exponents = (fits[0].fuzziness,)  # objectives under different exponents do not compare
-        if len(asked) > 1:
-            fits = [fit for fit in fits if not fit.collapsed] or fits
-        if len(fits) > 1:
-            fits.sort(key=lambda fit: objective(problem, fit.solution.centers, fit.fuzziness))
-        self.fuzziness_, self.merged_ = fits[0].fuzziness, fits[0].merged
-        _report_merging(fits[0], asked[0])
-        return fits[0].solution
+        best = fuzzy_c_means(problem, rng, starts, exponents, max_iter, tol)
+        self.fuzziness_, self.merged_ = best.fuzziness, best.merged
+        _report_merging(best, exponents[0])
+        return best
 
     def _publish_centers(self, problem: Problem, solution: Solution) -> Solution:
         """A centre that is nearest to no row still has shares in all, so it stays where it is."""
@@ -146,7 +138,7 @@ class FuzzyCMeans(CenterClusterer):
         return alternation.shares(problem.data, alternation.around(centers, self.fuzziness_))
 
 
-def _report_merging(fit: Fit, asked: float) -> None:
+def _report_merging(fit: Fuzzy, asked: float) -> None:
     k = len(fit.merged)
     if fit.collapsed:
         message = (

@@ -225,7 +225,7 @@ class KernelKMeans(CenterClusterer):
         sample_weight : array-like of shape (n_samples,), optional
             Weights act like repeated rows, so outliers are counted in weight.
         """
-        with self._fitting(X, sample_weight) as (problem, rng):
+        with self._fitting(X, sample_weight, y) as (problem, rng):
             init = "array"
             if isinstance(self.init, str):
                 init = parameters.choice(

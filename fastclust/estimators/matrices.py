@@ -6,6 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from fastclust.data import Data, as_matrix
+from fastclust.data.checks import float_type
+from fastclust.metrics.rounding import first_negative
 from fastclust.support import parameters
 from fastclust.support.limits import check_memory
 from fastclust_kernels.arrays import F64, I32, Floats
@@ -37,6 +39,7 @@ def as_pairwise(X: Any) -> Any:
     if sparse.issparse(X):
         if X.ndim != 2 or X.dtype.kind == "c" or not min(X.shape):
             raise ValueError(f"X must be a real matrix, got {X.dtype} of shape {X.shape}.")
+        dtype = float_type(X.dtype)
         X = sparse.csr_array(X, dtype=np.float64, copy=True)
         X.check_format()
         X.sum_duplicates()
@@ -46,10 +49,9 @@ def as_pairwise(X: Any) -> Any:
         what = f"The graph of a dense {X.shape[0]:,} x {X.shape[1]:,} matrix"
         way_out = "Keep each row's strongest ties, in a sparse matrix."
         check_memory(_BYTES_PER_ENTRY * int(np.count_nonzero(X)), what, way_out)
-        values = X.ravel()
-    sound = np.isfinite(values) & (values >= 0)
-    if not sound.all():
-        at = int(sound.argmin())
+        values, dtype = X.ravel(), X.dtype
+    finite = np.isfinite(values)
+    if (at := first_negative(values, dtype) if finite.all() else int(finite.argmin())) is not None:
         row, column = divmod(at, X.shape[1])
         if sparse.issparse(X):
             row, column = int(np.searchsorted(X.indptr, at, "right")) - 1, X.indices[at]
@@ -57,7 +59,10 @@ def as_pairwise(X: Any) -> Any:
         raise ValueError(
             f"{kind}: the precomputed X has {values[at]} at row {row}, column {column}."
         )
-    return X
+    if sparse.issparse(X):
+        np.maximum(X.data, 0.0, out=X.data)
+        return X
+    return np.maximum(X, 0) if values.min() < 0 else X
 
 
 def nearest_listed(X: Any, count: int, weights: F64) -> tuple[Any, F64]:

@@ -138,9 +138,9 @@ class MiniBatchKMeans(CenterClusterer):
         if self.compute_labels:
             super()._publish_labels(problem, solution)
 
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None, **more: Any) -> Any:
         """Fit, then return each row's cluster, or -1 for an outlier."""
-        self.fit(X, sample_weight=sample_weight)
+        self.fit(X, y, sample_weight, **more)
         return self.labels_ if self.compute_labels else self.predict(X)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -158,9 +158,10 @@ class MiniBatchKMeans(CenterClusterer):
         """
         parameters.flag("compute_labels", self.compute_labels)
         if hasattr(self, "cluster_centers_"):
-            self._continue_stream(X, sample_weight)
+            with self._calling_back(X, y, sample_weight):
+                self._continue_stream(X, sample_weight)
             return self
-        with self._fitting(X, sample_weight) as (batch, rng):
+        with self._fitting(X, sample_weight, y) as (batch, rng):
             self.n_steps_ = 0
             self._take_in(batch, begin(batch, rng, self._seeding(batch.k)), rng)
         return self

@@ -1,40 +1,40 @@
 """A Gaussian mixture with outliers."""
 
 import math
-from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from fastclust.data import Block, Data, as_matrix
+from fastclust.data import Data, as_matrix
 from fastclust.engine.problem import Problem
-from fastclust.engine.trimming import Rank, find_cut
+from fastclust.engine.trimming import find_cut
 from fastclust.estimators.base import Clusterer
 from fastclust.estimators.soft_starts import soft_starts
 from fastclust.outliers.threshold import finite_cut
-from fastclust.solvers.soft import alternation
+from fastclust.solvers.soft import alternation, density
 from fastclust.solvers.soft.covariance_constraints import eigenvalues
 from fastclust.solvers.soft.gaussians import (
     KINDS,
     Gaussians,
     covariance_shape,
+    free_parameters,
     from_precisions,
     has_matrices,
     stacked,
 )
 from fastclust.solvers.soft.mixture import (
     USUAL_REG_COVAR,
-    Fit,
-    Rules,
-    expect_and_maximise,
-    from_centers,
+    Constraints,
+    Mixture,
+    Stopping,
+    likeliest_mixture,
 )
 from fastclust.support import notices, parameters
 from fastclust.support.blas import one_thread
 from fastclust.support.limits import check_memory, check_work
-from fastclust_kernels.arrays import F64, I32
+from fastclust_kernels.arrays import F64
 
 _INITS = {
     "kmeans": "kmeans",
@@ -83,15 +83,6 @@ def _precisions(value: Any, kind: str, k: int, d: int) -> F64:
     return result
 
 
-def _log_density(block: Block, rank: Rank, ceiling: float) -> F64:
-    return ceiling - rank(block).distances()
-
-
-def _predict(block: Block, rank: Rank, ceiling: float, threshold: float) -> I32:
-    rows = rank(block)
-    return np.where(rows.distances() - ceiling > threshold, np.int32(-1), rows.nearest())
-
-
 class GaussianMixture(Clusterer):
     """The likeliest mixture of Gaussians, without the rows that are least likely under it.
 
@@ -118,13 +109,14 @@ class GaussianMixture(Clusterer):
         Independent runs, of which the likeliest is kept.
     init_params : {"kmeans", "k-means++", "random", "random_from_data"}, default="kmeans"
         The centres whose nearest rows make the first components. The last two both draw rows.
+        "kmeans" also tries whitened rows, which parts long groups that lie side by side.
     weights_init : array-like of shape (n_components,), optional
     means_init : array-like of shape (n_components, n_features), optional
     precisions_init : array-like, optional
         Inverse covariances, in the shape of ``covariances_``.
     random_state : int, Generator or RandomState, optional
     warm_start : bool, default=False
-        Continue from the last fit, if there is one.
+        Continue from the last fit, if there is one, also after `load`.
     verbose : bool, default=False
         Show progress on standard error.
     verbose_interval : int, default=10
@@ -165,6 +157,7 @@ class GaussianMixture(Clusterer):
         *Clusterer._stored, "_kind", "weights_", "means_", "covariances_", "precisions_",
         "precisions_cholesky_",
     )  # fmt: skip
+    _stored_if_set = ("reg_covar_", "max_eigenvalue_ratio_", "lower_bound_")  # for warm_start
 
     def __init__(
         self,
@@ -221,7 +214,7 @@ class GaussianMixture(Clusterer):
         super().set_params(**params)
         return self
 
-    def _rules(self, problem: Problem) -> Rules:
+    def _constraints(self, problem: Problem) -> Constraints:
         kind = parameters.choice("covariance_type", self.covariance_type, KINDS)
         (n, d), k = problem.data.shape, problem.k
         if has_matrices(kind):
@@ -237,7 +230,7 @@ class GaussianMixture(Clusterer):
         elif math.isnan(ratio := _number_or_auto("max_eigenvalue_ratio", ratio, 1.0)):
             ratio = ratio if problem.m else math.inf
         floor = parameters.number("variance_floor", self.variance_floor, 0.0, 1.0)
-        return Rules(kind, _number_or_auto("reg_covar", self.reg_covar, 0.0), floor, ratio)
+        return Constraints(kind, _number_or_auto("reg_covar", self.reg_covar, 0.0), floor, ratio)
 
     def _given(self, kind: str, k: int, d: int) -> dict[str, F64]:
         """The fields of the first mixture that parameters set."""
@@ -251,32 +244,29 @@ class GaussianMixture(Clusterer):
             given["covariances"], given["roots"] = from_precisions(precisions)
         return given
 
-    def _last_fit(self, kind: str, k: int, d: int) -> dict[str, F64]:
-        if (self._kind, np.shape(self.means_)) != (kind, (k, d)):
-            raise ValueError(
-                "warm_start needs the n_components, covariance_type and columns of the last fit."
-            )
-        return self._gaussians(d)._asdict()
-
-    def _starts(
-        self, problem: Problem, rng: np.random.Generator, rules: Rules, warm: bool
-    ) -> Iterator[tuple[Gaussians, Rules]]:
-        """Each run's first mixture, and the rules, which the first start completes."""
-        k, d = problem.k, problem.data.shape[1]
-        init: Any = _INITS[parameters.choice("init_params", self.init_params, _INITS)]
-        runs = parameters.whole("n_init", self.n_init, 1, 10**6)
-        given = self._last_fit(rules.kind, k, d) if warm else self._given(rules.kind, k, d)
-        complete = len(given) == len(Gaussians._fields)
-        if complete and math.isnan(rules.reg_covar):
-            rules = rules._replace(reg_covar=self.reg_covar_ if warm else USUAL_REG_COVAR)
-        if warm and math.isnan(rules.ratio) and self.max_eigenvalue_ratio_ < math.inf:
-            rules = rules._replace(ratio=self.max_eigenvalue_ratio_)
-        for centers in soft_starts(given.get("means", init), runs, problem, rng):
-            if complete and not math.isnan(rules.ratio):
-                yield Gaussians(**given), rules
-            else:
-                start, rules = from_centers(problem, centers, rules)
-                yield start._replace(**given), rules
+    def _solve(self, problem: Problem, rng: np.random.Generator) -> Mixture:
+        limits, k, d = self._constraints(problem), problem.k, problem.data.shape[1]
+        max_iter = parameters.whole("max_iter", self.max_iter, 0)
+        stopping = Stopping(max_iter, parameters.number("tol", self.tol))
+        init = _INITS[parameters.choice("init_params", self.init_params, _INITS)]
+        if parameters.flag("warm_start", self.warm_start) and hasattr(self, "means_"):
+            if (self._fitted_kind(), np.shape(self.means_)) != (limits.kind, (k, d)):
+                raise ValueError(
+                    "warm_start needs the last fit's n_components, covariance_type and columns."
+                )
+            given = self._gaussians(d)._asdict()
+            reg_covar = getattr(self, "reg_covar_", math.nan)
+            ratio = getattr(self, "max_eigenvalue_ratio_", math.inf)
+            if math.isnan(limits.ratio) and ratio < math.inf:
+                limits = limits._replace(ratio=ratio)
+            stopping = stopping._replace(likelihood=getattr(self, "lower_bound_", -math.inf))
+        else:
+            given = self._given(limits.kind, k, d)
+            reg_covar = USUAL_REG_COVAR if len(given) == len(Gaussians._fields) else math.nan
+        if math.isnan(limits.reg_covar):
+            limits = limits._replace(reg_covar=reg_covar)
+        starts = soft_starts(given.get("means", init), self.n_init, problem)
+        return likeliest_mixture(problem, rng, limits, starts, given, stopping)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the components and the outliers.
@@ -289,38 +279,29 @@ class GaussianMixture(Clusterer):
         sample_weight : array-like of shape (n_samples,), optional
             Weights act like repeated rows, so outliers are counted in weight.
         """
-        with self._fitting(X, sample_weight) as (problem, rng), one_thread():
-            max_iter = parameters.whole("max_iter", self.max_iter, 0)
-            tol = parameters.number("tol", self.tol)
+        with self._fitting(X, sample_weight, y) as (problem, rng), one_thread():
             parameters.whole("verbose_interval", self.verbose_interval)
-            warm = parameters.flag("warm_start", self.warm_start) and hasattr(self, "converged_")
-            known = self.lower_bound_ if warm else -math.inf
-            fits = (
-                (expect_and_maximise(problem, start, rules, max_iter, tol, known), rules)
-                for start, rules in self._starts(problem, rng, self._rules(problem), warm)
-            )
-            self._publish(problem, *max(fits, key=lambda run: run[0].likelihoods[-1:]))
+            self._publish(problem, self._solve(problem, rng))
         return self
 
-    def _publish(self, problem: Problem, fit: Fit, rules: Rules) -> None:
-        gaussians, data = fit.gaussians, problem.data
-        shape = covariance_shape(rules.kind, *gaussians.means.shape)
-        self._kind, self.max_eigenvalue_ratio_ = rules.kind, rules.ratio
-        self.reg_covar_ = rules.reg_covar
+    def _publish(self, problem: Problem, fit: Mixture) -> None:
+        gaussians = fit.gaussians
+        self._kind, self.reg_covar_, _, self.max_eigenvalue_ratio_ = fit.constraints
+        shape = covariance_shape(self._kind, *gaussians.means.shape)
         self.weights_, self.means_ = gaussians.weights, gaussians.means
         self.covariances_ = gaussians.covariances.reshape(shape)
         self.precisions_ = gaussians.precisions.reshape(shape)
         self.precisions_cholesky_ = gaussians.roots.reshape(shape)
         self.converged_, self.n_iter_ = fit.converged, len(fit.likelihoods)
-        self.lower_bounds_ = fit.likelihoods
-        self.lower_bound_: float = fit.likelihoods[-1] if fit.likelihoods else -math.inf
-        components = gaussians.components
-        rank = alternation.ranking(components)
+        self.lower_bounds_, self.lower_bound_ = fit.likelihoods, fit.likelihood
+        data, rank = problem.data, alternation.ranking(gaussians.components)
         cut, _ = find_cut(data, rank, problem.m)
         if self._wants_outliers:
             cut = finite_cut(cut, data, rank)
-        self.threshold_ = cut.threshold - gaussians.ceiling
-        self.labels_ = alternation.labels(data, components, cut)
+        self.labels_, self.threshold_ = (
+            density.labels(data, gaussians, cut),
+            cut.threshold - gaussians.ceiling,
+        )
         useful = len(np.unique(gaussians.means[gaussians.weights > 1e-100], axis=0))
         if useful < problem.k:
             message = (
@@ -334,9 +315,14 @@ class GaussianMixture(Clusterer):
             )
             notices.warn(message, ConvergenceWarning, stacklevel=3)
 
+    def _fitted_kind(self) -> str:
+        """The last fit's ``covariance_type``, or the parameter if the arrays were set by hand."""
+        kind = getattr(self, "_kind", self.covariance_type)
+        return parameters.choice("covariance_type", kind, KINDS)
+
     def _gaussians(self, d: int) -> Gaussians:
         """The fitted mixture. Users may have changed it, and the kernels trust its shape."""
-        kind, k = self._kind, max(1, np.size(self.weights_))
+        kind, k = self._fitted_kind(), max(1, np.size(self.weights_))
         shape = covariance_shape(kind, k, d)
         return Gaussians(
             _weights("weights_", self.weights_, k),
@@ -354,9 +340,8 @@ class GaussianMixture(Clusterer):
         return self._labels_in(Problem(self._new_data(X), len(self.means_)))
 
     def _labels_in(self, sample: Problem) -> Any:
-        gaussians = self._gaussians(sample.data.width)
-        rank, limit = alternation.ranking(gaussians.components), float(self.threshold_)
-        return sample.data.per_row(_predict, rank, gaussians.ceiling, limit, dtype=np.int32)
+        data = sample.data
+        return density.labels_at(data, self._gaussians(data.width), self._threshold())
 
     def predict_proba(self, X: Any) -> Any:
         """Return each row's probability of each component. They add up to 1, for outliers too."""
@@ -365,43 +350,36 @@ class GaussianMixture(Clusterer):
 
     def score_samples(self, X: Any) -> Any:
         """Return each row's log density: lower is more outlying."""
-        data, gaussians = self._against(X)
-        rank = alternation.ranking(gaussians.components)
-        return data.per_row(_log_density, rank, gaussians.ceiling, dtype=np.float64)
+        return density.log_density(*self._against(X))
 
     def _likelihood(self, X: Any, sample_weight: Any) -> tuple[float, float]:
         """The kept rows' mean log density, and their weight."""
         data, gaussians = self._against(X, sample_weight)
         m = self._outlier_share * data.total_weight
-        cost = alternation.trimmed_score(
-            Problem(data, len(gaussians.means), m), gaussians.components
-        )
-        return gaussians.ceiling - cost / (data.total_weight - m), data.total_weight - m
+        problem = Problem(data, len(gaussians.means), m)
+        return density.trimmed_likelihood(problem, gaussians), data.total_weight - m
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the rows' mean log density, without the same share of outliers as in the fit."""
         return self._likelihood(X, sample_weight)[0]
 
-    def _free_parameters(self) -> int:
-        k, d = np.shape(self.means_)
-        triangle = d * (d + 1) // 2
-        spreads = {"full": k * triangle, "tied": triangle, "diag": k * d, "spherical": k}
-        return int(k - 1 + k * d + spreads[self._kind])
+    def _n_parameters(self) -> int:
+        return free_parameters(self._fitted_kind(), *np.shape(self.means_))
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
         """Return the Bayesian information criterion of the rows that ``score`` keeps."""
         mean, kept = self._likelihood(X, sample_weight)
-        return -2.0 * mean * kept + self._free_parameters() * math.log(kept)
+        return -2.0 * mean * kept + self._n_parameters() * math.log(kept)
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
         """Return Akaike's information criterion of the rows that ``score`` keeps."""
         mean, kept = self._likelihood(X, sample_weight)
-        return -2.0 * mean * kept + 2.0 * self._free_parameters()
+        return -2.0 * mean * kept + 2.0 * self._n_parameters()
 
     def sample(self, n_samples: int = 1) -> tuple[F64, Any]:
         """Draw rows from the mixture. Return them, grouped by component, and their components."""
         check_is_fitted(self)
-        count, d = parameters.whole("n_samples", n_samples), self.n_features_in_
+        count, d = parameters.whole("n_samples", n_samples), np.shape(self.means_)[-1]
         check_memory(8.0 * count * (2 * d + 1), f"n_samples={count:,}", "Draw fewer at a time.")
         with one_thread():
             return self._gaussians(d).draw(count, parameters.generator(self.random_state))

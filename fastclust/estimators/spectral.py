@@ -18,6 +18,7 @@ from fastclust.estimators.matrices import (
     placeless,
     strongest_tie,
 )
+from fastclust.metrics.rounding import first_negative
 from fastclust.solvers.kernel.feature_map import Kernel
 from fastclust.solvers.spectral import affinity
 from fastclust.solvers.spectral.affinity import SPARSITY_NEIGHBOURS, Nodes, Recipe
@@ -182,9 +183,9 @@ class SpectralClustering(Clusterer):
         if not callable(name):
             given |= {"gamma": gamma or 1.0, "degree": self.degree, "coef0": self.coef0}
         table: F64 = pairwise_kernels(X, metric=name, filter_params=not callable(name), **given)
-        if not (np.isfinite(table).all() and table.min() >= 0):
+        if not np.isfinite(table).all() or first_negative(table, nodes.X.dtype) is not None:
             raise ValueError(f"affinity={name!r} gives values that are negative or not finite.")
-        return table
+        return np.maximum(table, 0.0)
 
     def _recipe(self, n: int) -> Recipe:
         name, count = self._affinity(), self._n_neighbors()
@@ -232,7 +233,7 @@ class SpectralClustering(Clusterer):
         sample_weight : array-like of shape (n_samples,), optional
             Weights act like repeated rows, so outliers are counted in weight.
         """
-        with self._fitting(X, sample_weight) as (problem, rng):
+        with self._fitting(X, sample_weight, y) as (problem, rng):
             _TREES.pop(self, None)
             options, (n, d), k = self._options(problem), problem.data.shape, problem.k
             self._weights = np.array(problem.data.row_weights)

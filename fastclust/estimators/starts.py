@@ -29,7 +29,7 @@ def count_runs(n_init: Any, init: Any, blind_runs: int) -> int:
     return 1 if is_array(init) else runs
 
 
-def _checked(centers: Any, problem: Problem) -> F64:
+def given_centers(centers: Any, problem: Problem) -> F64:
     result, expected = as_matrix(centers, "init"), (problem.k, problem.data.shape[1])
     if result.shape != expected:
         raise ValueError(
@@ -45,9 +45,9 @@ def as_start(init: Any) -> Start:
 
     def start(problem: Problem, rng: np.random.Generator) -> F64:
         if is_array(init):
-            return _checked(init, problem)
+            return given_centers(init, problem)
         rows = in_memory(problem, rng).data.whole().X
         state = np.random.RandomState(rng.integers(2**32))
-        return _checked(init(rows, problem.k, random_state=state), problem)
+        return given_centers(init(rows, problem.k, random_state=state), problem)
 
     return start

@@ -55,12 +55,14 @@ class Haversine(Angular):
                 "metric='haversine' needs two columns, latitude and longitude, "
                 f"but X has {block.X.shape[1]}."
             )
-        beyond = np.abs(block.X[:, 0]) > np.pi / 2 + 1e-6  # float32 rounds the poles upward
+        # Near the equator only the longitude gives degrees away. float32 rounds the limits upward.
+        beyond = np.abs(block.X) > np.array([np.pi / 2, 2 * np.pi]) + 1e-6
         if beyond.any():
-            row = int(beyond.argmax())
+            row, column = divmod(int(beyond.argmax()), 2)
             raise ValueError(
-                f"metric='haversine' needs radians, but the latitude at row {block.start + row}, "
-                f"column 0 is {block.X[row, 0]:g}. Convert degrees with numpy.radians."
+                f"metric='haversine' needs radians, but the {('latitude', 'longitude')[column]} at "
+                f"row {block.start + row}, column {column} is {block.X[row, column]:g}. "
+                "Convert degrees with numpy.radians."
             )
 
     def _directions(self, X: F64) -> F64:

@@ -8,6 +8,7 @@ import numpy as np
 from numba.extending import is_jitted
 
 from fastclust.metrics.base import Metric
+from fastclust.metrics.rounding import first_negative
 from fastclust.support.work import EXACT, SCALAR, calls
 from fastclust_kernels.arrays import F64
 from fastclust_kernels.distance.coordinatewise import pairwise
@@ -41,10 +42,11 @@ class Function(Metric):
             fill = pairwise
         for rows in calls(len(X), EXACT * SCALAR * centers.size, X.shape[1]):
             fill(self.function, np.array(X[rows], np.float64, order="C"), centers, table[rows])
-        if not table.min() >= 0:
-            i, j = divmod(int((table >= 0).argmin()), len(centers))
+        # The rows may have been normalised in float32, whatever their type is now.
+        if (at := first_negative(table, np.float32)) is not None:
+            i, j = divmod(at, len(centers))
             raise ValueError(
                 f"metric must return a distance of 0 or more, but gave {table[i, j]} "
                 f"for the rows {X[i]} and {centers[j]}."
             )
-        return table
+        return np.maximum(table, 0.0, out=table)

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastclust.data import Block
 from fastclust.metrics.base import Metric
+from fastclust.metrics.rounding import first_negative
 from fastclust_kernels.arrays import F64, I64
 
 
@@ -27,8 +28,8 @@ class Precomputed(Metric):
         return 4
 
     def check(self, block: Block) -> None:
-        if block.X.min() < 0:
-            row, column = divmod(int((block.X < 0).argmax()), block.X.shape[1])
+        if (at := first_negative(block.X)) is not None:
+            row, column = divmod(at, block.X.shape[1])
             raise ValueError(
                 "Negative values in data are no distances, but with metric='precomputed' X has "
                 f"{block.X[row, column]:g} at row {block.start + row}, column {column}."
@@ -38,4 +39,5 @@ class Precomputed(Metric):
         return np.array(indices, np.int64)
 
     def distances(self, X: Any, centers: I64) -> F64:
-        return columns_of(X, centers)
+        table = columns_of(X, centers)
+        return np.maximum(table, 0.0) if table.min(initial=0.0) < 0 else table

@@ -35,12 +35,16 @@ def _describe(estimator: Any) -> dict[str, Any]:
             )
         settings[key] = value
     names = getattr(estimator, "feature_names_in_", None)
+    keys = [
+        *estimator._stored,
+        *(key for key in estimator._stored_if_set if key in vars(estimator)),
+    ]
     return {
         "class": name,
         "parameters": settings,
         "n_features": estimator.n_features_in_,
         "feature_names": None if names is None else names.tolist(),
-        "fitted": {key: getattr(estimator, key) for key in estimator._stored},
+        "fitted": {key: getattr(estimator, key) for key in keys},
     }
 
 
@@ -55,7 +59,7 @@ def _rebuild(stored: dict[str, Any], name: str) -> Any:
     names = stored["feature_names"]
     if names is not None and [type(feature) for feature in names] != [str] * d:
         raise ValueError("the feature names do not match the features")
-    for key in estimator._stored:
+    for key in [*estimator._stored, *stored["fitted"].keys() & estimator._stored_if_set]:
         value = stored["fitted"][key]
         if isinstance(value, float | np.ndarray) and np.isnan(value).any():
             raise ValueError(f"{key} holds NaN")

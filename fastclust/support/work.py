@@ -44,9 +44,14 @@ def calls(n: int, row_work: float, row_values: int = 0) -> Iterator[slice]:
     return slices(n, min(rows_per_call(row_work), _TABLE_VALUES / row_values if row_values else n))
 
 
+def rows_per_table(row_values: float) -> int:
+    """How many rows of ``row_values`` each make a scratch table that stays small."""
+    return max(1, int(_TABLE_VALUES / row_values))
+
+
 def tables(n: int, row_values: int) -> Iterator[slice]:
     """Runs of rows whose scratch table, of ``row_values`` for each row, stays small."""
-    return slices(n, _TABLE_VALUES / row_values)
+    return slices(n, rows_per_table(row_values))
 
 
 def stripe_count(n: int, least_rows: int = 4096) -> int:

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 from sklearn.pipeline import make_pipeline
 
+import fastclust
 from fastclust import KMeans
 from fastclust.data import as_data
+from fastclust.estimators.catalog import estimator_names
 from sources import Sliceable
 
 
@@ -74,3 +76,30 @@ def test_a_pipeline_hands_its_progress_bar_down(three_groups, capsys):
     callback = pytest.importorskip("sklearn.callback")
     make_pipeline(KMeans(3)).set_callbacks(callback.ProgressBar()).fit(three_groups)
     assert "KMeans" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("method", ["fit", "fit_predict"])
+@pytest.mark.parametrize("name", estimator_names())
+def test_a_scoring_monitor_scores_the_fit(name, method, three_groups):
+    monitor = pytest.importorskip("sklearn.callback").ScoringMonitor(scoring="adjusted_rand_score")
+    model = getattr(fastclust, name)(3, random_state=0).set_callbacks(monitor)
+    getattr(model, method)(three_groups, np.arange(300) // 100)
+    assert [row["adjusted_rand_score"] for row in monitor.get_logs().data] == [1.0]
+
+
+def test_a_scoring_monitor_gets_the_weights(three_groups):
+    def cost(model, X, y, sample_weight=None):
+        return {"cost": -model.score(X, sample_weight=sample_weight)}
+
+    monitor = pytest.importorskip("sklearn.callback").ScoringMonitor(scoring=cost)
+    model = KMeans(3).set_callbacks(monitor).fit(three_groups, np.zeros(300), np.arange(300))
+    assert monitor.get_logs().data[0]["cost"] == pytest.approx(model.inertia_)
+
+
+def test_callbacks_hear_every_partial_fit(three_groups):
+    pytest.importorskip("sklearn.callback")
+    recorder = Recorder()
+    model = fastclust.MiniBatchKMeans(3, random_state=0).set_callbacks(recorder)
+    costs = [model.partial_fit(three_groups[start::3]).inertia_ for start in range(3)]
+    assert [event[1] for event in recorder.events if event[0] == "fit"] == costs
+    assert recorder.events.count("setup") == recorder.events.count("teardown") == 3

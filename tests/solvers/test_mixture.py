@@ -6,7 +6,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
 from bench.datasets import planted
-from fastclust import GaussianMixture
+from fastclust import GaussianMixture, load, save
 from fastclust.solvers.soft.covariance_constraints import bound_ratio, eigenvalue_ratio, eigenvalues
 from fastclust.solvers.soft.gaussians import KINDS, covariance_shape, stacked
 from reference import soft_twins as twins
@@ -305,3 +305,61 @@ def test_impossible_sizes_are_refused(three_groups):
     model.means_ = model.means_[:2]
     with pytest.raises(ValueError, match="means_ has shape"):
         model.predict(three_groups)
+
+
+def side_by_side(k, n, d, seed, turned=True):
+    """Groups with a deviation of 10, but of 0.25 in the one direction where they are 2 apart."""
+    rng = np.random.default_rng(seed)
+    X, groups = rng.normal(0, 10, (n, d)), rng.integers(k, size=n)
+    X[:, 1] = X[:, 1] / 40 + 2 * groups
+    return X @ np.linalg.qr(rng.normal(size=(d, d)))[0] if turned else X, groups
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("k", "n", "d", "m", "kind"),
+    [
+        (2, 400, 2, 0, "full"),
+        (2, 400, 2, 0, "tied"),
+        (3, 600, 2, 0, "diag"),
+        (2, 1000, 5, 0, "full"),
+        (5, 1000, 2, 10, "full"),
+        (3, 12_000, 3, 100, "full"),
+    ],
+)
+def test_long_groups_side_by_side_are_parted(k, n, d, m, kind, seed):
+    X, groups = side_by_side(k, n, d, seed, turned=kind != "diag")
+    X[:m], groups[:m] = np.random.default_rng(seed).uniform(-1e4, 1e4, (m, d)), -1
+    model = GaussianMixture(k, n_outliers=m, covariance_type=kind, random_state=seed).fit(X)
+    assert adjusted_rand_score(groups, model.labels_) > 0.98
+
+
+def test_bic_counts_groups_side_by_side():
+    X, _ = side_by_side(2, 400, 2, 0, turned=False)
+    assert np.argmin([GaussianMixture(k, random_state=0).fit(X).bic(X) for k in (1, 2, 3)]) == 1
+
+
+@pytest.mark.filterwarnings("ignore:The fit did not converge")
+@pytest.mark.parametrize("unit", [1.0, 1e-4])
+def test_a_warm_start_goes_on_after_loading(unit, tmp_path):
+    X = skewed()[0] * unit
+    model = GaussianMixture(3, n_outliers=5, max_iter=2, tol=0, warm_start=True, random_state=0)
+    save(model.fit(X), tmp_path / "model.npz")
+    loaded = load(tmp_path / "model.npz")
+    for name in ("means_", "covariances_", "lower_bounds_", "max_eigenvalue_ratio_", "reg_covar_"):
+        assert_array_equal(getattr(loaded.fit(X), name), getattr(model.fit(X), name))
+
+
+@every_kind
+def test_a_mixture_given_its_four_arrays_works_as_if_fitted(kind):
+    X, _ = skewed()
+    theirs = mixture.GaussianMixture(3, covariance_type=kind, random_state=0).fit(X)
+    model = GaussianMixture(3, covariance_type=kind)
+    for name in ("weights_", "means_", "covariances_", "precisions_cholesky_"):
+        setattr(model, name, getattr(theirs, name))
+    for name in ("predict", "predict_proba", "score_samples", "score", "bic"):
+        assert_allclose(getattr(model, name)(X), getattr(theirs, name)(X), rtol=1e-9, atol=1e-12)
+    assert model.sample(7)[0].shape == (7, 5)
+    assert model.set_params(warm_start=True).fit(X).lower_bounds_[0] == pytest.approx(
+        theirs.score(X)
+    )

@@ -150,3 +150,22 @@ def test_shuttle(shared_data):
 def test_bad_parameters_are_named(three_groups, name, value):
     with pytest.raises((ValueError, TypeError), match=name):
         SubsetKMeans(3, **{name: value}).fit(three_groups)
+
+
+def test_open_branches_take_bounded_memory_and_the_best_subset_is_still_found(monkeypatch):
+    table = np.random.default_rng(0).random((100, 42))
+    problem, add, sizes = Problem(as_data(table), 7), enumeration._Frontier.add, []
+
+    def counting(frontier, *branch):
+        add(frontier, *branch)
+        sizes.append(len(frontier._heap) + len(frontier._stack))
+
+    monkeypatch.setattr(enumeration._Frontier, "add", counting)
+    monkeypatch.setattr(enumeration, "_BRANCH_PASSES", 10)  # many short visits, so many branches
+    roomy, peak = enumeration.best_columns(problem, table, np.arange(7), 10**9), max(sizes)
+    sizes.clear()
+    monkeypatch.setattr(enumeration, "rows_per_table", lambda values: 1)
+    tight = enumeration.best_columns(problem, table, np.arange(7), 10**9)
+    assert tight.bound == tight.cost == roomy.cost
+    assert max(sizes) < 300 < peak / 3
+    assert enumeration.best_columns(problem, table, np.arange(7), 3000).bound <= roomy.cost

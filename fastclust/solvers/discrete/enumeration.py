@@ -18,7 +18,7 @@ from fastclust.solvers.discrete.lagrangian import (
     relax,
 )
 from fastclust.solvers.discrete.swaps import improved
-from fastclust.support.work import slices
+from fastclust.support.work import rows_per_table, slices
 from fastclust_kernels.arrays import F64, I64, frozen
 from fastclust_kernels.discrete.multipliers import FREE, IN, Dual, Relaxation
 from fastclust_kernels.discrete.subsets import Findings, cutoff, explore
@@ -27,6 +27,8 @@ _DEFAULT_WORK = 3 * 10**8  # entries read
 _WORK_PER_CALL = 3 * 10**8
 _DIVE_ROUNDS, _DIVE_STEPS = 20, 100
 _ROOT_PASSES, _BRANCH_PASSES, _BRANCHES = 300, 100, 8
+_FRONTIER_TABLES = 8  # more memory lets a very large budget go on narrowing the gap
+_BRANCH_OVERHEAD = 48  # a branch's Python objects, in float64 values
 
 
 class Enumerated(NamedTuple):
@@ -42,6 +44,41 @@ class _Branch(NamedTuple):
     serial: int
     status: NDArray[np.int8]
     prices: F64
+
+
+class _Frontier:
+    """The open branches, in bounded memory.
+
+    The one of least bound goes first, which narrows the gap soonest, but widens the frontier
+    without limit. So once there are ``most``, new branches are finished depth first instead.
+    """
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._heap: list[_Branch] = []
+        self._stack: list[_Branch] = []
+        self._serials = itertools.count()
+
+    def add(self, bound: float, status: NDArray[np.int8], prices: F64) -> None:
+        branch = _Branch(bound, next(self._serials), status, prices)
+        if self._stack or len(self._heap) >= self._most:
+            self._stack.append(branch)
+        else:
+            heapq.heappush(self._heap, branch)
+
+    def take(self, count: int, below: float) -> list[_Branch]:
+        """Remove up to ``count`` branches whose bounds are ``below`` a cost."""
+        taken: list[_Branch] = []
+        while self._stack and len(taken) < count:
+            if (branch := self._stack.pop()).bound < below:
+                taken.append(branch)
+        while self._heap and self._heap[0].bound < below and len(taken) < count:
+            taken.append(heapq.heappop(self._heap))
+        return taken
+
+    @property
+    def bound(self) -> float:
+        return min((branch.bound for branch in self._heap[:1] + self._stack), default=math.inf)
 
 
 def _grain(choice: Choice, table: F64) -> float:
@@ -121,20 +158,18 @@ def best_columns(
         if dived.cost < upper:
             columns, upper = dived.chosen, dived.cost
 
-    serials = itertools.count()
-    heap = [_Branch(bound_of(dual), next(serials), np.full(t, FREE, np.int8), dual.prices)]
+    frontier = _Frontier(_FRONTIER_TABLES * rows_per_table(len(table) + t / 8 + _BRANCH_OVERHEAD))
+    frontier.add(bound_of(dual), np.full(t, FREE, np.int8), dual.prices)
     width = int(np.clip(_WORK_PER_CALL / (_BRANCH_PASSES * work), 2, _BRANCHES))
-    while heap and heap[0].bound < cutoff(upper, grain) and spent < budget:
-        batch = [heapq.heappop(heap) for _ in range(min(width, len(heap)))]
+    while spent < budget and (batch := frontier.take(width, cutoff(upper, grain))):
         passes = min(_BRANCH_PASSES, (budget - spent) / len(batch), 8 + _WORK_PER_CALL / work)
         found, prices = _explore(relaxed, table, batch, upper, grain, passes)
         spent += found.passes.sum()
         if found.costs.min() < upper:
             columns, upper = found.subsets[found.costs.argmin()], float(found.costs.min())
         for b, depth in np.argwhere(found.bounds < cutoff(upper, grain)):
-            bound = max(batch[b].bound, found.bounds[b, depth])
-            status = found.branches[b, depth].copy()
-            heapq.heappush(heap, _Branch(float(bound), next(serials), status, prices[b]))
+            bound = max(batch[b].bound, float(found.bounds[b, depth]))
+            frontier.add(bound, found.branches[b, depth].copy(), prices[b].copy())
         problem.report("enumeration", int(spent), upper)
-    open_ended = heap and heap[0].bound < cutoff(upper, grain)
-    return Enumerated(columns, upper, heap[0].bound if open_ended else upper, round(spent))
+    bound = frontier.bound if frontier.bound < cutoff(upper, grain) else upper
+    return Enumerated(columns, upper, bound, round(spent))

@@ -15,7 +15,7 @@ from fastclust.backends import Cut, Ranking
 from fastclust.backends.cpu.ranking import ArrayRanking
 from fastclust.backends.protocol import Band
 from fastclust.data import Block, Data
-from fastclust.engine.problem import Problem, block_labels
+from fastclust.engine.problem import Problem
 from fastclust.engine.trimming import Rank, find_cut
 from fastclust.support.limits import check_memory
 from fastclust.support.work import EXACT, rows_per_call, slices, stripe_count, tables
@@ -231,25 +231,6 @@ def alternate(
         model, settled = update(model, moments)
         sweeper.problem.report("soft descent", step, moments.cost)
     return model, step, settled
-
-
-def _kept_score(block: Block, rank: Rank, cut: Cut) -> F64:
-    scores = rank(block).distances()
-    weights = cut.counted_from(block.start).kept_weights(scores, block.row_weights)
-    total: F64 = (weights[weights > 0] * scores[weights > 0]).sum(keepdims=True)
-    return total
-
-
-def trimmed_score(problem: Problem, components: Components) -> float:
-    """The weighted sum of the kept rows' scores."""
-    rank = ranking(components)
-    cut, _ = find_cut(problem.data, rank, problem.m)
-    return float(problem.total(_kept_score, rank, cut).sum())
-
-
-def labels(data: Data, components: Components, cut: Cut) -> Any:
-    """Each row's largest share, or -1 if it is wholly dropped."""
-    return data.labels(block_labels, ranking(components), cut, last_tie=cut.row)
 
 
 def _shares(block: Block, components: Components) -> Floats:

@@ -4,6 +4,7 @@ A pass takes O(n k d) time and O(n) memory. Rows are dropped by plain distance, 
 enter no sum are the very ones that get the label -1.
 """
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,14 +15,17 @@ from fastclust.engine.coreset import coreset_around, coreset_size
 from fastclust.engine.problem import Problem
 from fastclust.engine.solution import Solution
 from fastclust.solvers.soft.alternation import Moments, Sweeper, alternate, around
-from fastclust.support.work import slices
+from fastclust.solvers.soft.starts import Starts
+from fastclust.support.work import tables
 from fastclust_kernels.arrays import F64, I64
 from fastclust_kernels.layout import COST
 from fastclust_kernels.update.soft import Components
 
 FALLING = tuple(1.0 + 0.5**halvings for halvings in range(8))
 """Exponents from 2 downwards. On round noise, centres merge unless it is below d / (d - 2)."""
-_TOUCHING = 0.25  # standard deviations of one column
+_TOUCHING = 0.25
+"""Centres this close, in a column's standard deviations, have merged. They close in slowly, so a
+smaller value would need many more passes to see it."""
 _LEAST_TOL = 1e-26  # shifts this small are rounding
 
 
@@ -34,9 +38,10 @@ class _Centers(NamedTuple):
         return around(self.centers, self.fuzziness)
 
 
-class Fit(NamedTuple):
-    solution: Solution
-    """What the centres give when each row goes wholly to its nearest."""
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Fuzzy(Solution):
+    """Its cost, cut and sums are those of giving each row wholly to its nearest centre."""
+
     fuzziness: float
     merged: I64
     """For each centre, the first of those that it has merged with, or else itself."""
@@ -44,12 +49,12 @@ class Fit(NamedTuple):
     @property
     def distinct(self) -> int:
         """How many centres are nearest to some row, if those that merged count once."""
-        return len(np.unique(np.delete(self.merged, self.solution.empty)))
+        return len(np.unique(np.delete(self.merged, self.empty)))
 
     @property
     def collapsed(self) -> bool:
         """Whether clusters were lost, and not for want of distinct rows."""
-        return self.distinct < len(self.merged) and self.solution.cost > 0
+        return self.distinct < len(self.merged) and self.cost > 0
 
 
 def objective(problem: Problem, centers: F64, fuzziness: float) -> float:
@@ -60,17 +65,17 @@ def objective(problem: Problem, centers: F64, fuzziness: float) -> float:
 def _merged(problem: Problem, solution: Solution) -> I64:
     centers, (k, d) = solution.centers, solution.centers.shape
     variances = solution.sums[:, COST] / np.where(solution.sizes > 0, d * solution.sizes, math.inf)
-    reach, hubs = _TOUCHING * np.sqrt(np.maximum(variances, 0.0)), np.arange(k)
-    for some in slices(k, 2**20 // k):  # each follows the widest cluster that reaches its centre
-        reached = np.where(problem.metric.distances(centers[some], centers) < reach, reach, 0.0)
-        hubs[some] = np.where(reached.any(axis=1), reached.argmax(axis=1), hubs[some])
-    for _ in range(k.bit_length()):
+    radii, hubs = _TOUCHING * np.sqrt(np.maximum(variances, 0.0)), np.arange(k)
+    for some in tables(k, k):  # each centre points to the widest cluster that it touches
+        touched = np.where(problem.metric.distances(centers[some], centers) < radii, radii, 0.0)
+        hubs[some] = np.where(touched.any(axis=1), touched.argmax(axis=1), hubs[some])
+    for _ in range(k.bit_length()):  # follow the pointers to their ends
         hubs = hubs[hubs]
     _, firsts, groups = np.unique(hubs, return_index=True, return_inverse=True)
     return firsts[groups]
 
 
-def _descend(problem: Problem, start: F64, fuzziness: float, max_iter: int, tol: float) -> Fit:
+def _descend(problem: Problem, start: F64, fuzziness: float, max_iter: int, tol: float) -> Fuzzy:
     def update(model: _Centers, moments: Moments) -> tuple[_Centers, bool]:
         shift = float(np.square(moments.means - model.centers).sum())
         spread = moments.cost / start.shape[1]
@@ -78,18 +83,19 @@ def _descend(problem: Problem, start: F64, fuzziness: float, max_iter: int, tol:
         return _Centers(moments.means, fuzziness), settled
 
     model, n_iter, _ = alternate(Sweeper(problem), _Centers(start, fuzziness), update, max_iter)
-    solution = problem.evaluate(model.centers).replace(n_iter=n_iter)
-    return Fit(solution, fuzziness, _merged(problem, solution))
+    solution = problem.evaluate(model.centers)
+    merged = _merged(problem, solution)
+    return Fuzzy.extending(solution, n_iter=n_iter, fuzziness=fuzziness, merged=merged)
 
 
-def fuzzy_c_means(
+def _run(
     problem: Problem,
     start: F64,
     rng: np.random.Generator,
     exponents: Sequence[float],
     max_iter: int,
     tol: float,
-) -> Fit:
+) -> Fuzzy:
     """Descend from ``start`` with the first of ``exponents`` that keeps the clusters, or the last.
 
     Large data first tries each on a coreset, where a failure costs little.
@@ -105,3 +111,23 @@ def fuzzy_c_means(
         else:
             return fit
     return _descend(problem, start, exponents[-1], max_iter, tol)
+
+
+def fuzzy_c_means(
+    problem: Problem,
+    rng: np.random.Generator,
+    starts: Starts,
+    exponents: Sequence[float],
+    max_iter: int,
+    tol: float,
+) -> Fuzzy:
+    """Return the run of least objective. The first run chooses the exponent for all of them."""
+    fits: list[Fuzzy] = []
+    for start in starts.centers(problem, rng):
+        allowed = (fits[0].fuzziness,) if fits else exponents
+        fits.append(_run(problem, start, rng, allowed, max_iter, tol))
+    if len(exponents) > 1:
+        fits = [fit for fit in fits if not fit.collapsed] or fits
+    if len(fits) > 1:
+        fits.sort(key=lambda fit: objective(problem, fit.centers, fit.fuzziness))
+    return fits[0]

@@ -23,13 +23,24 @@ def covariance_shape(kind: str, k: int, d: int) -> tuple[int, ...]:
     return {"full": (k, d, d), "tied": (d, d), "diag": (k, d), "spherical": (k,)}[kind]
 
 
+def free_parameters(kind: str, k: int, d: int) -> int:
+    """How many numbers describe a mixture: its weights, means and covariances."""
+    triangle = d * (d + 1) // 2
+    spreads = {"full": k * triangle, "tied": triangle, "diag": k * d, "spherical": k}
+    return k - 1 + k * d + spreads[kind]
+
+
 def stacked(kind: str, values: F64) -> F64:
     """View covariances or their like as (k, d, d), (1, d, d), (k, d) or (k, 1)."""
     return values[None] if kind == "tied" else values[:, None] if kind == "spherical" else values
 
 
-def _singular() -> ValueError:
-    return ValueError(
+class SingularCovarianceError(ValueError):
+    """No density goes with a component's covariance."""
+
+
+def _singular() -> SingularCovarianceError:
+    return SingularCovarianceError(
         "A component's covariance is singular: its rows are equal, or lie in a plane. "
         "Raise reg_covar, or lower n_components."
     )

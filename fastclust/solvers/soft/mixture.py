@@ -5,26 +5,40 @@ trimmed likelihood (Neykov, Filzmoser, Dimova and Neytchev 2007). It takes O(n k
 variances and O(n k d²) with full matrices, and O(n) memory.
 """
 
+import contextlib
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from fastclust.engine.coreset import draw_coreset
 from fastclust.engine.problem import Problem
 from fastclust.solvers.soft.alternation import Moments, Sweeper, alternate, around
 from fastclust.solvers.soft.covariance_constraints import bound_ratio, eigenvalue_ratio, support_few
-from fastclust.solvers.soft.gaussians import Gaussians, has_matrices, precision_roots
+from fastclust.solvers.soft.gaussians import (
+    Gaussians,
+    SingularCovarianceError,
+    has_matrices,
+    precision_roots,
+)
+from fastclust.solvers.soft.starts import Starts
+from fastclust.solvers.soft.whitening import whitened_k_means
+from fastclust.support.progress import silent
 from fastclust_kernels.arrays import F64
+from fastclust_kernels.update.soft import Components
 
+USUAL_REG_COVAR = 1e-6
+"""scikit-learn's default."""
 _HARD = 1.0 + 1e-12  # a fuzziness that shares a row only among centres that tie
 _TINY = 1e-300
-USUAL_REG_COVAR = 1e-6
-_MOST_REG_SHARE = 0.01
-_RATIO_SLACK = 1000.0
+_MOST_REG_SHARE = 0.01  # of the variance within clusters: more would blur them
+_RATIO_SLACK = 1000.0  # times the start's ratio: less would bend real shapes, more allow collapse
+_TRIAL_PASSES = 3  # to compare two starts: more would judge better, but slow every fit
 
 
-class Rules(NamedTuple):
-    """What the covariances may be. NaN stands for a value that ``from_centers`` is to choose."""
+class Constraints(NamedTuple):
+    """What the covariances may be. NaN stands for a value that the first start is to choose."""
 
     kind: str
     reg_covar: float
@@ -32,11 +46,25 @@ class Rules(NamedTuple):
     ratio: float
 
 
-class Fit(NamedTuple):
+class Stopping(NamedTuple):
+    max_iter: int
+    tol: float
+    likelihood: float = -math.inf
+    """Where an earlier fit left off, if this one continues it."""
+
+
+class Mixture(NamedTuple):
+    """The outcome of one run."""
+
     gaussians: Gaussians
+    constraints: Constraints
     likelihoods: list[float]
     """The kept rows' mean log density at the start of each pass."""
     converged: bool
+
+    @property
+    def likelihood(self) -> float:
+        return self.likelihoods[-1] if self.likelihoods else -math.inf
 
 
 def _row_weight(problem: Problem) -> float:
@@ -45,18 +73,18 @@ def _row_weight(problem: Problem) -> float:
     return 1.0 if data.counts_rows else data.total_weight / np.count_nonzero(data.weights)
 
 
-def _maximise(moments: Moments, rules: Rules, row_weight: float) -> Gaussians:
+def _maximise(moments: Moments, limits: Constraints, row_weight: float) -> Gaussians:
     masses, means, scatter, _ = moments
     weights = np.maximum(masses / masses.sum(), _TINY)
-    if rules.kind == "tied":
+    if limits.kind == "tied":
         scatter = np.tensordot(weights, scatter, 1)[None]
-    elif rules.kind == "spherical":
+    elif limits.kind == "spherical":
         scatter = scatter.mean(axis=1, keepdims=True)
-    scatter = scatter + rules.reg_covar * (np.eye(means.shape[1]) if scatter.ndim == 3 else 1.0)
+    scatter = scatter + limits.reg_covar * (np.eye(means.shape[1]) if scatter.ndim == 3 else 1.0)
     if len(scatter) > 1:
-        scatter = support_few(scatter, masses / row_weight, rules.variance_floor)
-    scatter = bound_ratio(scatter, weights if len(scatter) > 1 else np.ones(1), rules.ratio)
-    return Gaussians(weights, means, scatter, precision_roots(scatter, rules.reg_covar > 0))
+        scatter = support_few(scatter, masses / row_weight, limits.variance_floor)
+    scatter = bound_ratio(scatter, weights if len(scatter) > 1 else np.ones(1), limits.ratio)
+    return Gaussians(weights, means, scatter, precision_roots(scatter, limits.reg_covar > 0))
 
 
 def _suitable_reg_covar(moments: Moments) -> float:
@@ -67,36 +95,84 @@ def _suitable_reg_covar(moments: Moments) -> float:
     return min(USUAL_REG_COVAR, most) if most > _TINY else USUAL_REG_COVAR
 
 
-def from_centers(problem: Problem, centers: F64, rules: Rules) -> tuple[Gaussians, Rules]:
-    """Fit one Gaussian to the kept rows nearest to each centre, and complete the rules."""
-    sweeper, row_weight = Sweeper(problem, has_matrices(rules.kind)), _row_weight(problem)
-    moments = sweeper.moments(around(centers, _HARD), precise_to=0.0)
-    if math.isnan(rules.reg_covar):
-        rules = rules._replace(reg_covar=_suitable_reg_covar(moments))
+def _first_mixture(
+    problem: Problem, nearest: Components, limits: Constraints
+) -> tuple[Gaussians, Constraints]:
+    """Fit one Gaussian to the kept rows nearest each component, and complete the constraints."""
+    sweeper, row_weight = Sweeper(problem, has_matrices(limits.kind)), _row_weight(problem)
+    moments = sweeper.moments(nearest._replace(fuzziness=_HARD), precise_to=0.0)
+    if math.isnan(limits.reg_covar):
+        limits = limits._replace(reg_covar=_suitable_reg_covar(moments))
     # A centre without rows gets the weight of one, and so a chance to gain some.
     moments = moments._replace(masses=np.where(moments.masses > 0, moments.masses, row_weight))
-    if not math.isnan(rules.ratio):
-        return _maximise(moments, rules, row_weight), rules
-    free = _maximise(moments, rules._replace(ratio=math.inf), row_weight)
-    return free, rules._replace(ratio=_RATIO_SLACK * eigenvalue_ratio(free.covariances))
+    if not math.isnan(limits.ratio):
+        return _maximise(moments, limits, row_weight), limits
+    free = _maximise(moments, limits._replace(ratio=math.inf), row_weight)
+    return free, limits._replace(ratio=_RATIO_SLACK * eigenvalue_ratio(free.covariances))
 
 
-def expect_and_maximise(
-    problem: Problem,
-    start: Gaussians,
-    rules: Rules,
-    max_iter: int,
-    tol: float,
-    likelihood: float = -math.inf,
-) -> Fit:
-    """Iterate until the mean log density, last known as ``likelihood``, moves under ``tol``."""
+def _expect_and_maximise(
+    problem: Problem, start: Gaussians, limits: Constraints, stopping: Stopping
+) -> Mixture:
+    """Iterate until a pass changes the mean log density by less than ``tol``."""
     kept, row_weight = problem.data.total_weight - problem.m, _row_weight(problem)
-    history = [likelihood]
+    history = [stopping.likelihood]
 
     def update(gaussians: Gaussians, moments: Moments) -> tuple[Gaussians, bool]:
         history.append(gaussians.ceiling - moments.cost / kept)
-        return _maximise(moments, rules, row_weight), abs(history[-1] - history[-2]) < tol
+        return _maximise(moments, limits, row_weight), abs(history[-1] - history[-2]) < stopping.tol
 
-    sweeper = Sweeper(problem, has_matrices(rules.kind))
-    gaussians, _, converged = alternate(sweeper, start, update, max_iter, rules.reg_covar)
-    return Fit(gaussians, history[1:], converged)
+    sweeper = Sweeper(problem, has_matrices(limits.kind))
+    gaussians, _, converged = alternate(sweeper, start, update, stopping.max_iter, limits.reg_covar)
+    return Mixture(gaussians, limits, history[1:], converged)
+
+
+def _promise(sample: Problem, nearest: Components, limits: Constraints, tol: float) -> float:
+    """The likelihood after a few passes."""
+    start, _ = _first_mixture(sample, nearest, limits)
+    return _expect_and_maximise(sample, start, limits, Stopping(_TRIAL_PASSES, tol)).likelihood
+
+
+def _runs(
+    problem: Problem,
+    rng: np.random.Generator,
+    limits: Constraints,
+    starts: Starts,
+    given: dict[str, F64],
+    stopping: Stopping,
+) -> Iterator[Mixture]:
+    """A run from each start, and one from whitened rows wherever that looks better on a coreset."""
+    whitens = starts.by_k_means and not given and problem.k > 1 and limits.kind != "spherical"
+    for run, centers in enumerate(starts.centers(problem, rng)):
+        plain = around(centers, _HARD)
+        start, limits = _first_mixture(problem, plain, limits)
+        yield _expect_and_maximise(problem, start._replace(**given), limits, stopping)
+        if not (whitens and stopping.max_iter):
+            continue
+        with contextlib.suppress(SingularCovarianceError):  # the plain run still stands
+            sample = draw_coreset(problem, rng).replace(report=silent)
+            rivals = [found.components for found in whitened_k_means(sample, start, rng, run)]
+            promises = np.array(
+                [_promise(sample, c, limits, stopping.tol) for c in [plain, *rivals]]
+            )
+            if promises.max() > promises[0] + stopping.tol:
+                start, _ = _first_mixture(problem, rivals[promises.argmax() - 1], limits)
+                yield _expect_and_maximise(problem, start, limits, stopping)
+
+
+def likeliest_mixture(
+    problem: Problem,
+    rng: np.random.Generator,
+    limits: Constraints,
+    starts: Starts,
+    given: dict[str, F64],
+    stopping: Stopping,
+) -> Mixture:
+    """Return the best run. ``given`` holds those fields of the first ``Gaussians`` that are set."""
+    if (
+        len(given) == len(Gaussians._fields)
+        and not np.isnan([limits.reg_covar, limits.ratio]).any()
+    ):
+        return _expect_and_maximise(problem, Gaussians(**given), limits, stopping)
+    runs = _runs(problem, rng, limits, starts, given, stopping)
+    return max(runs, key=lambda mixture: mixture.likelihood)
