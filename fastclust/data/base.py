@@ -134,6 +134,10 @@ class Data(ABC):
             "Load it with numpy.array(X), or fit a sample of its rows."
         )
 
+    def weights_in_order(self, sample_weight: Any) -> Any:
+        """Return the user's weights in the order in which this form numbers its rows."""
+        return sample_weight
+
     def loaded(self) -> "Data":
         """Return these rows in a form whose ``whole`` works, or refuse before reading any."""
         self.whole()

@@ -130,7 +130,11 @@ def header_of(X: Any) -> Any:
 
 
 def _form_in_blocks(X: Any) -> Callable[[Any], Data] | None:
-    if type(X).__module__.startswith(("dask.array", "dask.dataframe")):
+    if type(X).__module__.startswith("dask.dataframe"):
+        from fastclust.data.dask.framed import Framed
+
+        return Framed
+    if type(X).__module__.startswith("dask.array"):
         from fastclust.data.dask.partitioned import Partitioned
 
         return Partitioned
@@ -151,7 +155,7 @@ def as_data(X: Any, sample_weight: Any = None, *, sparse: bool = False) -> Data:
     if form := _form_in_blocks(X):
         data = form(X)
         if sample_weight is not None:
-            data.weights = as_weights(sample_weight, data.shape[0])
+            data.weights = as_weights(data.weights_in_order(sample_weight), data.shape[0])
         return data
     if issparse(X) and not sparse:
         raise TypeError(

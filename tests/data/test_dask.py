@@ -11,7 +11,6 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
 
 from bench.datasets import planted
 from fastclust import KMeans, KMedian, trimmed_cost
@@ -33,25 +32,6 @@ def from_start():
 @pytest.fixture(autouse=True)
 def local_unless_asked(request):
     scheduler = request.getfixturevalue("client") if "client" in request.fixturenames else "threads"
-    with dask.config.set(scheduler=scheduler):
-        yield
-
-
-@pytest.fixture(scope="module")
-def client():
-    with dask.config.set(scheduler="sync"):  # compile once here, not in each worker
-        KMeans(5, n_outliers=200).fit(da.from_array(X, chunks=UNEVEN))
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 100}
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
-        yield client
-
-
-@pytest.fixture(params=["threads", "cluster"])
-def anywhere(request):
-    scheduler = request.getfixturevalue("client") if request.param == "cluster" else "threads"
     with dask.config.set(scheduler=scheduler):
         yield
 

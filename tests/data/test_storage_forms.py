@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import fastclust
 from bench.datasets import planted
-from fastclust.data.dask import partitions
+from fastclust.data.dask import partitioned, partitions
 from sources import Sliceable
 
 X, CENTERS, TRUTH = planted(20_000, 3, 3, 100)
@@ -39,7 +39,8 @@ def test_an_estimator_streams(name):
 @pytest.mark.parametrize("name", STREAM)
 def test_an_estimator_works_on_dask_and_predicts_lazily(name, monkeypatch):
     # One thread runs all blocks here, so the kernels need not be compiled a second time.
-    monkeypatch.setattr(partitions, "serial", contextlib.nullcontext)
+    for module in (partitioned, partitions):
+        monkeypatch.setattr(module, "serial", contextlib.nullcontext)
     rows = da.from_array(X, chunks=((0, 13_000, 1, 6999), 3))
     rows = rows[rows[:, 0] < np.inf]
     with dask.config.set(scheduler="sync"):
