@@ -1,6 +1,5 @@
 """k-means with outliers, by simulated annealing."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,10 @@ from fastclust.engine.problem import Problem
 from fastclust.engine.solution import Solution
 from fastclust.estimators.centers import CenterClusterer
 from fastclust.estimators.starts import as_start
-from fastclust.solvers.annealing import Schedule, Stage, anneal
-from fastclust.solvers.search.solver import search
+from fastclust.solvers.annealing import Schedule, anneal
 from fastclust.support import parameters
 from fastclust.support.limits import check_work
+from fastclust.support.work import distance_work
 
 
 class AnnealedKMeans(CenterClusterer):
@@ -97,12 +96,12 @@ class AnnealedKMeans(CenterClusterer):
         max_iter = parameters.whole("max_iter", self.max_iter)
         tol, effort = parameters.number("tol", self.tol), parameters.effort(self.effort)
         (n, d), k = problem.data.shape, problem.k
-        offer = min(n, 2 * coreset_size(k, effort)) * (d + 8) + 1e5
+        offer = min(n, 2 * coreset_size(k, effort)) * distance_work(d) + 1e5
         check_work(
             len(schedule.levels()) * effort * 10 * k * offer,
             f"n_clusters={k:,} with effort={effort:g} and cooling={schedule.cooling:g}",
             "Lower effort or cooling, or n_clusters.",
         )
-        self.history_: list[Stage] = []
-        improve = functools.partial(anneal, schedule=schedule, history=self.history_)
-        return search(problem, rng, as_start(self.init), max_iter, tol, effort, improve)
+        solution = anneal(problem, rng, as_start(self.init), schedule, max_iter, tol, effort)
+        self.history_ = solution.history
+        return solution

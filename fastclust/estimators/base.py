@@ -47,6 +47,11 @@ class Clusterer(CallsBack, ClusterMixin, BaseEstimator):  # type: ignore[misc]
         """If so ``threshold_`` is finite, even after a fit that drops no row."""
         return bool(self.n_outliers)
 
+    @property
+    def _format_version(self) -> int:
+        """The oldest version of the model format whose readers get this model right."""
+        return 1
+
     def _metric(self, data: Data) -> Metric:
         return euclidean_for(data)
 

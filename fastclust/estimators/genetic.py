@@ -1,6 +1,5 @@
 """k-means with outliers, by a genetic algorithm."""
 
-import functools
 import math
 from typing import Any
 
@@ -11,10 +10,10 @@ from fastclust.engine.problem import Problem
 from fastclust.engine.solution import Solution
 from fastclust.estimators.centers import CenterClusterer
 from fastclust.estimators.starts import as_start
-from fastclust.solvers.genetic import Breeding, Generation, evolve
-from fastclust.solvers.search.solver import search
+from fastclust.solvers.genetic import Breeding, evolve
 from fastclust.support import parameters
 from fastclust.support.limits import check_memory, check_work
+from fastclust.support.work import scan_work
 
 
 class GeneticKMeans(CenterClusterer):
@@ -115,10 +114,10 @@ class GeneticKMeans(CenterClusterer):
         check_memory(how.size * (40.0 * rows + 24 * k * d + 2000), what, "Lower population_size.")
         children = how.size * (1 + min(how.generations, how.patience))
         check_work(
-            children * (5.0 * rows * k * (d + 8) + 1e6),
+            children * (5.0 * scan_work(rows, k, d) + 1e6),
             f"{what} for n_generations={how.generations:,}",
             "Lower either, or n_clusters.",
         )
-        self.history_: list[Generation] = []
-        improve = functools.partial(evolve, how=how, history=self.history_)
-        return search(problem, rng, how.start, max_iter, tol, improve=improve)
+        solution = evolve(problem, rng, how, max_iter, tol)
+        self.history_ = solution.history
+        return solution

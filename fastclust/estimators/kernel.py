@@ -5,23 +5,17 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastclust.data import Data, InMemory, as_matrix
-from fastclust.engine.descent import descend
 from fastclust.engine.problem import Problem
 from fastclust.estimators.base import Clusterer
 from fastclust.estimators.centers import CenterClusterer
 from fastclust.estimators.matrices import in_memory, placeless
 from fastclust.estimators.starts import as_start
-from fastclust.solvers.kernel import solver as solver
-from fastclust.solvers.kernel.feature_map import Kernel, choose_landmarks, coordinates
-from fastclust.solvers.lloyd import lloyd
-from fastclust.solvers.search.solver import search
+from fastclust.solvers.kernel.feature_map import FeatureMap
+from fastclust.solvers.kernel.functions import KernelFunction
+from fastclust.solvers.kernel.sampling import Labelled
+from fastclust.solvers.kernel.solver import Options, kernel_k_means
 from fastclust.support import parameters
-from fastclust.support.limits import check_memory, check_work
-from fastclust_kernels.arrays import F64, Floats
-
-_EXACT_ROWS, _LANDMARKS = 2048, 512
-_NARROW_FROM = 2**25
-"""Coordinates, beyond which those of an RBF kernel, which lie within ±1, are kept in float32."""
+from fastclust_kernels.arrays import F64
 
 
 class KernelKMeans(CenterClusterer):
@@ -117,63 +111,25 @@ class KernelKMeans(CenterClusterer):
             X = placeless(as_matrix(X, "X"), self.n_outliers)
         return super()._problem(X, sample_weight)
 
-    def _kernel(self) -> Kernel:
+    def _kernel(self) -> KernelFunction:
         names = ["rbf", "polynomial", "poly", "linear", "precomputed"]
         name = parameters.choice("kernel", self.kernel, names)
-        degree = parameters.whole("degree", self.degree, 1, 100)
-        coef0 = parameters.number("coef0", self.coef0)
-        return Kernel(
-            "polynomial" if name == "poly" else name, self.gamma_, degree, coef0, self._own
+        return KernelFunction(
+            "polynomial" if name == "poly" else name,
+            degree=parameters.whole("degree", self.degree, 1, 100),
+            coef0=parameters.number("coef0", self.coef0),
         )
 
-    def _landmark_count(self, n: int, k: int) -> int:
-        if isinstance(self.n_landmarks, str):
-            parameters.choice("n_landmarks", self.n_landmarks, ["auto"])
-            most = n if n <= _EXACT_ROWS else min(n, max(_LANDMARKS, 2 * k))
-        else:
-            most = min(n, parameters.whole("n_landmarks", self.n_landmarks))
-        self._narrow = self.kernel == "rbf" and n * most > _NARROW_FROM
-        if self.kernel != "linear":
-            what = f"{most:,} landmarks for {n:,} rows"
-            way_out = "Lower n_landmarks, which by default is at least twice n_clusters."
-            check_memory((4 if self._narrow else 8) * n * most + 48.0 * most**2, what, way_out)
-            check_work(float(n) * most**2, what, way_out)
-        return most
-
-    def _span(self, problem: Problem, X: Floats, most: int, rng: np.random.Generator) -> None:
-        rows, _ = solver.sample(problem.data, max(_EXACT_ROWS, most), rng)
-        junk = solver.junk_share(problem, len(rows)) if most < len(rows) else 0.0
-        if self.kernel == "precomputed":
-            K, precision = X[np.ix_(rows, rows)].astype(np.float64), float(np.finfo(X.dtype).eps)
-            if not np.allclose(K, K.T, rtol=1e-4, atol=1e-4 * np.median(np.abs(K.diagonal()))):
-                raise ValueError("The kernel matrix X is not symmetric.")
-        else:
-            with np.errstate(over="ignore"):
-                rows = rows[self._kernel().diagonal(X[rows]) < 1e300]
-            if not len(rows):
-                raise ValueError("The kernel overflows. Lower gamma or degree, or rescale X.")
-            K, precision = self._kernel().table(X[rows], X[rows]), 0.0
-        chosen, self._basis = choose_landmarks(K, most, junk, precision)
-        self.landmark_indices_ = rows[chosen]
-        self._landmarks = rows[chosen] if self.kernel == "precomputed" else X[rows[chosen]]
-
-    def _coordinates(self, X: Floats) -> Floats:
-        if self.kernel == "linear":
-            return X
-        if self._basis.shape != (len(self._landmarks),) * 2:
-            raise ValueError("The fitted basis does not match the landmarks.")
-        dtype = np.dtype(np.float32 if self._narrow else np.float64)
-        size = len(X) * len(self._basis) * dtype.itemsize
-        check_memory(size, "The rows' coordinates in the feature space", "Pass fewer at a time.")
-        return coordinates(X, self._kernel(), self._landmarks, self._basis, dtype)
-
-    def _given_start(self, problem: Problem) -> F64:
+    def _init(self, problem: Problem) -> Any:
         (n, k), d = (problem.data.shape[0], problem.k), self.n_features_in_
+        if isinstance(self.init, str):
+            name = parameters.choice("init", self.init, ["auto", "spectral", "k-means++", "random"])
+            return name if name in ("auto", "spectral") else as_start(name)
         if np.ndim(self.init) != 1:
             rows = as_matrix(self.init, "init")
             if rows.shape != (k, d):
                 raise ValueError(f"init has shape {rows.shape}, not {(k, d)} or {(n,)}.")
-            return self._coordinates(rows).astype(np.float64)
+            return rows
         labels = np.asarray(self.init)
         if (
             labels.shape != (n,)
@@ -181,38 +137,24 @@ class KernelKMeans(CenterClusterer):
             or not np.isin(labels, range(-1, k)).all()
         ):
             raise ValueError(f"init as labels needs {n} integers from -1 to {k - 1}.")
-        rows_in_order = np.arange(n)
-        weights = problem.data.whole().weights_at(rows_in_order)
-        return solver.Labelled(rows_in_order, weights, labels.astype(np.int32)).means(problem)
+        return Labelled(np.arange(n), problem.data.row_weights, labels.astype(np.int32))
 
-    def _embed(
-        self, problem: Problem, X: Floats, init: str, rng: np.random.Generator
-    ) -> tuple[Problem, solver.Labelled | None]:
-        """Fit the kernel and its landmarks. Return the problem there, and any spectral start."""
-        self.gamma_, self._own = 1.0, 0.0
-        name = self._kernel().name
-        gamma = (
-            self.gamma
-            if self.gamma is None
-            else parameters.number("gamma", self.gamma, strict=True)
+    def _options(self, problem: Problem) -> Options:
+        gamma = landmarks = None
+        if self.gamma is not None:
+            gamma = parameters.number("gamma", self.gamma, strict=True)
+        if isinstance(self.n_landmarks, str):
+            parameters.choice("n_landmarks", self.n_landmarks, ["auto"])
+        else:
+            landmarks = parameters.whole("n_landmarks", self.n_landmarks)
+        return Options(
+            gamma,
+            landmarks,
+            self._init(problem),
+            parameters.whole("n_init", self.n_init, 1, 10**6),
+            parameters.whole("max_iter", self.max_iter),
+            parameters.number("tol", self.tol),
         )
-        if name == "precomputed":
-            self.n_features_in_ = len(X)
-            self._own = float(X[0, 0]) * np.allclose(X.diagonal(), X[0, 0], rtol=1e-6, atol=0)
-        most, start = self._landmark_count(len(X), problem.k), None
-        if init == "spectral" or (init == "auto" and (name == "rbf" or self._own > 0)):
-            start = solver.spectral_start(problem, X, name == "precomputed", rng)
-        if name == "rbf" and start:
-            self.gamma_ = gamma or solver.fitted_gamma(X, start, rng)
-        elif name in ("rbf", "polynomial"):
-            self.gamma_ = gamma or solver.plain_gamma(problem, X, name, rng)
-        if name == "linear":
-            self.landmark_indices_ = self._landmarks = np.empty(0, np.int64)
-            self._basis = np.empty((0, 0))
-            return problem.replace(data=InMemory(X, problem.data.weights)), start
-        self._span(problem, X, most, rng)
-        data = InMemory(self._coordinates(X), problem.data.weights)
-        return solver.InSpan(data, problem.k, problem.m, report=problem.report), start
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the clusters and the outliers.
@@ -226,36 +168,23 @@ class KernelKMeans(CenterClusterer):
             Weights act like repeated rows, so outliers are counted in weight.
         """
         with self._fitting(X, sample_weight, y) as (problem, rng):
-            init = "array"
-            if isinstance(self.init, str):
-                init = parameters.choice(
-                    "init", self.init, ["auto", "spectral", "k-means++", "random"]
-                )
-            runs = range(parameters.whole("n_init", self.n_init, 1, 10**6))
-            max_iter = parameters.whole("max_iter", self.max_iter)
-            tol = parameters.number("tol", self.tol)
             rows = as_matrix(X, "X") if self.kernel == "precomputed" else in_memory(problem.data)
-            problem, start = self._embed(problem, rows, init, rng)
-            if start or init == "array":
-                centers = start.means(problem) if start else self._given_start(problem)
-                best = descend(problem, centers, max_iter, tol)
-            else:
-                solutions = (
-                    search(problem, rng, max_iter=max_iter, tol=tol)
-                    if init == "auto"
-                    else lloyd(problem, rng, as_start(init), max_iter, tol)
-                    for _ in runs
-                )
-                best = min(solutions, key=lambda solution: solution.cost)
+            self.n_features_in_ = rows.shape[1]
+            best = kernel_k_means(problem, rows, self._kernel(), self._options(problem), rng)
+            kernel, self._landmarks, self._basis, self._narrow = best.feature_map
+            self.gamma_, self._own = kernel.gamma, kernel.own
+            self.landmark_indices_ = best.landmark_rows
             self._means, self.n_iter_ = best.centers, best.n_iter
-            self._publish(problem, best)
+            self._publish(best.problem, best)
         return self
 
     def _centers(self) -> F64:
         return np.array(self._means, dtype=np.float64, order="C")
 
     def _against(self, data: Data) -> tuple[Problem, Any]:
-        mapped, centers = self._coordinates(in_memory(data)), self._centers()
+        kernel = self._kernel()._replace(gamma=self.gamma_, own=self._own)
+        feature_map = FeatureMap(kernel, self._landmarks, self._basis, self._narrow)
+        mapped, centers = feature_map.coordinates(in_memory(data)), self._centers()
         if centers.shape[1:] != mapped.shape[1:]:
             raise ValueError("The kernel has changed since the fit. Fit again.")
         return Problem(InMemory(mapped, data.weights), len(centers)), centers

@@ -126,10 +126,10 @@ class MiniBatchKMeans(CenterClusterer):
     def _solve(self, problem: Problem, rng: np.random.Generator) -> Solution:
         parameters.flag("compute_labels", self.compute_labels)
         size = parameters.whole("batch_size", self.batch_size)
-        solution, self.n_steps_ = minibatch(
+        solution = minibatch(
             problem, rng, self._seeding(problem.k), self._stopping(), size, self._ratio()
         )
-        self._counts = np.maximum(solution.sizes, 0.0)
+        self._counts, self.n_steps_ = np.maximum(solution.sizes, 0.0), solution.n_steps
         self._stream = Stream(solution.centers, self._counts, solution.cost)
         return solution
 

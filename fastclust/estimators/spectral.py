@@ -6,25 +6,20 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics.pairwise import KERNEL_PARAMS, pairwise_kernels
+from sklearn.metrics.pairwise import KERNEL_PARAMS
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from fastclust.backends import Cut
+from fastclust.data.sparse import as_csr
 from fastclust.engine.problem import Problem
 from fastclust.estimators.base import Clusterer
-from fastclust.estimators.matrices import (
-    as_pairwise,
-    in_memory,
-    nearest_listed,
-    placeless,
-    strongest_tie,
-)
-from fastclust.metrics.rounding import first_negative
-from fastclust.solvers.kernel.feature_map import Kernel
-from fastclust.solvers.spectral import affinity
-from fastclust.solvers.spectral.affinity import SPARSITY_NEIGHBOURS, Nodes, Recipe
-from fastclust.solvers.spectral.neighbours import Tree
+from fastclust.estimators.matrices import as_pairwise, in_memory, placeless
+from fastclust.solvers.spectral import affinity, precomputed
+from fastclust.solvers.spectral.affinity import Recipe
+from fastclust.solvers.spectral.neighbours import TREE_COLUMNS
 from fastclust.solvers.spectral.normalised_cuts import Options
-from fastclust.solvers.spectral.solver import Result, cluster_matrix, cluster_rows
+from fastclust.solvers.spectral.reference import Reference
+from fastclust.solvers.spectral.solver import Clustering, cluster_rows
 from fastclust.support import notices, parameters
 from fastclust.support.limits import check_memory, check_work
 from fastclust_kernels.arrays import F64, I32, Floats
@@ -33,8 +28,8 @@ _PRECOMPUTED = ("precomputed", "precomputed_nearest_neighbors")
 _SPARSE = ("auto", "nearest_neighbors", *_PRECOMPUTED)
 _PLAIN_NEIGHBOURS = 10
 _BYTES_PER_EDGE, _BYTES_PER_PAIR, _BYTES_PER_COORDINATE = 130, 64, 140
-_TREES: weakref.WeakKeyDictionary[Any, tuple[Tree, Tree]] = weakref.WeakKeyDictionary()
-"""Kept outside the estimators, so that predicting changes no model and enlarges no pickle."""
+_REFERENCES: weakref.WeakKeyDictionary[Any, Reference] = weakref.WeakKeyDictionary()
+"""Search indexes stay outside the estimators, so that predicting enlarges no pickle."""
 
 
 class SpectralClustering(Clusterer):
@@ -97,8 +92,12 @@ class SpectralClustering(Clusterer):
     """
 
     _stored: ClassVar[tuple[str, ...]] = (*Clusterer._stored, "_rows", "_weights", "_row_labels")
+    _stored_if_set = ("_sparse_rows",)
     _rows: Floats
+    _sparse_rows: tuple[Any, ...] | None = None
+    """The arrays of a CSR matrix, which then takes the place of ``_rows``."""
 
+    _takes_sparse = True
     _needs_all_rows = True
 
     def __init__(
@@ -171,29 +170,18 @@ class SpectralClustering(Clusterer):
         runs = parameters.whole("n_init", self.n_init, 1, 10**6)
         return options._replace(assign_labels=method, n_init=runs)
 
-    def _kernel(self, nodes: Nodes) -> F64:
-        name, X = self._affinity(), nodes.X.astype(np.float64)
-        gamma = self.gamma
-        if gamma is not None:
-            gamma = parameters.number("gamma", gamma, strict=True)
-        if name == "rbf":
-            spacing = float(np.median(affinity.sparsity(nodes.near, np.ones(len(X)))))
-            return Kernel("rbf", gamma or max(spacing, 1e-150) ** -2).table(X, X)
-        given = dict(self.kernel_params or {})
-        if not callable(name):
-            given |= {"gamma": gamma or 1.0, "degree": self.degree, "coef0": self.coef0}
-        table: F64 = pairwise_kernels(X, metric=name, filter_params=not callable(name), **given)
-        if not np.isfinite(table).all() or first_negative(table, nodes.X.dtype) is not None:
-            raise ValueError(f"affinity={name!r} gives values that are negative or not finite.")
-        return np.maximum(table, 0.0)
-
     def _recipe(self, n: int) -> Recipe:
         name, count = self._affinity(), self._n_neighbors()
         if name not in _SPARSE:
             what = f"affinity={name!r} on {n:,} rows"
             way_out = "The default affinity, without gamma, needs memory linear in the rows."
             check_memory(_BYTES_PER_PAIR * n * n, what, way_out)
-            return affinity.dense(self._kernel)
+            gamma, settings = self.gamma, dict(self.kernel_params or {})
+            if gamma is not None:
+                gamma = parameters.number("gamma", gamma, strict=True)
+            if not callable(name):
+                settings |= {"gamma": gamma or 1.0, "degree": self.degree, "coef0": self.coef0}
+            return affinity.complete(name, gamma, settings)
         what = f"n_neighbors={count:,} on {n:,} rows"
         check_memory(_BYTES_PER_EDGE * n * min(n, count), what, "Lower n_neighbors, or sample X.")
         return affinity.tuned(count) if name == "auto" else affinity.plain(count)
@@ -203,24 +191,33 @@ class SpectralClustering(Clusterer):
             X = placeless(as_pairwise(X), self.n_outliers)
         return super()._problem(X, sample_weight)
 
-    def _links(self, X: Any) -> tuple[Any, F64]:
-        """From a precomputed matrix: affinities to the training rows, and each row's sparsity."""
+    def _ties(self, X: Any) -> precomputed.Ties:
         if self.affinity == "precomputed":
-            A = sparse.csr_array(X, dtype=np.float64)
-            return A, 1 / np.maximum(A @ self._weights, 1e-300)
-        return nearest_listed(X, self._n_neighbors(), self._weights)
+            return precomputed.from_affinities(X, self._weights)
+        return precomputed.from_distances(X, self._n_neighbors(), self._weights)
 
-    def _fit_matrix(
-        self, X: Any, problem: Problem, options: Options, rng: np.random.Generator
-    ) -> Result:
-        self.n_features_in_, self._rows = X.shape[1], np.empty((0, 0))
-        A, scores = self._links(X)
-        edges = A if self.affinity == "precomputed" else A.sign()
-        result = cluster_matrix(edges, scores, self._weights, problem.k, problem.m, options, rng)
-        self._row_labels = result.labels.copy()
-        unheard = np.flatnonzero((self._weights == 0) & (scores <= result.threshold))
-        result.labels[unheard] = strongest_tie(A[unheard], self._row_labels)
-        return result
+    def _solve(self, X: Any, problem: Problem, rng: np.random.Generator) -> Clustering:
+        """Call the solver, and keep what ``predict`` needs."""
+        options, (n, d), k, m = self._options(problem), problem.data.shape, problem.k, problem.m
+        self._weights = np.array(problem.data.row_weights)
+        self._rows, self._sparse_rows = np.empty((0, 0)), None
+        if self._affinity() in _PRECOMPUTED:
+            self.n_features_in_, ties = n, self._ties(as_pairwise(X))
+            found, self._row_labels = precomputed.cluster_ties(
+                ties, self._weights, k, m, options, rng
+            )
+            return found
+        recipe, rows = self._recipe(n), in_memory(problem.data)
+        if d > TREE_COLUMNS:
+            work = float(n) * n * max(problem.data.row_entries, TREE_COLUMNS)
+            check_work(work, f"The neighbours of {n:,} rows", "Fit a sample.")
+        found, reference = cluster_rows(rows, self._weights, k, m, recipe, options, rng)
+        self._weights, self._row_labels, rows = reference.weights, reference.labels, reference.X
+        if sparse.issparse(rows):
+            self._sparse_rows = rows.data, rows.indices, rows.indptr
+        else:
+            self._rows = rows
+        return found
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the clusters and the outliers.
@@ -228,36 +225,25 @@ class SpectralClustering(Clusterer):
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features) or (n_samples, n_samples)
-            The rows, or a precomputed matrix, which is averaged with its transpose.
+            The rows, dense or sparse, or a precomputed matrix, which is made symmetric.
         y : ignored
         sample_weight : array-like of shape (n_samples,), optional
             Weights act like repeated rows, so outliers are counted in weight.
         """
         with self._fitting(X, sample_weight, y) as (problem, rng):
-            _TREES.pop(self, None)
-            options, (n, d), k = self._options(problem), problem.data.shape, problem.k
-            self._weights = np.array(problem.data.row_weights)
-            if self._affinity() in _PRECOMPUTED:
-                result = self._fit_matrix(as_pairwise(X), problem, options, rng)
-            else:
-                recipe = self._recipe(n)
-                if d > 8:  # where a tree may prune nothing
-                    check_work(float(n) * n * d, f"The neighbours of {n:,} rows", "Fit a sample.")
-                result, reference = cluster_rows(
-                    in_memory(problem.data), self._weights, k, problem.m, recipe, options, rng
-                )
-                self._rows, self._weights, self._row_labels = reference
-            self.labels_, self.threshold_, graph, self.n_connected_components_ = result
+            _REFERENCES.pop(self, None)
+            found = self._solve(X, problem, rng)
+            self.labels_, self.threshold_, graph, self.n_connected_components_ = found
             if self._wants_outliers and not problem.m:
                 self._end_at_sparsest_row(X, problem)
             self.affinity_matrix_ = graph if self._affinity() in _SPARSE else graph.toarray()
-            self._warn(k)
+            self._warn(problem.k)
         return self
 
     def _end_at_sparsest_row(self, X: Any, problem: Problem) -> None:
         scores = -self.score_samples(X)
         self.threshold_ = float(scores[problem.data.row_weights > 0].max())
-        self.labels_[scores > self.threshold_] = -1  # only rows without weight
+        self.labels_[~Cut.at(self.threshold_).keeps(scores)] = -1  # only rows without weight
 
     def _warn(self, k: int) -> None:
         found = len(np.unique(self.labels_[self.labels_ >= 0]))
@@ -280,23 +266,25 @@ class SpectralClustering(Clusterer):
             raise ValueError(f"The fitted weights and labels are not those of {n} rows.")
 
     @property
-    def _trees(self) -> tuple[Tree, Tree]:
-        """Over all reference rows, and over the kept ones."""
-        if self not in _TREES:
-            self._check_stored(len(self._rows))
-            everything, kept = Tree(self._rows), self._row_labels >= 0
-            _TREES[self] = everything, everything if kept.all() else Tree(self._rows[kept])
-        return _TREES[self]
+    def _format_version(self) -> int:
+        return 1 if self._sparse_rows is None else 2
 
-    def _new_links(self, X: Any) -> tuple[Any, F64]:
+    def _reference(self) -> Reference:
+        if self not in _REFERENCES:
+            rows: Any = self._rows
+            if self._sparse_rows is not None:
+                shape = len(self._weights), self.n_features_in_
+                rows = as_csr(sparse.csr_array(tuple(self._sparse_rows), shape))
+            self._check_stored(rows.shape[0])
+            _REFERENCES[self] = Reference(rows, self._weights, self._row_labels)
+        return _REFERENCES[self]
+
+    def _new_ties(self, X: Any) -> precomputed.Ties:
         check_is_fitted(self)
         matrix = as_pairwise(X)
         validate_data(self, X, skip_check_array=True, reset=False)
         self._check_stored(matrix.shape[1])
-        return self._links(matrix)
-
-    def _sparsity(self, rows: Any) -> F64:
-        return affinity.sparsity(self._trees[0].query(rows, SPARSITY_NEIGHBOURS), self._weights)
+        return self._ties(matrix)
 
     def predict(self, X: Any) -> I32:
         """Return the cluster of each row's nearest kept training row, or -1 beyond the threshold.
@@ -305,15 +293,9 @@ class SpectralClustering(Clusterer):
         the kept rows that are most strongly tied to a row vote for it. With no tie it gets -1.
         """
         if self._affinity() in _PRECOMPUTED:
-            A, scores = self._new_links(X)
-            labels = strongest_tie(A, self._row_labels)
-            labels[scores > self.threshold_] = -1
-            return labels
+            return precomputed.labels_at(self._new_ties(X), self._row_labels, self.threshold_)
         rows = in_memory(self._new_data(X))
-        labels = self._row_labels[self._row_labels >= 0][self._trees[1].query(rows, 1).rows[:, 0]]
-        if self.threshold_ < np.inf:
-            labels[self._sparsity(rows) > self.threshold_] = -1
-        return labels
+        return self._reference().labels_at(rows, self.threshold_)
 
     def score_samples(self, X: Any) -> F64:
         """Return minus the mean distance to the 11 nearest training rows: lower is more outlying.
@@ -321,11 +303,12 @@ class SpectralClustering(Clusterer):
         For ``affinity="precomputed"`` it is minus the inverse of a row's total affinity.
         """
         if self._affinity() in _PRECOMPUTED:
-            return -self._new_links(X)[1]
-        return -self._sparsity(in_memory(self._new_data(X)))
+            return -self._new_ties(X).sparsity
+        rows = in_memory(self._new_data(X))
+        return -self._reference().sparsity(rows)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         given = self.affinity in _PRECOMPUTED
-        tags.input_tags.pairwise = tags.input_tags.sparse = tags.input_tags.positive_only = given
+        tags.input_tags.pairwise = tags.input_tags.positive_only = given
         return tags

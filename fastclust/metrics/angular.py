@@ -9,7 +9,8 @@ from fastclust.data import Block
 from fastclust.metrics.base import Metric
 from fastclust.metrics.euclidean import EUCLIDEAN
 from fastclust.support.work import tables
-from fastclust_kernels.arrays import F64
+from fastclust_kernels.arrays import F64, frozen
+from fastclust_kernels.distance.directions import directions
 
 
 class Angular(Metric):
@@ -32,9 +33,8 @@ class Cosine(Angular):
     is_metric = False
 
     def _directions(self, X: F64) -> F64:
-        largest = np.abs(X).max(axis=1, keepdims=True)  # so that no square overflows
-        points = np.hstack([X / np.where(largest > 0, largest, 1.0), largest == 0])
-        points /= np.linalg.norm(points, axis=1, keepdims=True)
+        points = np.empty((len(X), X.shape[1] + 1))
+        directions(frozen(X), points)
         return points
 
     def distances(self, X: Any, centers: F64) -> F64:

@@ -79,7 +79,8 @@ def dump(model: Any, file: BinaryIO) -> None:
     version = 1
     if hasattr(model, "to_stored"):
         content["table"], version, model = model.to_stored(), model.format_version, model.estimator
-    archive.write(file, {**content, "estimator": _describe(model)}, version)
+    content["estimator"] = _describe(model)
+    archive.write(file, content, max(version, model._format_version))
 
 
 def save(model: Any, path: PathLike) -> None:

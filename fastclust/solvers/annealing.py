@@ -6,6 +6,7 @@ taken. Then single rows wander, at temperatures that are a share of one row's co
 takes O(n d) and pricing a row O(d). The best state seen is kept; there is no other guarantee.
 """
 
+import dataclasses
 import math
 from typing import NamedTuple
 
@@ -14,16 +15,21 @@ import numpy as np
 from fastclust.backends import Trial
 from fastclust.engine.descent import descend_each
 from fastclust.engine.problem import Problem
-from fastclust.solvers.relocation import kept_sizes, propose_jumps
-from fastclust.support.work import slices
+from fastclust.engine.solution import Solution
+from fastclust.solvers.lloyd import Start
+from fastclust.solvers.relocation import kept_sizes, kept_weights, propose_jumps
+from fastclust.solvers.search.solver import search
+from fastclust.support.work import SCALAR, rows_per_call, tables
 from fastclust_kernels.arrays import F64, I32
 from fastclust_kernels.search.anneal import jump, wander
 
-_HOT_JUMP, _HOT_ROW, _COLDEST = 1.0, 1.0, 0.01
-_OFFERS, _TAKEN = 3.0, 0.15  # at one temperature, for each centre
-_SWEEPS, _CHOICES = 6, 4
-_RELAX, _STEPS, _GAIN = 4, 100, 1e-5
-_WORK_PER_CALL = 10**8
+_COLDEST = 0.01  # of the first temperature: below it hardly a move is taken
+# Each of these buys a lower cost with time.
+_OFFERS, _TAKEN = 3.0, 0.15  # jumps for each centre, after which a temperature ends
+_SWEEPS = 6  # over the rows, at each temperature
+_CHOICES = 4  # the nearest clusters that a row may be offered
+_STEPS_AFTER_JUMP, _STEPS, _GAIN = 4, 100, 1e-5  # limits of the descents
+_OFFERS_PER_CALL = 16  # those after the one that is taken are drawn in vain
 
 
 class Schedule(NamedTuple):
@@ -46,7 +52,12 @@ class Stage(NamedTuple):
     """The cost of the state at the end, which may be higher than before."""
 
 
-def _settle(problem: Problem, centers: F64) -> Trial:
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Annealed(Solution):
+    history: list[Stage]
+
+
+def _local_optimum(problem: Problem, centers: F64) -> Trial:
     return descend_each(problem, centers[None], _STEPS, _GAIN, single_moves=True)[0]
 
 
@@ -55,9 +66,9 @@ def _cool_centers(
 ) -> tuple[Trial, list[Stage]]:
     block, state, stages = problem.data.whole(), best, []
     quota = math.ceil(effort * _OFFERS * (problem.k + 4))
-    batch = max(1, min(16, _WORK_PER_CALL // block.X.size))
+    batch = min(_OFFERS_PER_CALL, rows_per_call(SCALAR * block.X.size))
     for level in levels:
-        temperature, offered, taken = _HOT_JUMP * level * best.cost / problem.k, 0, 0
+        temperature, offered, taken = level * best.cost / problem.k, 0, 0
         while offered < quota and taken < effort * _TAKEN * (problem.k + 10) and best.cost > 0:
             movers, targets = propose_jumps(problem, state, batch, rng)
             centers = state.centers.copy()
@@ -68,17 +79,20 @@ def _cool_centers(
             )  # fmt: skip
             offered += batch if position < 0 else position + 1
             if position >= 0:
-                (state,), taken = descend_each(problem, centers[None], _RELAX, _GAIN), taken + 1
+                (state,), taken = (
+                    descend_each(problem, centers[None], _STEPS_AFTER_JUMP, _GAIN),
+                    taken + 1,
+                )
                 best = state if state.cost < best.cost else best
         stages.append(Stage("jump", float(temperature), taken / max(1, offered), state.cost))
         problem.report("annealing centres", len(stages), best.cost)
-    return _settle(problem, best.centers), stages
+    return _local_optimum(problem, best.centers), stages
 
 
 def _nearest_few(problem: Problem, centers: F64) -> I32:
     X, count = problem.data.whole().X, min(_CHOICES, problem.k)
     nearest = np.empty((len(X), count), np.int32)
-    for rows in slices(len(X), 2**20 // problem.k):
+    for rows in tables(len(X), problem.k):
         table = problem.metric.distances(X[rows], centers)
         nearest[rows] = np.argpartition(table, count - 1, axis=1)[:, :count]
     return nearest
@@ -88,12 +102,11 @@ def _cool_rows(
     problem: Problem, start: Trial, rng: np.random.Generator, effort: float, levels: F64
 ) -> tuple[Trial, list[Stage]]:
     block, stages = problem.data.whole(), []
-    rows = np.flatnonzero(start.first <= start.threshold)
-    rows = rows[block.weights_at(rows) > 0]
+    rows = np.flatnonzero(kept_weights(problem, start))
     labels, sizes, means = start.labels.copy(), kept_sizes(problem, start), start.centers.copy()
     choices, cost = _nearest_few(problem, means), start.cost
     for level in levels:
-        temperature = _HOT_ROW * level * start.cost / sizes.sum()
+        temperature = level * start.cost / sizes.sum()
         sweeps, moves = math.ceil(effort * _SWEEPS), 0
         for _ in range(sweeps):
             offers = choices[rows, rng.integers(choices.shape[1], size=len(rows))]
@@ -104,22 +117,29 @@ def _cool_rows(
             moves, cost = moves + count, cost + change
         stages.append(Stage("row", float(temperature), moves / (sweeps * len(rows)), cost))
         problem.report("annealing rows", len(stages), cost)
-    return _settle(problem, means), stages
+    return _local_optimum(problem, means), stages
 
 
 def anneal(
     problem: Problem,
-    centers: F64,
     rng: np.random.Generator,
-    effort: float,
+    start: Start,
     schedule: Schedule,
-    history: list[Stage],
-) -> Trial:
-    """Anneal from ``centers`` on a problem in memory, and add the stages to ``history``."""
-    best = _settle(problem, centers)
-    for cool in (_cool_centers, _cool_rows):
-        if problem.k > 1 and 0 < best.cost < math.inf:
-            trial, stages = cool(problem, best, rng, effort, schedule.levels())
-            best = trial if trial.cost < best.cost else best
-            history += stages
-    return best
+    max_iter: int,
+    tol: float,
+    effort: float,
+) -> Annealed:
+    """Anneal on a coreset, and descend on all rows."""
+    history: list[Stage] = []
+
+    def cool_twice(rows: Problem, centers: F64, rng: np.random.Generator, effort: float) -> Trial:
+        best = _local_optimum(rows, centers)
+        for cool in (_cool_centers, _cool_rows):
+            if rows.k > 1 and 0 < best.cost < math.inf:
+                trial, stages = cool(rows, best, rng, effort, schedule.levels())
+                best = trial if trial.cost < best.cost else best
+                history.extend(stages)
+        return best
+
+    solution = search(problem, rng, start, max_iter, tol, effort, cool_twice)
+    return Annealed.extending(solution, history=history)

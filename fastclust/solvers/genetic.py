@@ -6,6 +6,7 @@ mutation may also move one centre elsewhere, which relabelling single rows would
 A generation takes O(p n k d) for p individuals. There is no approximation guarantee.
 """
 
+import dataclasses
 import math
 from typing import NamedTuple
 
@@ -14,16 +15,19 @@ import numpy as np
 from fastclust.backends import Trial
 from fastclust.engine.descent import descend_each
 from fastclust.engine.problem import Problem
+from fastclust.engine.solution import Solution
 from fastclust.solvers.lloyd import Start
-from fastclust.solvers.relocation import kept_sizes, propose_jumps
-from fastclust.support.work import slices
+from fastclust.solvers.relocation import kept_sizes, kept_weights, propose_jumps
+from fastclust.solvers.search.solver import search
+from fastclust.support.work import EXACT, calls, scan_work, slices
 from fastclust_kernels.arrays import F64, I64
 from fastclust_kernels.search.mutate import mutate
 
-_SIGMAS = 1.0
-_OPERATOR_STEPS, _STEPS, _GAIN, _PROGRESS = 5, 100, 1e-5, 1e-5
-_AT_ONCE = 16
-_WORK_PER_CALL = 10**9
+_SIGMAS = 1.0  # above the mean cost, where fitness ends: more keeps variety, and selects less
+_OPERATOR_STEPS = 5  # for each child: more judge it better, and leave time for fewer children
+_STEPS, _GAIN = 100, 1e-5  # limits of the descents
+_PROGRESS = 1e-5  # a smaller relative gain counts as none
+_AT_ONCE = 16  # descents in one call: more fill more threads, and delay Ctrl-C
 
 
 class Breeding(NamedTuple):
@@ -42,6 +46,11 @@ class Generation(NamedTuple):
     mean: float
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Evolved(Solution):
+    history: list[Generation]
+
+
 def select(costs: F64, count: int, rng: np.random.Generator) -> I64:
     """Spin the roulette wheel, with fitness counted from a cost somewhat above the mean."""
     with np.errstate(all="ignore"):
@@ -56,10 +65,9 @@ def _mutated(problem: Problem, parent: Trial, how: Breeding, rng: np.random.Gene
         movers, targets = propose_jumps(problem, parent, 1, rng)
         means[movers] = targets
         return means
-    rows = np.flatnonzero(rng.random(block.n) < how.mutation_rate)
-    rows = rows[parent.first[rows] <= parent.threshold]
-    rows, sizes = rows[block.weights_at(rows) > 0], kept_sizes(problem, parent)
-    for part in slices(len(rows), _WORK_PER_CALL // means.size):
+    drawn, sizes = rng.random(block.n) < how.mutation_rate, kept_sizes(problem, parent)
+    rows = np.flatnonzero(drawn & (kept_weights(problem, parent) > 0))
+    for part in calls(len(rows), EXACT * scan_work(1, *means.shape)):
         uniforms = rng.random(len(rows[part]))
         mutate(block.X, block.weights, rows[part], uniforms, parent.labels, sizes, means)
     return means
@@ -73,11 +81,10 @@ def _operate(problem: Problem, starts: list[F64]) -> list[Trial]:
     ]
 
 
-def evolve(
+def _breed(
     problem: Problem,
     centers: F64,
     rng: np.random.Generator,
-    effort: float,
     how: Breeding,
     history: list[Generation],
 ) -> Trial:
@@ -99,3 +106,16 @@ def evolve(
         parents = (population[i] for i in select(costs, how.size - 1, rng))
         population = [best, *_operate(problem, [_mutated(problem, p, how, rng) for p in parents])]
     return descend_each(problem, best.centers[None], _STEPS, _GAIN, True)[0]
+
+
+def evolve(
+    problem: Problem, rng: np.random.Generator, how: Breeding, max_iter: int, tol: float
+) -> Evolved:
+    """Evolve on a coreset, and descend on all rows."""
+    history: list[Generation] = []
+
+    def breed(rows: Problem, centers: F64, rng: np.random.Generator, effort: float) -> Trial:
+        return _breed(rows, centers, rng, how, history)
+
+    solution = search(problem, rng, how.start, max_iter, tol, improve=breed)
+    return Evolved.extending(solution, history=history)

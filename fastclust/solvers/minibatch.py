@@ -11,6 +11,7 @@ Three departures from the paper:
 A step takes O(b k d) for a batch of b rows. There is no approximation guarantee.
 """
 
+import dataclasses
 import itertools
 import math
 from collections.abc import Iterator
@@ -62,6 +63,11 @@ class Stream(NamedTuple):
     """How much of that weight was asked to be left out."""
     threshold: float = math.inf
     """The distance of the farthest row that is kept, once that much is."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Batched(Solution):
+    n_steps: int
 
 
 class Seeding(NamedTuple):
@@ -184,8 +190,8 @@ def minibatch(
     stopping: Stopping,
     batch_size: int,
     ratio: float,
-) -> tuple[Solution, int]:
-    """Return the solution and the number of batches that it took."""
+) -> Batched:
+    """Fit from random batches. ``n_iter`` counts the rows drawn, in multiples of all rows."""
     n, d = problem.data.shape
     size = min(batch_size, n)
     ratio *= not is_wide_and_sparse(problem)  # clusters found in one such batch are noise
@@ -215,7 +221,7 @@ def minibatch(
         if stopping.tol and np.square(stream.centers - before).sum() * d <= stopping.tol * smooth:
             break
     solution = descend(problem, stream.centers, max_iter=1)
-    return solution.replace(n_iter=-(-(step + 1) * size // n)), step + 1
+    return Batched.extending(solution, n_iter=-(-(step + 1) * size // n), n_steps=step + 1)
 
 
 def _generous(m: float, total: float, rows: int) -> float:

@@ -2,18 +2,21 @@
 
 import numpy as np
 
-from fastclust.backends import Trial
+from fastclust.backends import Cut, Trial
 from fastclust.engine.problem import Problem
 from fastclust_kernels.arrays import F64, I64
 
-_RIVALS = 3
-_FAR = 1e140
+_RIVALS = 3  # centres drawn for each offer: more make offers better, and less varied
+_FAR = 1e140  # distances stop here, so that sums of their squares stay finite
+
+
+def kept_weights(problem: Problem, trial: Trial) -> F64:
+    """Each row's kept weight, with the rows at the threshold counted in full."""
+    return problem.data.row_weights * Cut.at(trial.threshold).keeps(trial.first)
 
 
 def kept_sizes(problem: Problem, trial: Trial) -> F64:
-    """Each cluster's kept weight, with the rows at the threshold counted in full."""
-    kept = problem.data.row_weights * (trial.first <= trial.threshold)
-    return np.bincount(trial.labels, kept, problem.k).astype(np.float64)
+    return np.bincount(trial.labels, kept_weights(problem, trial), problem.k).astype(np.float64)
 
 
 def propose_jumps(
@@ -22,13 +25,13 @@ def propose_jumps(
     """Return centres and places for them; none if no cost is left. It needs two centres.
 
     A place lies towards a row drawn by its cost. The centre is from another cluster: of a few
-    drawn at random, the one whose rows would miss it least.
+    drawn at random, the one whose removal would add least to the cost.
     """
     rows = problem.sampler_at(trial.first, trial.threshold).draw(count, rng)
     homes, cap = trial.labels[rows], min(trial.threshold, _FAR)
     # In many dimensions a centre right on a row would attract no other.
-    reach = np.where(trial.first[rows] < cap, rng.uniform(0.2, 1.0, len(rows)), 1.0)[:, None]
-    targets = (1 - reach) * trial.centers[homes] + reach * problem.centers_at(rows)
+    stride = np.where(trial.first[rows] < cap, rng.uniform(0.2, 1.0, len(rows)), 1.0)[:, None]
+    targets = (1 - stride) * trial.centers[homes] + stride * problem.centers_at(rows)
     losses = np.minimum(trial.second, cap) ** 2 - np.minimum(trial.first, cap) ** 2
     losses = np.bincount(trial.labels, problem.data.row_weights * losses, problem.k)
     rivals = (homes[:, None] + rng.integers(1, problem.k, (len(rows), _RIVALS))) % problem.k

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from fastclust.solvers.spectral.neighbours import Tree
+from fastclust.solvers.spectral.neighbours import InvertedIndex, KDTree
 
 
 def by_sorting(X, queries, count):
@@ -18,14 +19,15 @@ def test_equals_sorting_all_distances(n, d, lattice):
     rng = np.random.default_rng(n + d)
     rows = rng.integers(4, size=(n + 37, d)) if lattice else rng.normal(1e9, 1, (n + 37, d))
     X, queries = rows[:n].astype(float), rows[n // 2 :].astype(float)
-    found, (distances, nearest) = Tree(X).query(queries, 7), by_sorting(X, queries, 7)
+    found, (distances, nearest) = KDTree(X).query(queries, 7), by_sorting(X, queries, 7)
     np.testing.assert_array_equal(found.rows, nearest)
     np.testing.assert_allclose(found.distances, distances, rtol=1e-12)
 
 
-def test_a_row_whose_squares_overflow_still_has_neighbours():
+@pytest.mark.parametrize("index", [KDTree, lambda X: InvertedIndex(sparse.csr_array(X))])
+def test_a_row_whose_squares_overflow_still_has_neighbours(index):
     X = np.vstack([np.random.default_rng(0).normal(size=(200, 2)), [1e308, -1e308]])
-    found = Tree(X).query(X, 4)
+    found = index(X).query(X, 4)
     np.testing.assert_array_equal(found.rows[-1], [200, 0, 1, 2])
     np.testing.assert_array_equal(found.rows[:-1], by_sorting(X[:-1], X[:-1], 4)[1])
     assert np.isfinite(found.distances).all()
@@ -33,4 +35,17 @@ def test_a_row_whose_squares_overflow_still_has_neighbours():
 
 def test_queries_of_another_width_are_refused():
     with pytest.raises(ValueError, match="3 columns"):
-        Tree(np.zeros((4, 2))).query(np.zeros((1, 3)), 1)
+        KDTree(np.zeros((4, 2))).query(np.zeros((1, 3)), 1)
+
+
+@pytest.mark.parametrize("offset", [0.0, 1.7e9])
+@pytest.mark.parametrize("density", [0.0, 0.1, 1.0])
+def test_sparse_rows_and_queries_give_what_dense_ones_give(density, offset):
+    rng = np.random.default_rng(0)
+    rows = 1.0 * rng.integers(-3, 4, (130, 12)) * (rng.random((130, 12)) < density)
+    rows[:, 5] += offset
+    X, queries = rows[:100], rows[80:]
+    distances, nearest = by_sorting(X, queries, 7)
+    for index in (InvertedIndex(sparse.csr_array(X)), KDTree(X)):
+        for form in (sparse.csr_array, np.array):
+            np.testing.assert_equal(tuple(index.query(form(queries), 7)), (distances, nearest))

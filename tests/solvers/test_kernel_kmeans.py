@@ -9,7 +9,7 @@ from bench import datasets
 from bench.datasets import shapes
 from bench.sections.shapes import METHODS, rand_index
 from fastclust import KernelKMeans, KMeans
-from fastclust.solvers.kernel.feature_map import Kernel, squared_distances
+from fastclust.solvers.kernel.functions import KernelFunction, squared_distances
 from fastclust.support import limits
 
 
@@ -35,7 +35,7 @@ def test_tables_equal_numpy(n, count, d):
     X, Y = rng.normal(size=(n, d)), rng.normal(size=(count, d))
     far = cdist(X + 1e9, Y + 1e9, "sqeuclidean")
     np.testing.assert_allclose(squared_distances(X + 1e9, Y + 1e9), far, rtol=1e-13)
-    products = Kernel("polynomial", 1.0, 1, 0.0).table(X, Y)
+    products = KernelFunction("polynomial", 1.0, 1, 0.0).table(X, Y)
     np.testing.assert_allclose(products, X @ Y.T, atol=1e-13)
 
 

@@ -11,12 +11,14 @@ from fastclust.engine.problem import Problem
 from fastclust.solvers.discrete import choice as choice_module
 from fastclust.solvers.discrete.choice import Choice
 from fastclust.solvers.discrete.swaps import Swaps
+from fastclust.support import work
 from reference.brute import best_columns, instance, trimmed
 
 
 @pytest.mark.parametrize("seed", range(9))
-def test_standing_and_reach_match_numpy_across_chunks(monkeypatch, seed):
-    monkeypatch.setattr(choice_module, "TABLE_ENTRIES", 100)
+def test_standing_and_neighbour_lists_match_numpy_across_chunks(monkeypatch, seed):
+    monkeypatch.setattr(choice_module, "KEPT_COSTS", 100)
+    monkeypatch.setattr(work, "_TABLE_VALUES", 100)
     (X, weights), chosen = instance(seed, 30), np.array([7, 2, 20, 11, 5])
     choice, table = Choice.of(Problem(as_data(X, weights), 5, 2.5, 1)), cdist(X, X)
     near = choice.standing(chosen)
@@ -24,10 +26,10 @@ def test_standing_and_reach_match_numpy_across_chunks(monkeypatch, seed):
     assert near.farthest == pytest.approx(table[:, chosen].max(axis=1))
     assert near.cost == pytest.approx(trimmed(table[:, chosen].min(axis=1), weights, 2.5))
     radii = 1.001 * near.least[:, 2]
-    reach, (columns, rows) = choice.within(np.arange(30), radii), np.nonzero(radii > table.T)
-    assert np.array_equal(reach.rows, rows)
-    assert np.array_equal(np.repeat(np.arange(30), np.diff(reach.starts)), columns)
-    assert reach.costs == pytest.approx(table[rows, columns])
+    lists, (columns, rows) = choice.within(np.arange(30), radii), np.nonzero(radii > table.T)
+    assert np.array_equal(lists.rows, rows)
+    assert np.array_equal(np.repeat(np.arange(30), np.diff(lists.starts)), columns)
+    assert lists.costs == pytest.approx(table[rows, columns])
 
 
 def swapped_costs(table, chosen, weights, m):

@@ -117,12 +117,12 @@ def test_storage_is_read_for_many_batches_at_once():
     X = planted(20_000, 4, 5).X
     plan = Seeding(plus_plus_start, 1, 1000, True), Stopping(1, 0.0, np.inf), 200, 0.01
     far = Elsewhere(X)
-    (there, steps), (here, _) = (
+    there, here = (
         minibatch(Problem(data, 5, 100.0), np.random.default_rng(0), *plan)
         for data in (far, InMemory(X))
     )
     np.testing.assert_array_equal(there.centers, here.centers)
-    assert steps == 100 and far.reads <= 6
+    assert there.n_steps == 100 and far.reads <= 6
 
 
 def test_partial_fit_continues_a_fit(three_groups):

@@ -1,4 +1,4 @@
-"""Choosing k centres among candidates: the costs, and the part of them that is within reach."""
+"""Choosing k centres among candidates: the table of costs, and its neighbour lists."""
 
 import dataclasses
 import functools
@@ -10,20 +10,23 @@ import numpy as np
 from fastclust.engine.problem import Problem
 from fastclust.metrics.precomputed import columns_of
 from fastclust.support.limits import check_memory
-from fastclust.support.work import slices
+from fastclust.support.work import rows_per_table, tables
 from fastclust_kernels.arrays import F64, I64, frozen
 from fastclust_kernels.discrete import neighbour_lists
-from fastclust_kernels.discrete.neighbour_lists import Reach
+from fastclust_kernels.discrete.neighbour_lists import NeighbourLists
 
 ALL = slice(None)
 HUGE = 1e280
 """Stands for any greater cost, so that weighted sums stay finite."""
-TABLE_ENTRIES = 2**22
+KEPT_COSTS = 4 * rows_per_table(1)
+"""A table of up to so many costs is kept. A larger one is computed a part at a time, as needed."""
 DEPTH = 4
+"""A row lists the candidates as near as this many of its centres. More price a long run of swaps
+exactly, but lengthen every list."""
 
 
 class Standing(NamedTuple):
-    """What some chosen candidates give."""
+    """A choice of candidates, its trimmed cost, and each row's costs to them."""
 
     chosen: I64
     cost: float
@@ -32,7 +35,9 @@ class Standing(NamedTuple):
     least: F64
     """Each row's ``DEPTH`` least costs, in order."""
     nearest: I64
+    """The position in ``chosen`` of each row's least cost."""
     farthest: F64
+    """Each row's greatest cost."""
 
 
 def powered(distances: F64, power: int) -> F64:
@@ -55,9 +60,8 @@ class Choice:
     @classmethod
     def of(cls, problem: Problem, table: F64 | None = None) -> "Choice":
         """The candidates are a table's columns, or else all rows of a problem in memory."""
-        n = problem.data.shape[0]
-        weights = frozen(problem.data.whole().weights_at(np.arange(n)))
-        if table is None and n * n > TABLE_ENTRIES:
+        n, weights = problem.data.shape[0], frozen(problem.data.row_weights)
+        if table is None and n * n > KEPT_COSTS:
             return cls(functools.partial(_computed, problem), weights, problem.m)
         if table is None:
             X, metric = problem.data.whole().X, problem.metric
@@ -68,8 +72,8 @@ class Choice:
     def standing(self, chosen: I64) -> Standing:
         n = len(self.weights)
         least, nearest, farthest = np.empty((n, DEPTH)), np.empty(n, np.int64), np.empty(n)
-        for rows in slices(n, TABLE_ENTRIES // len(chosen)):
-            neighbour_lists.rank(
+        for rows in tables(n, len(chosen)):
+            neighbour_lists.least_costs(
                 frozen(self.costs(rows, chosen)), least[rows], nearest[rows], farthest[rows]
             )
         np.minimum(least, HUGE, out=least)
@@ -82,10 +86,10 @@ class Choice:
             most = HUGE if self.m else np.minimum(2 * cost / self.weights, HUGE)
         return np.where(self.weights > 0, most, 0.0)
 
-    def within(self, pool: I64, radii: F64) -> Reach:
+    def within(self, pool: I64, radii: F64) -> NeighbourLists:
         """List the pool's costs that are below their row's radius."""
         parts, size = [], 0
-        for columns in slices(len(pool), TABLE_ENTRIES // len(radii)):
+        for columns in tables(len(pool), len(radii)):
             table = frozen(self.costs(ALL, pool[columns]))
             counts = np.zeros(table.shape[1], np.int64)
             neighbour_lists.count_within(table, radii, counts)
@@ -98,4 +102,4 @@ class Choice:
             parts.append((counts, rows, costs))
         if len(parts) > 1:
             counts, rows, costs = map(np.concatenate, zip(*parts, strict=True))
-        return Reach(np.append(0, np.cumsum(counts)), rows, costs)
+        return NeighbourLists(np.append(0, np.cumsum(counts)), rows, costs)

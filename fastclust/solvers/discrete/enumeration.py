@@ -17,16 +17,18 @@ from fastclust.solvers.discrete.lagrangian import (
     raise_bound,
     relax,
 )
-from fastclust.solvers.discrete.swaps import improved
-from fastclust.support.work import rows_per_table, slices
+from fastclust.solvers.discrete.swaps import after_swaps
+from fastclust.support.work import SCALAR, rows_per_call, rows_per_table, tables
 from fastclust_kernels.arrays import F64, I64, frozen
 from fastclust_kernels.discrete.multipliers import FREE, IN, Dual, Relaxation
-from fastclust_kernels.discrete.subsets import Findings, cutoff, explore
+from fastclust_kernels.discrete.subsets import Findings, cutoff, explore_branches
 
-_DEFAULT_WORK = 3 * 10**8  # entries read
-_WORK_PER_CALL = 3 * 10**8
-_DIVE_ROUNDS, _DIVE_STEPS = 20, 100
-_ROOT_PASSES, _BRANCH_PASSES, _BRANCHES = 300, 100, 8
+# Each of these buys a narrower gap with time.
+_DEFAULT_ENTRIES = 3 * 10**8  # read in all, without a budget
+_DIVE_ROUNDS, _DIVE_STEPS = 20, 100  # of fixing candidates, and of the ascent after each
+_ROOT_PASSES, _BRANCH_PASSES = 300, 100  # for the first bound, and for a visit to a branch
+_BRANCHES = 8  # explored at once: more fill more threads, but prune by an older best cost
+_ASCENT_SHARE = 0.6  # of a visit's passes that raise its bound; the rest search it
 _FRONTIER_TABLES = 8  # more memory lets a very large budget go on narrowing the gap
 _BRANCH_OVERHEAD = 48  # a branch's Python objects, in float64 values
 
@@ -43,7 +45,7 @@ class _Branch(NamedTuple):
     bound: float
     serial: int
     status: NDArray[np.int8]
-    prices: F64
+    multipliers: F64
 
 
 class _Frontier:
@@ -59,8 +61,8 @@ class _Frontier:
         self._stack: list[_Branch] = []
         self._serials = itertools.count()
 
-    def add(self, bound: float, status: NDArray[np.int8], prices: F64) -> None:
-        branch = _Branch(bound, next(self._serials), status, prices)
+    def add(self, bound: float, status: NDArray[np.int8], multipliers: F64) -> None:
+        branch = _Branch(bound, next(self._serials), status, multipliers)
         if self._stack or len(self._heap) >= self._most:
             self._stack.append(branch)
         else:
@@ -85,13 +87,13 @@ def _grain(choice: Choice, table: F64) -> float:
     """1 if every subset's cost is a whole number, which closes branches that nearly tie."""
     parts = [
         np.append(choice.weights, choice.m),
-        *(table[rows] for rows in slices(len(table), 256)),
+        *(table[rows] for rows in tables(*table.shape)),
     ]
     return float(all(np.array_equal(part, np.rint(part)) for part in parts))
 
 
 def _dive(relaxed: Relaxation, root: Dual, upper: float) -> tuple[I64, int]:
-    """Round the relaxation: put in the candidates it uses most, raise the prices, and repeat.
+    """Round the relaxation: fix the candidates it uses most, raise the bound, and repeat.
 
     Where many subsets nearly tie, this finds one that the bounds alone would not lead to.
     """
@@ -105,7 +107,10 @@ def _dive(relaxed: Relaxation, root: Dual, upper: float) -> tuple[I64, int]:
         if count == len(free):
             break
         dual = Dual(
-            dual.prices.copy(), np.zeros(len(dual.prices)), np.zeros(len(status)), fresh_state()
+            dual.multipliers.copy(),
+            np.zeros(len(dual.multipliers)),
+            np.zeros(len(status)),
+            fresh_state(),
         )
         spent += sum(raise_bound(relaxed, dual, upper, _DIVE_STEPS, status))
     return np.flatnonzero(status == IN), spent
@@ -113,8 +118,8 @@ def _dive(relaxed: Relaxation, root: Dual, upper: float) -> tuple[I64, int]:
 
 def _explore(
     relaxed: Relaxation, table: F64, batch: list[_Branch], upper: float, grain: float, passes: float
-) -> tuple[Findings, F64]:
-    """Give each branch so many passes. Return what they found, and their new prices."""
+) -> tuple[Findings, list[F64]]:
+    """Give each branch so many passes. Return what they found, and their new multipliers."""
     (n, t), k, size = table.shape, relaxed.k, len(batch)
     found = Findings(
         np.empty(size),
@@ -123,13 +128,13 @@ def _explore(
         np.full((size, k), np.inf),
         np.empty(size),
     )
-    prices = np.array([branch.prices for branch in batch])
-    explore(
-        relaxed, table, np.array([branch.status for branch in batch]), prices,
+    multipliers = np.array([branch.multipliers for branch in batch])
+    explore_branches(
+        relaxed, table, np.array([branch.status for branch in batch]), multipliers,
         np.zeros((size, n)), np.zeros((size, t)), np.tile(fresh_state(), (size, 1)),
-        upper, grain, int(0.6 * passes), 0.4 * passes, found,
+        upper, grain, int(_ASCENT_SHARE * passes), (1 - _ASCENT_SHARE) * passes, found,
     )  # fmt: skip
-    return found, prices
+    return found, [row.copy() for row in multipliers]  # a view would keep them all alive
 
 
 def best_columns(
@@ -149,27 +154,28 @@ def best_columns(
         return Enumerated(columns, upper, upper, 0)
     relaxed, dual = relax(choice, near, t)
     work, grain = pass_work(relaxed), _grain(choice, table)
-    budget = budget or math.ceil(effort * np.clip(_DEFAULT_WORK / work, _ROOT_PASSES, 10**5))
+    budget = budget or math.ceil(effort * np.clip(_DEFAULT_ENTRIES / work, _ROOT_PASSES, 10**5))
     spent = float(sum(raise_bound(relaxed, dual, upper, min(_ROOT_PASSES, -(-budget // 2)))))
     if bound_of(dual) < cutoff(upper, grain) and budget >= 2 * _DIVE_ROUNDS * _DIVE_STEPS:
         rounded, steps = _dive(relaxed, dual, upper)
-        dived = improved(choice, rounded, t, 0, np.random.default_rng(0))
+        dived = after_swaps(choice, rounded, t, 0, np.random.default_rng(0))
         spent += steps
         if dived.cost < upper:
             columns, upper = dived.chosen, dived.cost
 
     frontier = _Frontier(_FRONTIER_TABLES * rows_per_table(len(table) + t / 8 + _BRANCH_OVERHEAD))
-    frontier.add(bound_of(dual), np.full(t, FREE, np.int8), dual.prices)
-    width = int(np.clip(_WORK_PER_CALL / (_BRANCH_PASSES * work), 2, _BRANCHES))
+    frontier.add(bound_of(dual), np.full(t, FREE, np.int8), dual.multipliers)
+    per_call = rows_per_call(SCALAR * work)
+    width = int(np.clip(per_call / _BRANCH_PASSES, 2, _BRANCHES))
     while spent < budget and (batch := frontier.take(width, cutoff(upper, grain))):
-        passes = min(_BRANCH_PASSES, (budget - spent) / len(batch), 8 + _WORK_PER_CALL / work)
-        found, prices = _explore(relaxed, table, batch, upper, grain, passes)
+        passes = min(_BRANCH_PASSES, (budget - spent) / len(batch), 8 + per_call)
+        found, multipliers = _explore(relaxed, table, batch, upper, grain, passes)
         spent += found.passes.sum()
         if found.costs.min() < upper:
             columns, upper = found.subsets[found.costs.argmin()], float(found.costs.min())
         for b, depth in np.argwhere(found.bounds < cutoff(upper, grain)):
             bound = max(batch[b].bound, float(found.bounds[b, depth]))
-            frontier.add(bound, found.branches[b, depth].copy(), prices[b].copy())
+            frontier.add(bound, found.branches[b, depth].copy(), multipliers[b])
         problem.report("enumeration", int(spent), upper)
     bound = frontier.bound if frontier.bound < cutoff(upper, grain) else upper
     return Enumerated(columns, upper, bound, round(spent))

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastclust.solvers.discrete.choice import Choice, Standing
+from fastclust.support.work import SCALAR, rows_per_call
 from fastclust_kernels.arrays import F64
 from fastclust_kernels.discrete.multipliers import BOUND, FREE, Dual, Relaxation, ascend
-from fastclust_kernels.discrete.neighbour_lists import Reach
+from fastclust_kernels.discrete.neighbour_lists import NeighbourLists
 
-_WORK_PER_CALL = 2 * 10**8
-_FIRST_STEP = 0.1
+_FIRST_STEP = 0.1  # of the gap to the known cost: a longer step overshoots the good start
 
 
 def fresh_state() -> F64:
@@ -20,34 +20,36 @@ def fresh_state() -> F64:
     return np.array([-math.inf, _FIRST_STEP, 0.0, 0.0])
 
 
-def _first_prices(choice: Choice, near: Standing, reach: Reach, ceilings: F64) -> F64:
-    """Prices at which every chosen centre collects what the best newcomer would save.
+def _first_multipliers(choice: Choice, near: Standing, lists: NeighbourLists, ceilings: F64) -> F64:
+    """Multipliers at which each chosen centre gains what the best other candidate would.
 
-    From the plain costs, a small cluster's prices would take thousands of steps to get there.
+    From the plain costs, a small cluster's multipliers would take thousands of steps to get there.
     """
     first, second = np.minimum(near.least[:, :2].T, np.minimum(ceilings, near.threshold))
-    savings = np.maximum(first[reach.rows] - reach.costs, 0.0) * choice.weights[reach.rows]
-    newcomer = np.add.reduceat(np.append(savings, 0.0), reach.starts[:-1]).max()
+    savings = np.maximum(first[lists.rows] - lists.costs, 0.0) * choice.weights[lists.rows]
+    newcomer = np.add.reduceat(np.append(savings, 0.0), lists.starts[:-1]).max()
     losses = np.bincount(near.nearest, choice.weights * (second - first))
     shares = np.divide(newcomer, losses, out=np.ones(len(losses)), where=losses > newcomer)
-    prices: F64 = np.maximum(first + (second - first) * shares[near.nearest], 0.0)
-    return prices
+    multipliers: F64 = np.maximum(first + (second - first) * shares[near.nearest], 0.0)
+    return multipliers
 
 
 def relax(choice: Choice, near: Standing, candidates: int) -> tuple[Relaxation, Dual]:
-    """Pose the relaxation around a good choice. Prices stay below the third nearest centre."""
+    """Pose the relaxation around a good choice. Multipliers stay below the third nearest centre."""
     ceilings = np.clip(near.least[:, 2], 0.0, choice.ceilings(near.cost))
-    reach = choice.within(np.arange(candidates), ceilings)
-    prices = _first_prices(choice, near, reach, ceilings)
-    typical = np.average(prices, weights=choice.weights)
-    strides = 1 + prices / typical if typical > 0 else np.ones(len(prices))
-    problem = Relaxation(reach, choice.weights, ceilings, strides, len(near.chosen), choice.m)
-    return problem, Dual(prices, np.zeros(len(prices)), np.zeros(candidates), fresh_state())
+    lists = choice.within(np.arange(candidates), ceilings)
+    multipliers = _first_multipliers(choice, near, lists, ceilings)
+    typical = np.average(multipliers, weights=choice.weights)
+    strides = 1 + multipliers / typical if typical > 0 else np.ones(len(multipliers))
+    problem = Relaxation(lists, choice.weights, ceilings, strides, len(near.chosen), choice.m)
+    return problem, Dual(
+        multipliers, np.zeros(len(multipliers)), np.zeros(candidates), fresh_state()
+    )
 
 
 def pass_work(problem: Relaxation) -> int:
     """Roughly the entries that one evaluation of the bound reads."""
-    return len(problem.reach.rows) + 12 * len(problem.weights) + 12 * len(problem.reach.starts)
+    return len(problem.lists.rows) + 12 * len(problem.weights) + 12 * len(problem.lists.starts)
 
 
 def raise_bound(
@@ -60,7 +62,7 @@ def raise_bound(
     """Ascend toward ``upper`` for up to ``passes`` steps, giving the count of each call."""
     status = np.full(len(dual.usage), FREE, np.int8) if status is None else status
     while passes > 0:
-        steps = min(passes, 1 + _WORK_PER_CALL // pass_work(problem))
+        steps = min(passes, rows_per_call(SCALAR * pass_work(problem)))
         taken = ascend(problem, status, upper, steps, dual)
         yield taken
         passes = passes - steps if taken == steps else 0

@@ -1,8 +1,8 @@
-"""A lower bound for free centres in few dimensions.
+"""A lower bound for free centres in few dimensions, by spatial branch and bound.
 
-For any prices, no k centres cost less than the prices' trimmed sum less k times the most that
-one centre could collect anywhere. Prices are fitted against a growing pool of local maxima, and
-the maximum over all space is then bounded by splitting boxes.
+For any multipliers, no k centres cost less than the multipliers' trimmed sum, less k times the
+largest Lagrangian gain of a centre at any point. The multipliers are fitted against a growing pool
+of the gain's local maxima, and its maximum over all space is then bounded by splitting boxes.
 """
 
 import math
@@ -15,25 +15,31 @@ from fastclust.engine.problem import Problem
 from fastclust.metrics import EUCLIDEAN
 from fastclust.solvers.discrete.choice import HUGE, Choice, Standing, powered
 from fastclust.solvers.discrete.lagrangian import relax
-from fastclust.support.work import slices
+from fastclust.support.work import SCALAR, calls
 from fastclust_kernels.arrays import F64, frozen
 from fastclust_kernels.discrete.multipliers import Relaxation
 from fastclust_kernels.discrete.neighbour_lists import trim
 from fastclust_kernels.discrete.spatial_bound import bound_boxes, soft_maximum
 
 Survey = Callable[[F64, F64], tuple[F64, F64]]
+"""From the corners of boxes to a bound on the gain within each, and the point where that peaks."""
 
-_ROUNDS, _CLIMBS, _POOL_PER_CENTRE, _BOXES_PER_PASS = 12, 6, 48, 100
-_SOFTEST, _HARDEST, _TOLERANCE = 0.03, 1e-3, 5e-4  # as shares of the mean cluster's cost
-_WORK_PER_CALL = 10**8
+# Each of these buys a closer bound with time.
+_ROUNDS = 12  # of fitting the multipliers and renewing the pool
+_CLIMBS = 6  # steps from a point towards a local maximum
+_POOL_PER_CENTRE = 48
+_BOXES_PER_PASS = 100  # of the budget
+# These are shares of the mean cluster's cost.
+_SOFTEST, _HARDEST = 0.03, 1e-3  # the smoothing of the maximum: softer is easier, but looser
+_TOLERANCE = 5e-4  # what the bound gives away so that the splitting ends
 
 
-def _surveyor(X: F64, weights: F64, prices: F64, power: int) -> Survey:
+def _surveyor(X: F64, weights: F64, multipliers: F64, power: int) -> Survey:
     def survey(lows: F64, highs: F64) -> tuple[F64, F64]:
         bounds, peaks = np.empty(len(lows)), np.empty(lows.shape)
-        for part in slices(len(lows), _WORK_PER_CALL // X.size):
+        for part in calls(len(lows), 3 * SCALAR * X.size):
             bound_boxes(
-                X, weights, prices, power, lows[part], highs[part], bounds[part], peaks[part]
+                X, weights, multipliers, power, lows[part], highs[part], bounds[part], peaks[part]
             )
         return np.nan_to_num(bounds, nan=np.inf, posinf=np.inf), peaks
 
@@ -46,8 +52,8 @@ def _climb(survey: Survey, points: F64) -> F64:
     return points
 
 
-def _fit_prices(
-    relaxed: Relaxation, prices: F64, most: F64, cost: float, softness: float, steps: int
+def _fit_multipliers(
+    relaxed: Relaxation, multipliers: F64, most: F64, cost: float, softness: float, steps: int
 ) -> F64:
     """Maximise the bound over a pool, smoothed, by L-BFGS in variables of similar effect."""
     weights, k = relaxed.weights, relaxed.k
@@ -55,18 +61,18 @@ def _fit_prices(
 
     def loss(scaled: F64) -> tuple[float, F64]:
         trial, slope = scaled * units, np.zeros(len(units))
-        largest = soft_maximum(relaxed.reach, weights, trial, softness * cost / k, slope)
+        largest = soft_maximum(relaxed.lists, weights, trial, softness * cost / k, slope)
         return (k * largest - (weights * trial).sum()) / cost, (k * slope - weights) * units / cost
 
     found = minimize(
-        loss, np.minimum(prices, most) / units, jac=True, method="L-BFGS-B",
+        loss, np.minimum(multipliers, most) / units, jac=True, method="L-BFGS-B",
         bounds=Bounds(0.0, most / units), options={"maxfun": steps, "ftol": 0, "gtol": 0},
     )  # fmt: skip
     fitted: F64 = found.x * units
     return fitted
 
 
-def _most_collected(survey: Survey, X: F64, enough: float, slack: float, boxes: int) -> float:
+def _largest_gain(survey: Survey, X: F64, enough: float, slack: float, boxes: int) -> float:
     """Split the boxes with the highest bounds, until those are within ``slack`` of a true value."""
     lows, highs = X.min(axis=0, keepdims=True), X.max(axis=0, keepdims=True)
     bounds = np.array([math.inf])
@@ -88,11 +94,11 @@ def _most_collected(survey: Survey, X: F64, enough: float, slack: float, boxes: 
     return float(bounds.max(initial=enough + slack))
 
 
-def _limits(near: Standing, prices: F64, weights: F64) -> F64:
-    """How high each price may go in one round: the pool knows only the prices near these."""
+def _limits(near: Standing, multipliers: F64, weights: F64) -> F64:
+    """How high each multiplier may go in one round, since the pool was found for these ones."""
     dropped = near.least[:, 0] > near.threshold
-    most = 1.3 * prices + 0.3 * np.average(prices[~dropped], weights=weights[~dropped])
-    # Dropped rows need only keep the top prices, so that the trimmed sum is linear in the rest.
+    most = 1.3 * multipliers + 0.3 * np.average(multipliers[~dropped], weights=weights[~dropped])
+    # The outliers keep the highest multipliers, so the trimmed sum is linear in the others.
     most[dropped] = most[~dropped].max()
     limits: F64 = np.minimum(most, near.least[dropped, 0].min(initial=np.inf))
     return limits
@@ -101,7 +107,7 @@ def _limits(near: Standing, prices: F64, weights: F64) -> F64:
 def box_bound(problem: Problem, centers: F64, cost: float, budget: int) -> float:
     """Bound a Euclidean problem in memory, without zero weights, from centres of this cost."""
     X, k, power = frozen(problem.data.whole().X.astype(np.float64)), problem.k, problem.power
-    rng, prices = np.random.default_rng(0), np.empty(0)
+    rng, multipliers = np.random.default_rng(0), np.empty(0)
     pool = X[problem.data.draw_rows(12 * k + 64, rng)]
     for softness in np.geomspace(_SOFTEST, _HARDEST, _ROUNDS):
         points = np.vstack([centers, pool])
@@ -109,18 +115,20 @@ def box_bound(problem: Problem, centers: F64, cost: float, budget: int) -> float
         choice = Choice.of(problem, table)
         near = choice.standing(np.arange(k))
         relaxed, dual = relax(choice, near, len(points))
-        prices = prices if len(prices) else dual.prices
-        most = np.minimum(relaxed.ceilings, _limits(near, prices, choice.weights))
-        prices = _fit_prices(relaxed, prices, most, cost, softness, 1 + budget // _ROUNDS)
-        survey = _surveyor(X, choice.weights, prices, power)
+        multipliers = multipliers if len(multipliers) else dual.multipliers
+        most = np.minimum(relaxed.ceilings, _limits(near, multipliers, choice.weights))
+        multipliers = _fit_multipliers(
+            relaxed, multipliers, most, cost, softness, 1 + budget // _ROUNDS
+        )
+        survey = _surveyor(X, choice.weights, multipliers, power)
         best = points[
             np.argsort(-survey(points, points)[0], kind="stable")[: _POOL_PER_CENTRE * k + 64]
         ]
         starts = X[problem.data.draw_rows(8 * k + 32, rng)]
         pool = np.vstack([best, _climb(survey, np.vstack([best[::3], centers, starts]))])
         pool = np.unique(pool, axis=0)
-    total, threshold = trim(prices, choice.weights, problem.m)
-    survey = _surveyor(X, choice.weights, np.minimum(prices, threshold), power)
+    total, threshold = trim(multipliers, choice.weights, problem.m)
+    survey = _surveyor(X, choice.weights, np.minimum(multipliers, threshold), power)
     known = float(survey(pool, pool)[0].max())
-    largest = _most_collected(survey, X, known, _TOLERANCE * cost / k, _BOXES_PER_PASS * budget)
+    largest = _largest_gain(survey, X, known, _TOLERANCE * cost / k, _BOXES_PER_PASS * budget)
     return max(0.0, total * (1 - 1e-9) - k * largest * (1 + 1e-9))

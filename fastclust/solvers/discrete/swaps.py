@@ -5,20 +5,22 @@ import math
 import numpy as np
 
 from fastclust.solvers.discrete.choice import DEPTH, Choice, Standing
+from fastclust.support.work import SCALAR, rows_per_call
 from fastclust_kernels.arrays import I64
 from fastclust_kernels.discrete import swap
 from fastclust_kernels.discrete.neighbour_lists import SCRATCH
 
-_WORK_PER_CALL = 10**8
-_HOT_SHARE, _CHILL = 0.4, 8
+_ENTRY_WORK = 3 * SCALAR  # reading an entry of a list, with its scattered updates
+_HOT_SHARE = 0.4  # of the candidates whose rises set the first temperature: more roams further
+_CHILL = 8  # the least rises over the last temperature: more ends closer to a plain descent
 
 
 class Swaps:
     """A search from ``start``, among sorted candidates that include it.
 
-    Each row sees the candidates that are no farther than its fourth nearest centre at the start.
-    So the first swap is priced exactly, and nearly all later ones. A row that loses sight of all
-    centres pays as much as for the farthest one.
+    Each row is listed by the candidates that are no farther than its fourth nearest centre at the
+    start. So the first swap is priced exactly, and nearly all later ones. A row that no centre
+    lists pays its cost to the farthest of the first centres.
     """
 
     def __init__(
@@ -27,8 +29,8 @@ class Swaps:
         n, k = len(choice.weights), len(start.chosen)
         ceilings = choice.ceilings(start.cost)
         radii = np.minimum(np.nextafter(start.least[:, -1], np.inf), ceilings)
-        self._reach = choice.within(pool, radii)
-        self._book = swap.Ledger(
+        self._lists = choice.within(pool, radii)
+        self._state = swap.SwapState(
             choice.weights,
             np.minimum(start.farthest, ceilings) if k >= DEPTH else ceilings,
             np.empty((n, swap.REMEMBERED)),
@@ -50,7 +52,7 @@ class Swaps:
     @property
     def sweep_work(self) -> int:
         """Roughly the entries read when every candidate is offered a swap."""
-        return len(self._reach.rows) + 16 * len(self._pool)
+        return len(self._lists.rows) + 16 * len(self._pool)
 
     @property
     def best(self) -> I64:
@@ -62,8 +64,8 @@ class Swaps:
 
     def _run(self, hot: float, cold: float, work: int) -> bool:
         best = np.empty_like(self._best)
-        cost, ended = swap.anneal(
-            self._reach, self._book, self._m, self._order, hot, cold, work,
+        cost, ended = swap.swap_search(
+            self._lists, self._state, self._m, self._order, hot, cold, work,
             int(self._rng.integers(2**62)), self._chosen, best, self.changes,
         )  # fmt: skip
         if cost < self._least or not hot:
@@ -76,7 +78,8 @@ class Swaps:
         while True:
             before = self._least
             # Each call must have time to offer every candidate a swap.
-            if self._run(0.0, 0.0, _WORK_PER_CALL + self.sweep_work) or not self._least < before:
+            ended = self._run(0.0, 0.0, rows_per_call(_ENTRY_WORK) + self.sweep_work)
+            if ended or not self._least < before:
                 break
 
     def temperatures(self) -> tuple[float, float]:
@@ -94,13 +97,13 @@ class Swaps:
 
     def anneal(self, hot: float, cold: float, work: float) -> None:
         """Swap on from the current choice while the temperature falls from hot to cold."""
-        calls = math.ceil(work / _WORK_PER_CALL) if cold > 0 else 0
+        calls = math.ceil(work / rows_per_call(_ENTRY_WORK)) if cold > 0 else 0
         for call in range(calls):
             first, last = (hot * (cold / hot) ** (c / calls) for c in (call, call + 1))
             self._run(first, last, int(work / calls))
 
 
-def improved(
+def after_swaps(
     choice: Choice, chosen: I64, candidates: int, sweeps: int, rng: np.random.Generator
 ) -> Standing:
     """Swap among all candidates, annealing for so many sweeps, while that gains much."""

@@ -10,83 +10,86 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg
 
+from fastclust.engine.problem import Problem
+from fastclust.solvers.kernel.functions import KernelFunction, Vectors
+from fastclust.solvers.kernel.sampling import outlier_share, sample
 from fastclust.support import blas
-from fastclust.support.work import slices
-from fastclust_kernels.arrays import F64, I64, Floats, frozen
-from fastclust_kernels.distance import gram
+from fastclust.support.limits import check_memory, check_work
+from fastclust.support.work import tables
+from fastclust_kernels.arrays import F64, I64, Floats
 
-_ENTRIES_PER_CALL = 2**19
-_WORK_PER_CALL = 2**31
-_RANK_TOLERANCE = 1e-12
-_ROUNDING = 1e-10
+EXACT_ROWS, _LANDMARKS = 2048, 512
+"""Up to so many rows are all landmarks; more rows get so many. Time grows with their square."""
+_NARROW_FROM = 2**25
+"""Coordinates, beyond which those of an RBF kernel, which lie within ±1, are kept in float32."""
+_RANK_TOLERANCE = 1e-12  # a landmark this close to the span of the others would add only rounding
+_ROUNDING = 1e-10  # of a row's own kernel value: a row this close to the span lies in it
 
 
-class _Table:
-    """Vectors, laid out for comparison with many rows."""
+class FeatureMap(NamedTuple):
+    """The linear kernel has no landmarks, since rows are their own coordinates."""
 
-    def __init__(self, vectors: Floats, triangular: bool = False) -> None:
-        self.count, d = vectors.shape
-        padded = np.zeros((-(-self.count // gram.WIDTH) * gram.WIDTH, d))
-        padded[: self.count] = vectors
-        self._panels = frozen(padded.reshape(-1, gram.WIDTH, d).transpose(0, 2, 1))
-        ends = np.arange(1, len(self._panels) + 1) * gram.WIDTH
-        self._depths = frozen(np.minimum(ends, d) if triangular else np.full_like(ends, d))
+    kernel: KernelFunction
+    landmarks: Any
+    """Rows, or for a precomputed kernel their positions."""
+    basis: F64
+    """From a row's kernel values against the landmarks to its coordinates; lower triangular."""
+    narrow: bool
+    """Whether coordinates are float32."""
 
-    def against(self, X: Floats, differences: bool = False) -> F64:
-        if X.shape[1] != self._panels.shape[1]:
-            raise ValueError(f"X has {X.shape[1]} columns, not {self._panels.shape[1]}.")
-        A, out = frozen(X.astype(np.float64, copy=False)), np.empty((len(X), self.count))
-        for rows in slices(len(X), _WORK_PER_CALL // self._panels.size):
-            gram.table(A[rows], self._panels, self._depths, differences, out[rows])
+    def coordinates(self, X: Floats) -> Floats:
+        """A row that is too large for the kernel is put far from the span."""
+        kernel, landmarks, basis, narrow = self
+        if kernel.name == "linear":
+            return X
+        if basis.shape != (len(landmarks),) * 2:
+            raise ValueError("The fitted basis does not match the landmarks.")
+        dtype = np.dtype(np.float32 if narrow else np.float64)
+        size = len(X) * len(basis) * dtype.itemsize
+        check_memory(size, "The rows' coordinates in the feature space", "Pass fewer at a time.")
+        out, projection = np.empty((len(X), len(basis) + 1), dtype), Vectors(basis, triangular=True)
+        for rows in tables(len(X), 2 * len(basis)):
+            inside = projection.against(kernel.table(X[rows], landmarks))
+            with np.errstate(over="ignore", invalid="ignore"):
+                own = kernel.diagonal(X[rows])
+                outside = own - np.square(inside).sum(axis=1)
+                outside[outside < _ROUNDING * own] = 0.0
+            huge = ~np.isfinite(outside)
+            inside[huge], outside[huge] = 0.0, 1e300
+            out[rows, :-1], out[rows, -1] = inside, np.sqrt(outside)
         return out
 
 
-def squared_distances(X: Floats, Y: Floats) -> F64:
-    """By differences, so that they stay exact far from the origin."""
-    return _Table(Y).against(X, differences=True)
+def _is_narrow(name: str, n: int, landmarks: int) -> bool:
+    return name == "rbf" and n * landmarks > _NARROW_FROM
 
 
-class Kernel(NamedTuple):
-    """For "precomputed", a row is its values against the training rows."""
-
-    name: str
-    gamma: float = 1.0
-    degree: float = 3
-    coef0: float = 1.0
-    own: float = 0.0
-    """A precomputed kernel's value between any row and itself, or 0 if that is not constant."""
-
-    def _finish(self, values: F64) -> F64:
-        with np.errstate(over="ignore"):
-            if self.name == "rbf":
-                values *= -self.gamma
-                return np.exp(values, out=values)
-            return np.power(self.gamma * values + self.coef0, self.degree)
-
-    def table(self, X: Floats, landmarks: Any) -> F64:
-        """``landmarks`` are rows, or for a precomputed kernel their positions."""
-        if self.name == "precomputed":
-            return X[:, landmarks].astype(np.float64)
-        return self._finish(_Table(landmarks).against(X, self.name == "rbf"))
-
-    def diagonal(self, X: Floats) -> F64:
-        if self.name == "polynomial":
-            return self._finish(np.square(X, dtype=np.float64).sum(axis=1))
-        return np.full(len(X), 1.0 if self.name == "rbf" else self.own)
+def landmark_count(name: str, n: int, k: int, asked: int | None) -> int:
+    """The most landmarks to choose, if memory and time allow for so many."""
+    most = min(n, asked or (n if n <= EXACT_ROWS else max(_LANDMARKS, 2 * k)))
+    if name != "linear":
+        what = f"{most:,} landmarks for {n:,} rows"
+        way_out = "Lower n_landmarks, which by default is at least twice n_clusters."
+        size = (4 if _is_narrow(name, n, most) else 8) * n * most + 48.0 * most**2
+        check_memory(size, what, way_out)
+        check_work(float(n) * most**2, what, way_out)
+    return most
 
 
-def choose_landmarks(K: F64, most: int, junk: float, precision: float) -> tuple[I64, F64]:
+def _spanning(K: F64, most: int, outliers: float, precision: float) -> tuple[I64, F64]:
     """Pick up to ``most`` rows of a kernel matrix that span the rest, and the map to their span.
 
-    Far rows would be picked first and span nothing else, so the ``junk`` share of the rows that
+    Far rows would be picked first and span nothing else, so the share ``outliers`` of the rows that
     resemble the others least is passed over.
     """
     lengths = np.sqrt(np.abs(K.diagonal()))
     lengths[lengths == 0] = 1.0
     K = K / lengths / lengths[:, None]  # now no row's size sets the tolerance for another
     rows = np.arange(len(K))
-    if junk:
-        rows = np.sort(np.argsort(-np.square(K).sum(axis=1))[: max(1, round(len(K) * (1 - junk)))])
+    if outliers:
+        rows = np.sort(
+            np.argsort(-np.square(K).sum(axis=1))[: max(1, round(len(K) * (1 - outliers)))]
+        )
         K = K[np.ix_(rows, rows)]
     tolerance = max(_RANK_TOLERANCE, 100 * precision)
     with blas.one_thread():
@@ -103,16 +106,26 @@ def choose_landmarks(K: F64, most: int, junk: float, precision: float) -> tuple[
     return chosen, np.ascontiguousarray(inverse / lengths[chosen])
 
 
-def coordinates(X: Floats, kernel: Kernel, landmarks: Any, basis: F64, dtype: Any) -> Floats:
-    """Map rows into the feature space. A row too large for the kernel is put far from the span."""
-    out, projection = np.empty((len(X), len(basis) + 1), dtype), _Table(basis, triangular=True)
-    for rows in slices(len(X), _ENTRIES_PER_CALL // len(basis)):
-        inside = projection.against(kernel.table(X[rows], landmarks))
-        with np.errstate(over="ignore", invalid="ignore"):
-            own = kernel.diagonal(X[rows])
-            outside = own - np.square(inside).sum(axis=1)
-            outside[outside < _ROUNDING * own] = 0.0
-        huge = ~np.isfinite(outside)
-        inside[huge], outside[huge] = 0.0, 1e300
-        out[rows, :-1], out[rows, -1] = inside, np.sqrt(outside)
-    return out
+def fit_map(
+    problem: Problem, X: Floats, kernel: KernelFunction, most: int, rng: np.random.Generator
+) -> tuple[FeatureMap, I64]:
+    """Choose up to ``most`` landmarks from a sample. Return the map, and which rows they are."""
+    if kernel.name == "linear":
+        none = np.empty(0, np.int64)
+        return FeatureMap(kernel, none, np.empty((0, 0)), False), none
+    rows, _ = sample(problem.data, max(EXACT_ROWS, most), rng)
+    outliers = outlier_share(problem, len(rows)) if most < len(rows) else 0.0
+    if kernel.name == "precomputed":
+        K, precision = X[np.ix_(rows, rows)].astype(np.float64), float(np.finfo(X.dtype).eps)
+        if not np.allclose(K, K.T, rtol=1e-4, atol=1e-4 * np.median(np.abs(K.diagonal()))):
+            raise ValueError("The kernel matrix X is not symmetric.")
+    else:
+        with np.errstate(over="ignore"):
+            rows = rows[kernel.diagonal(X[rows]) < 1e300]
+        if not len(rows):
+            raise ValueError("The kernel overflows. Lower gamma or degree, or rescale X.")
+        K, precision = kernel.table(X[rows], X[rows]), 0.0
+    chosen, basis = _spanning(K, most, outliers, precision)
+    rows = rows[chosen]
+    landmarks = rows if kernel.name == "precomputed" else X[rows]
+    return FeatureMap(kernel, landmarks, basis, _is_narrow(kernel.name, len(X), most)), rows

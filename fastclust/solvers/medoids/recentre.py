@@ -1,4 +1,9 @@
-"""Medoids on all rows, in a few passes over any storage."""
+"""Better medoids from all rows, in a few passes over any storage.
+
+A cluster's best medoid would take all its pairs of rows to find. Instead one pass *nominates* the
+rows that are closest to a few *witnesses*, which stand for the cluster, and a second finds what
+each nominee would cost the whole cluster.
+"""
 
 import dataclasses
 import math
@@ -17,10 +22,11 @@ from fastclust.solvers.discrete.choice import HUGE, powered
 from fastclust.support.work import tables
 from fastclust_kernels.arrays import F64, I64
 
-_WITNESSES = 128
+_WITNESSES = 128  # for each cluster: more nominate better, and slow the first pass
 _NOMINEES = {1: 20, 16: 6, 256: 6}
-"""How many rows to nominate from every so many: steps of several lengths, for dense clusters."""
-_ROUNDS, _LEAST_GAIN = 6, 1e-4
+"""The best 20 of all rows, the best 6 of every 16th, and so on. In a dense cluster the closest rows
+all lie next to the medoid, and the thinned ones offer it longer steps."""
+_ROUNDS, _LEAST_GAIN = 6, 1e-4  # at most, and the share of the cost that earns another
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -6,15 +6,18 @@ import numpy as np
 
 from fastclust.engine.coreset import coreset_size, draw_coreset
 from fastclust.engine.problem import Problem
-from fastclust.solvers.discrete.choice import ALL, HUGE, TABLE_ENTRIES, Choice, Standing
+from fastclust.solvers.discrete.choice import ALL, HUGE, KEPT_COSTS, Choice, Standing
 from fastclust.solvers.discrete.enumeration import best_columns
 from fastclust.solvers.discrete.swaps import Swaps
 from fastclust.solvers.medoids.recentre import Medoids, evaluate_medoids, recentre
 from fastclust_kernels.arrays import F64, I64
 
-_POOL_PER_CENTRE, _LEAST_POOL = 32, 128
-_CORESET_ROWS, _ENUMERATED_ROWS = 2**14, 1200
-_POOL_WORK, _SWEEP_WORK = 5e8, 2e9  # multiply-adds for one pool's distances, and for all pairs
+# Each of these buys a lower cost with time.
+_POOL_PER_CENTRE, _LEAST_POOL = 32, 128  # candidates that the swaps choose among at one time
+_CORESET_ROWS = 2**14  # where distances are cheap enough to search on so many
+_ENUMERATED_ROWS = 1200  # the most for branch and bound, which keeps all their costs
+_POOL_WORK, _SWEEP_WORK = 5e8, 2e9  # the most for one pool's distances, and for those of all pairs
+_PHASES = 6  # the most pools in one cooling
 
 
 def _draw(masses: F64, count: int, rng: np.random.Generator) -> I64:
@@ -71,9 +74,9 @@ class _Search:
         return self.keep(swaps, pool)
 
     def anneal(self, work: float) -> None:
-        """Heat the best medoids and cool them. A long run looks around afresh a few times."""
+        """Anneal from the best medoids. A long run draws a new pool a few times on the way."""
         n, current = len(self.changes), self.best
-        phases = int(np.clip(work / (6 * n * min(n, self.pool_size)), 1, 6))
+        phases = int(np.clip(work / (6 * n * min(n, self.pool_size)), 1, _PHASES))
         for phase in range(phases):
             if self.best.cost == 0:
                 return
@@ -101,14 +104,14 @@ class _Search:
     def sweep(self) -> None:
         """Offer every row a swap, until none helps."""
         rows = self.eligible
-        parts = np.array_split(rows, -(-len(rows) * len(self.changes) // TABLE_ENTRIES))
+        parts = np.array_split(rows, -(-len(rows) * len(self.changes) // KEPT_COSTS))
         quiet = turn = 0
         while quiet < len(parts):
             gain = self.descend(np.union1d(self.best.chosen, parts[turn % len(parts)]))
             quiet, turn = 0 if gain > 0 else quiet + 1, turn + 1
 
 
-def _improve(
+def _search_in_memory(
     problem: Problem, start: I64 | None, rng: np.random.Generator, effort: float
 ) -> tuple[_Search, bool]:
     """Search a problem in memory. Also return whether every swap was tried at the end."""
@@ -121,7 +124,7 @@ def _improve(
         search.anneal(work / cycles)
     if effort >= 4 and n <= _ENUMERATED_ROWS and search.best.cost > 0:
         search.enumerate(effort / 20)
-    thorough = n * n <= max(TABLE_ENTRIES, _SWEEP_WORK * effort / problem.metric.work(d))
+    thorough = n * n <= max(KEPT_COSTS, _SWEEP_WORK * effort / problem.metric.work(d))
     if thorough:
         search.sweep()
     return search, thorough
@@ -136,7 +139,7 @@ def _coreset(problem: Problem, rng: np.random.Generator, effort: float) -> Probl
 def _led_by(rows: I64, coreset: Problem, problem: Problem) -> Problem:
     """The coreset with some of the problem's rows in front, without weight."""
     held = np.arange(coreset.data.shape[0])
-    weights = np.append(np.zeros(len(rows)), coreset.data.whole().weights_at(held))
+    weights = np.append(np.zeros(len(rows)), coreset.data.row_weights)
     return problem.on_rows(np.append(rows, coreset.sources(held)), weights, coreset.m)
 
 
@@ -152,7 +155,7 @@ def medoids(
     whole = coreset.data.shape == problem.data.shape
     if start is not None and not whole:
         coreset, first = _led_by(start, coreset, problem), np.arange(problem.k)
-    search, thorough = _improve(coreset, first, rng, effort)
+    search, thorough = _search_in_memory(coreset, first, rng, effort)
     solution = evaluate_medoids(problem, coreset.sources(search.best.chosen))
     if start is not None:
         solution = min(solution, evaluate_medoids(problem, start), key=lambda found: found.cost)

@@ -18,14 +18,22 @@ from fastclust.data import Block, Data
 from fastclust.engine.problem import Problem
 from fastclust.engine.trimming import Rank, find_cut
 from fastclust.support.limits import check_memory
-from fastclust.support.work import EXACT, rows_per_call, slices, stripe_count, tables
+from fastclust.support.work import (
+    EXACT,
+    rows_per_call,
+    rows_per_table,
+    slices,
+    stripe_count,
+    tables,
+)
 from fastclust_kernels.arrays import F64, I32, I64, Floats, frozen
 from fastclust_kernels.runtime import threads
 from fastclust_kernels.update import soft
 from fastclust_kernels.update.soft import Components
 
-_PARTIAL_SUMS = 2**23  # values in all stripes, unless that leaves too few to share among threads
-_CANCELLATION = 1e4
+_SUM_TABLES = 8  # tables' worth of partial sums: more fill more threads, where moments are large
+_STRIPE_WORK = 2**21  # less would not repay a stripe's own partial sums
+_CANCELLATION = 1e4  # a squared step this many times a variance leaves it twelve digits
 
 
 def padded(points: F64) -> F64:
@@ -80,8 +88,10 @@ def _run(
     n, shape = len(X), request.moments_shape
     scores, labels = np.empty(n), np.empty(n, np.int32)
     if request.below > 0:
-        most = max(4, _PARTIAL_SUMS // math.prod(shape))
-        parts = np.zeros((min(most, stripe_count(n, max(256, 2**21 // request.work))), *shape))
+        most = max(4, rows_per_table(math.prod(shape) / _SUM_TABLES))
+        parts = np.zeros(
+            (min(most, stripe_count(n, max(256, _STRIPE_WORK // request.work))), *shape)
+        )
     else:
         parts = np.zeros((min(threads.shares(), n), 0, 0, 0))
     for rows in slices(n, max(rows_per_call(EXACT * request.work), soft.WIDTH * len(parts))):

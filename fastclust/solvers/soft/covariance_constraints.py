@@ -8,8 +8,8 @@ import numpy as np
 from fastclust.solvers.soft.gaussians import invert_lower, lower_root
 from fastclust_kernels.arrays import F64
 
-_FEW_ROWS = 20
-_WIDEST = 10.0
+_FEW_ROWS = 20  # from here on a component has no floor: more would blur small true groups
+_WIDEST = 10.0  # times the median spread, so that one diffuse component cannot raise the floor
 
 
 def eigenvalues(covariances: F64) -> F64:

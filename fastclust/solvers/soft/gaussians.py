@@ -11,8 +11,8 @@ from fastclust_kernels.arrays import F64, I64
 from fastclust_kernels.update.soft import GAUSSIAN, Components
 
 KINDS = ("full", "tied", "diag", "spherical")
-_JITTERS = (0.0, 1e-13, 1e-10, 1e-7)
-_FAR_APART = 1e6  # standard deviations
+_JITTERS = (0.0, 1e-13, 1e-10, 1e-7)  # shares of the diagonal to add, tried in turn
+_FAR_APART = 1e6  # standard deviations; beyond it, whitening before subtracting loses digits
 
 
 def has_matrices(kind: str) -> bool:

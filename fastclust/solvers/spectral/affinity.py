@@ -1,33 +1,39 @@
 """Graphs over rows, and how sparse the data is around a row."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn.metrics.pairwise import pairwise_kernels
 
+from fastclust.metrics.rounding import first_negative
+from fastclust.metrics.sparse import SparseEuclidean
+from fastclust.solvers.kernel.functions import KernelFunction, squared_distances
 from fastclust.solvers.spectral.embedding import Graph
 from fastclust.solvers.spectral.neighbours import Neighbours
-from fastclust_kernels.arrays import F64, I32, I64, Floats
+from fastclust_kernels.arrays import F64, I32, I64
 
 TUNED_NEIGHBOURS = 25
 SPARSITY_NEIGHBOURS = 11
-"""Both count the row itself."""
+"""Both count the row itself. More neighbours smooth over noise, and over narrow gaps too."""
 
-_LADDER = ((0.7, 6), (1.4, 8), (0.5, 4))
-"""Each candidate's reach, in local spacings, and the power of the spacing that weakens an edge.
+_SCALES = ((0.7, 6), (1.4, 8), (0.5, 4))
+"""Each candidate's width, in local spacings, and the power of the spacing that weakens an edge.
 
-A short reach parts shapes that nearly touch; a long one steps over the holes in a thin curve.
+A narrow one parts shapes that nearly touch; a wide one steps over the gaps in a thin curve.
 """
 _TAIL = 1e-3
 """The weight of a slowly falling term, without which any stray pair is a component."""
 _SPACING_RANGE = 1e4
+"""Spacings count up to this factor from the median, so that their powers stay within float64."""
 
 
 class Nodes(NamedTuple):
     """Distinct rows with positive weights. Each is the first of its own neighbours."""
 
-    X: Floats
+    X: Any
     weights: F64
     near: Neighbours
 
@@ -39,9 +45,16 @@ class Recipe(NamedTuple):
     n_neighbors: int = 1
 
 
-def distinct(X: Floats) -> tuple[I64, I64]:
+def distinct(X: Any) -> tuple[I64, I64]:
     """Return the first copy of each distinct row, and each row's place among those."""
-    keys = (X + 0.0).view(np.dtype((np.void, X[0].nbytes))).ravel()  # adding turns -0.0 into 0.0
+    if sparse.issparse(X):
+        X, numbers = X.copy(), dict[bytes, int]()
+        X.eliminate_zeros()
+        rows = (slice(*ends) for ends in itertools.pairwise(X.indptr.tolist()))
+        texts = (X.indices[row].tobytes() + X.data[row].tobytes() for row in rows)
+        keys = np.array([numbers.setdefault(text, len(numbers)) for text in texts])
+    else:
+        keys = (X + 0.0).view(np.dtype((np.void, X[0].nbytes))).ravel()  # -0.0 + 0.0 is 0.0
     _, first, place = np.unique(keys, return_index=True, return_inverse=True)
     return first, place
 
@@ -100,14 +113,14 @@ def tuned(n_neighbors: int = TUNED_NEIGHBOURS) -> Recipe:
     """
 
     def graphs(nodes: Nodes, k: int) -> Iterator[Graph]:
-        n = len(nodes.X)
+        n = len(nodes.weights)
         rows, distances = nodes.near.rows[:, :n_neighbors], nodes.near.distances[:, :n_neighbors]
         nearer = max(1, min(2 * n_neighbors // 5, n // (2 * k)))
         spacing = np.maximum(distances[:, : 1 + nearer].sum(axis=1) / nearer, 1e-150)
         lengths = np.minimum(distances / np.minimum(spacing[:, None], spacing[rows]), 1e6) ** 2
         spacing = np.clip(spacing / np.median(spacing), 1 / _SPACING_RANGE, _SPACING_RANGE)
-        for reach, power in _LADDER:
-            squares, density = lengths / reach**2, spacing ** (-power / 2)
+        for width, power in _SCALES:
+            squares, density = lengths / width**2, spacing ** (-power / 2)
             values = np.exp(-np.minimum(squares, 100)) + _TAIL / (1 + squares) ** 2
             values *= density[:, None] * density[rows]
             yield as_graph(from_lists(rows, values, n), nodes.weights, density**2)
@@ -115,11 +128,32 @@ def tuned(n_neighbors: int = TUNED_NEIGHBOURS) -> Recipe:
     return Recipe(graphs, n_neighbors)
 
 
-def dense(kernel: Callable[[Nodes], F64]) -> Recipe:
-    """The complete graph of a table of affinities."""
+def _rbf(nodes: Nodes, gamma: float | None) -> F64:
+    X, n = nodes.X, len(nodes.weights)
+    spacing = float(np.median(sparsity(nodes.near, np.ones(n))))
+    if sparse.issparse(X):
+        squares = np.square(SparseEuclidean().to_rows(X, X, np.arange(n)))
+    else:
+        squares = squared_distances(X, X)
+    return KernelFunction("rbf", gamma or max(spacing, 1e-150) ** -2).of(squares)
+
+
+def _pairwise(nodes: Nodes, kernel: Any, settings: dict[str, Any]) -> F64:
+    X, named = nodes.X.astype(np.float64), not callable(kernel)
+    table: F64 = pairwise_kernels(X, metric=kernel, filter_params=named, **settings)
+    if not np.isfinite(table).all() or first_negative(table, nodes.X.dtype) is not None:
+        raise ValueError(f"affinity={kernel!r} gives values that are negative or not finite.")
+    return np.maximum(table, 0.0)
+
+
+def complete(kernel: Any, gamma: float | None, settings: dict[str, Any]) -> Recipe:
+    """The graph of all pairs under a function, or one of scikit-learn's kernels with ``settings``.
+
+    For "rbf", ``gamma`` is by default the inverse square of the rows' typical spacing.
+    """
 
     def graphs(nodes: Nodes, k: int) -> Iterator[Graph]:
-        table = kernel(nodes)
+        table = _rbf(nodes, gamma) if kernel == "rbf" else _pairwise(nodes, kernel, settings)
         yield as_graph(table, nodes.weights, table.diagonal())
 
     return Recipe(graphs)

@@ -18,10 +18,10 @@ Graph: TypeAlias = Any
 
 RESOLUTION = 1e-12
 """Added to every eigenvalue. It makes the operator definite, and hides differences below it."""
-_DENSE = 128
-_DAMPING = 0.8
+_DENSE = 128  # nodes that are solved directly: more save levels, at a cubic cost
+_DAMPING = 0.8  # of Jacobi's step: a full one would leave the fastest modes oscillating
 _OVERSHOOT = 1.5
-"""Constant-on-groups corrections are too stiff, so they fall short by about this factor."""
+"""A correction that is constant on each merged group falls short by about this factor."""
 _MAX_STEPS = 200
 
 

@@ -6,7 +6,7 @@ used one is cut: its clusters are the hardest to leave, against how hard they ar
 
 import math
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
@@ -15,13 +15,15 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastclust.data import InMemory
 from fastclust.engine.problem import Problem
+from fastclust.metrics import euclidean_for
 from fastclust.solvers.search.solver import search
 from fastclust.solvers.spectral.embedding import Graph, Modes, slowest_modes
 from fastclust.support import blas, notices
 from fastclust.support.progress import Report, silent
-from fastclust_kernels.arrays import F64, I32, Floats
+from fastclust_kernels.arrays import F64, I32
 
 _DECISIVE_GAP = 50.0
+"""At this eigengap no further graph is tried. A higher one would spend time to seldom do better."""
 _SPLINTER = 0.1
 """A cut with a cluster below this share of the mean weight is taken only if all cuts have one."""
 
@@ -42,8 +44,9 @@ class Partition(NamedTuple):
     n_connected: int
 
 
-def _kmeans(points: F64, weights: F64, k: int, runs: int, rng: np.random.Generator) -> I32:
-    problem = Problem(InMemory(points, weights), k)
+def _kmeans(points: Any, weights: F64, k: int, runs: int, rng: np.random.Generator) -> I32:
+    data = InMemory(points, weights)
+    problem = Problem(data, k, metric=euclidean_for(data))
     best = min((search(problem, rng) for _ in range(runs)), key=lambda solution: solution.cost)
     labels: I32 = problem.labels(best)
     return labels
@@ -82,13 +85,16 @@ def _assign(modes: Modes, weights: F64, k: int, options: Options, rng: np.random
     return _by_rotation(points, modes, k, 1 if options.assign_labels == "cluster_qr" else 30)
 
 
-def _group(parts: I32, weights: F64, k: int, X: Floats | None, rng: np.random.Generator) -> I32:
+def _group(parts: I32, weights: F64, k: int, X: Any, rng: np.random.Generator) -> I32:
     """Share k labels among more components. No choice cuts an edge, so near ones go together."""
     sizes = np.bincount(parts, weights).astype(np.float64)
     if X is not None:
         means = membership(parts, weights, len(sizes)) @ X
-        middle = np.median(means, axis=0)
-        groups = _kmeans(np.clip(means - middle, -1e100, 1e100), sizes, k, 1, rng)
+        if sparse.issparse(means):
+            means.sum_duplicates()  # which also sorts the columns
+        else:
+            means = np.clip(means - np.median(means, axis=0), -1e100, 1e100)
+        groups = _kmeans(means, sizes, k, 1, rng)
         if len(np.unique(groups)) == k:
             return groups[parts]
     ranks = np.argsort(np.argsort(-sizes, kind="stable"))
@@ -101,7 +107,7 @@ def partition(
     k: int,
     options: Options,
     rng: np.random.Generator,
-    X: Floats | None = None,
+    X: Any = None,
 ) -> Partition:
     """Cut the best of ``graphs`` into k parts. ``X`` places the nodes, if they have places."""
     candidates: list[tuple[tuple[bool, float], Partition, bool]] = []

@@ -15,9 +15,10 @@ from fastclust.backends import Cut
 from fastclust.solvers.spectral import affinity
 from fastclust.solvers.spectral.affinity import SPARSITY_NEIGHBOURS, Nodes, Recipe
 from fastclust.solvers.spectral.embedding import Graph
-from fastclust.solvers.spectral.neighbours import Neighbours, Tree
+from fastclust.solvers.spectral.neighbours import TREE_COLUMNS, Neighbours, index_of
 from fastclust.solvers.spectral.normalised_cuts import Options, Partition, partition
-from fastclust_kernels.arrays import F64, I32, I64, Bools, Floats
+from fastclust.solvers.spectral.reference import Reference
+from fastclust_kernels.arrays import F64, I32, I64, Bools
 
 _REMOTE = 100.0
 """A row this many times sparser than the median lies apart from everything."""
@@ -25,20 +26,12 @@ _WEAK_GAP = 10.0
 """Splitting one round cluster gives a gap below this."""
 
 
-class Result(NamedTuple):
+class Clustering(NamedTuple):
     labels: I32
     threshold: float
     graph: Graph
     """Over all rows. Outliers and later copies of a row have no edges."""
     n_connected: int
-
-
-class Reference(NamedTuple):
-    """The distinct training rows that judge new ones. Dropped rows have the label -1."""
-
-    X: Floats
-    weights: F64
-    labels: I32
 
 
 class _Trimmed(NamedTuple):
@@ -52,12 +45,19 @@ def _trim(scores: F64, weights: F64, m: float) -> _Trimmed:
     return _Trimmed(cut.kept_weights(scores, weights), ~cut.keeps(scores), cut.threshold)
 
 
+def _in_order(labels: I32, rows: I64) -> I32:
+    """Number the clusters by their first rows, since eigenvectors come with any sign and order."""
+    firsts = np.full(labels.max() + 1, rows.max() + 1)
+    np.minimum.at(firsts, labels, rows)
+    return np.argsort(np.argsort(firsts, kind="stable")).astype(np.int32)[labels]
+
+
 def _over_all(W: Graph, rows: I64, n: int) -> Graph:
     edges, rows = W.tocoo(), rows.astype(np.int32)
     return sparse.csr_array((edges.data, (rows[edges.row], rows[edges.col])), (n, n))
 
 
-def _narrow(X: Floats, near: Neighbours, before: Bools, after: Bools) -> Neighbours:
+def _among_fewer(X: Any, near: Neighbours, before: Bools, after: Bools) -> Neighbours:
     """Turn each row's nearest in ``X[before]`` into its nearest in the subset ``X[after]``."""
     kept = after[before]
     if kept.all():
@@ -66,16 +66,16 @@ def _narrow(X: Floats, near: Neighbours, before: Bools, after: Bools) -> Neighbo
     distances, rows = near.distances[:, :count].copy(), near.rows[:, :count]
     stale = ~kept[rows].all(axis=1)
     rows = (np.cumsum(kept, dtype=np.int32) - 1)[rows]
-    distances[stale], rows[stale] = Tree(X[after]).query(X[stale], count)
+    distances[stale], rows[stale] = index_of(X[after]).query(X[stale], count)
     return Neighbours(distances, rows)
 
 
-def _strays(rows: I32, weights: F64, k: int, m: float) -> Bools:
+def _isolated_clumps(rows: I32, weights: F64, k: int, m: float) -> Bools:
     """The nodes of light components beyond the k heaviest, as many as ``m`` can drop.
 
-    A clump of junk is dense, so it would pass for a cluster if it were measured against itself.
+    A clump of outliers is dense, so it would pass for a cluster if it were measured against itself.
     """
-    # Strong components: scattered junk lists the clusters, but no cluster lists it in return.
+    # Strong components: scattered outliers list rows of the clusters, but not the reverse.
     lists = affinity.from_lists(rows, np.ones(rows.shape), len(weights))
     _, parts = connected_components(lists, connection="strong")
     closed = np.bincount(parts, (parts[rows] != parts[:, None]).any(axis=1)) == 0
@@ -103,41 +103,43 @@ def _cut_nodes(
 
 
 def cluster_rows(
-    X: Floats,
+    X: Any,
     weights: F64,
     k: int,
     m: float,
     recipe: Recipe,
     options: Options,
     rng: np.random.Generator,
-) -> tuple[Result, Reference]:
-    """Cluster points. ``weights`` has an entry for every row."""
+) -> tuple[Clustering, Reference]:
+    """Cluster dense or CSR rows. ``weights`` has an entry for every row."""
+    if sparse.issparse(X) and X.shape[1] <= TREE_COLUMNS:  # a tree is far quicker, and no larger
+        X = X.toarray()
     first, place = affinity.distinct(X)
     points, totals = X[first], np.bincount(place, weights).astype(np.float64)
     options.report("neighbours", 1, math.nan)
     known = totals > 0
     count = max(recipe.n_neighbors, affinity.TUNED_NEIGHBOURS if m else SPARSITY_NEIGHBOURS)
-    near = Tree(points[known]).query(points, count)
+    near = index_of(points[known]).query(points, count)
     if m:
         before = known.copy()
-        known[before] = ~_strays(near.rows[before], totals[before], k, m)
-        near = _narrow(points, near, before, known)
+        known[before] = ~_isolated_clumps(near.rows[before], totals[before], k, m)
+        near = _among_fewer(points, near, before, known)
     trimmed = _trim(affinity.sparsity(near, totals[known])[place], weights, m)
     left = np.bincount(place, trimmed.weights).astype(np.float64)
     kept = known & (left > 0)
-    near = _narrow(points, near, known, kept)
+    near = _among_fewer(points, near, known, kept)
     nodes = Nodes(points[kept], left[kept], Neighbours(near.distances[kept], near.rows[kept]))
     found = _cut_nodes(nodes, k, recipe, options, rng)
-    nearest = found.labels[near.rows[:, 0]]
+    nearest = _in_order(found.labels, first[kept])[near.rows[:, 0]]
     labels = np.where(trimmed.dropped, np.int32(-1), nearest[place])
-    graph = _over_all(found.graph, first[kept], len(X))
+    graph = _over_all(found.graph, first[kept], len(weights))
     reference = Reference(points[known], totals[known], np.where(kept, nearest, -1)[known])
-    return Result(labels, trimmed.threshold, graph, found.n_connected), reference
+    return Clustering(labels, trimmed.threshold, graph, found.n_connected), reference
 
 
 def cluster_matrix(
     A: Any, scores: F64, weights: F64, k: int, m: float, options: Options, rng: np.random.Generator
-) -> Result:
+) -> Clustering:
     """Cluster by sparse affinities, without the highest ``scores``. Weightless rows get -1."""
     trimmed = _trim(scores, weights, m)
     rows = np.flatnonzero(trimmed.weights)
@@ -146,5 +148,5 @@ def cluster_matrix(
     W = affinity.as_graph(A, trimmed.weights[rows], A.diagonal())
     found = partition([W], trimmed.weights[rows], k, options, rng)
     labels = np.full(len(scores), -1, np.int32)
-    labels[rows] = found.labels
-    return Result(labels, trimmed.threshold, _over_all(W, rows, len(scores)), found.n_connected)
+    labels[rows] = _in_order(found.labels, rows)
+    return Clustering(labels, trimmed.threshold, _over_all(W, rows, len(scores)), found.n_connected)

@@ -16,7 +16,7 @@ import numpy as np
 from fastclust.engine.problem import Problem
 from fastclust.solvers.discrete.choice import HUGE, Choice
 from fastclust.solvers.discrete.enumeration import best_columns
-from fastclust.solvers.discrete.swaps import improved
+from fastclust.solvers.discrete.swaps import after_swaps
 from fastclust.support.limits import check_memory
 from fastclust_kernels.arrays import F64, I64
 
@@ -80,7 +80,7 @@ def best_subset(
         return BestSubset(np.append(rows, others)[: problem.k], 0.0, 0.0, 0)
     costs = np.minimum(candidates.table, HUGE**0.5)
     costs *= costs
-    first = improved(
+    first = after_swaps(
         Choice.of(problem, costs), np.arange(problem.k), len(rows), _ANNEALING_SWEEPS, rng
     )
     columns, cost, bound, passes = best_columns(problem, costs, first.chosen, budget)

@@ -15,9 +15,9 @@ _TRIANGLE_TESTS = 2**28
 
 def outlying_rows(problem: Problem) -> int:
     """The paper's m: the most rows that the dropped weight can touch. Each may use up a draw."""
-    weights = problem.data.weights
-    if not len(weights) or not problem.m:
-        return math.ceil(problem.m)
+    weights = problem.data.row_weights
+    if not problem.m or weights.min() == weights.max():  # no sort, and no memory for each row
+        return math.ceil(problem.m / float(weights.max()))
     return 1 + int(np.searchsorted(np.cumsum(np.sort(weights[weights > 0])), problem.m))
 
 

@@ -1,7 +1,7 @@
-"""The part of a cost table that matters: for each candidate centre, the rows within reach.
+"""The part of a cost table that matters: for each candidate centre, a list of the rows near it.
 
-A row is served by one of its few nearest centres, so about ``depth / k`` of a table's entries
-decide every swap and every bound.
+A row is served by one of its few nearest centres, so the entries beyond those decide no swap and
+no bound. Leaving them out keeps about ``depth / k`` of the table.
 """
 
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from fastclust_kernels.runtime.jit import inline_routine, routine, serial_kernel
 from fastclust_kernels.trim.select import largest_kept
 
 
-class Reach(NamedTuple):
+class NeighbourLists(NamedTuple):
     """Candidate ``j`` serves ``rows[starts[j]:starts[j + 1]]`` at the matching ``costs``."""
 
     starts: Reads[I64, "t + 1"]
@@ -22,9 +22,9 @@ class Reach(NamedTuple):
 
 
 @inline_routine
-def span(reach: Reach, j: int) -> tuple[np.uint64, np.uint64]:
+def span(lists: NeighbourLists, j: int) -> tuple[np.uint64, np.uint64]:
     """Candidate ``j``'s entries. Unsigned indices spare each access a test for wrapping."""
-    return np.uint64(reach.starts[j]), np.uint64(reach.starts[j + 1])
+    return np.uint64(lists.starts[j]), np.uint64(lists.starts[j + 1])
 
 
 @serial_kernel
@@ -61,7 +61,7 @@ def list_within(
 
 
 @serial_kernel
-def rank(
+def least_costs(
     table: Reads[F64, "n, t"],
     least: Writes[F64, "n, depth"],
     nearest: Writes[I64, "n"],
@@ -96,7 +96,7 @@ def trimmed_sum(
 
     With nothing to drop, that threshold is infinite. A good ``guess`` at it saves time.
     """
-    floor = 0.7 * guess if m > 0.0 else np.inf
+    floor = 0.7 * guess if m > 0.0 else np.inf  # only values from here up are selected among
     while True:
         below, beyond, count = 0.0, 0.0, 0
         for i in range(len(values)):
@@ -110,7 +110,7 @@ def trimmed_sum(
             return below, np.inf
         if beyond > 1.001 * m or floor == 0.0:
             break
-        floor = 0.0
+        floor = 0.0  # the guess was too high
     threshold = largest_kept(scratch[2, :count], scratch[3, :count], m, scratch[0], scratch[1])
     beyond = 0.0
     for c in range(count):

@@ -1,4 +1,4 @@
-"""What a centre could collect from the rows' prices if it may stand anywhere in space."""
+"""Upper bounds on a centre's Lagrangian gain within boxes, for spatial branch and bound."""
 
 import math
 
@@ -6,19 +6,19 @@ import numpy as np
 from numba import prange
 
 from fastclust_kernels.arrays import F64, Reads, Writes, signed
-from fastclust_kernels.discrete.multipliers import collection
-from fastclust_kernels.discrete.neighbour_lists import Reach, span
+from fastclust_kernels.discrete.multipliers import lagrangian_gain
+from fastclust_kernels.discrete.neighbour_lists import NeighbourLists, span
 from fastclust_kernels.runtime.jit import kernel, routine, serial_kernel
 
 
 @routine
 def _box(
-    X: F64, weights: F64, prices: F64, power: int, lows: F64, highs: F64, b: int, peaks: F64
+    X: F64, weights: F64, multipliers: F64, power: int, lows: F64, highs: F64, b: int, peaks: F64
 ) -> float:
-    """Bound the collection within a box, by each row's chord in its squared distance.
+    """Bound the gain within a box, by each row's chord in its squared distance.
 
-    What a row pays is convex in that distance, so the chord lies above it. The chords add up to
-    a paraboloid, whose greatest value in the box is at its peak, clipped.
+    A row's part of the gain is convex in that distance, so the chord lies above it. The chords
+    add up to a paraboloid, whose greatest value in the box is at its peak, clipped.
     """
     d, total, curvature = X.shape[1], 0.0, 0.0
     for c in range(d):
@@ -30,15 +30,15 @@ def _box(
             nearest += max(below, above, 0.0) ** 2
             farthest += min(below, above) ** 2
             offset += below * below
-        if nearest >= (prices[i] if power == 2 else prices[i] * prices[i]):
+        if nearest >= (multipliers[i] if power == 2 else multipliers[i] * multipliers[i]):
             continue
         least = nearest if power == 2 else math.sqrt(nearest)
         most = farthest if power == 2 else math.sqrt(farthest)
-        if most > prices[i]:
-            slope = (prices[i] - least) / (farthest - nearest) if farthest > nearest else 0.0
+        if most > multipliers[i]:
+            slope = (multipliers[i] - least) / (farthest - nearest) if farthest > nearest else 0.0
         else:
             slope = 1.0 if power == 2 else 1.0 / (least + most) if most > 0.0 else 0.0
-        total += weights[i] * (prices[i] - least)
+        total += weights[i] * (multipliers[i] - least)
         if slope > 0.0:  # positions count from the low corner, to keep their digits
             total -= weights[i] * slope * (offset - nearest)
             curvature += weights[i] * slope
@@ -56,42 +56,42 @@ def _box(
 def bound_boxes(
     X: Reads[F64, "n, d"],
     weights: Reads[F64, "n"],
-    prices: Reads[F64, "n"],
+    multipliers: Reads[F64, "n"],
     power: int,
     lows: Reads[F64, "boxes, d"],
     highs: Reads[F64, "boxes, d"],
     bounds: Writes[F64, "boxes"],
     peaks: Writes[F64, "boxes, d"],
 ) -> None:
-    """The most that a centre in each box could collect, and where the bound peaks.
+    """A bound on the gain of any centre in each box, and where the bound peaks.
 
-    For a box that is a point, these are its exact collection and a point that collects more.
+    For a box that is a point, these are its exact gain and a point that gains more.
     """
     for b in prange(len(lows)):
-        bounds[b] = _box(X, weights, prices, power, lows, highs, signed(b), peaks)
+        bounds[b] = _box(X, weights, multipliers, power, lows, highs, signed(b), peaks)
 
 
 @serial_kernel
 def soft_maximum(
-    reach: Reach,
+    lists: NeighbourLists,
     weights: Reads[F64, "n"],
-    prices: Reads[F64, "n"],
+    multipliers: Reads[F64, "n"],
     softness: float,
     slope: Writes[F64, "n"],
 ) -> float:
-    """A smooth stand-in for the largest collection of any candidate. Adds its gradient."""
-    t = len(reach.starts) - 1
+    """The log-sum-exp of all candidates' gains. Its gradient is added to ``slope``."""
+    t = len(lists.starts) - 1
     shares, largest, total = np.empty(t), 0.0, 0.0
     for j in range(t):
-        shares[j] = collection(reach, weights, prices, j)
+        shares[j] = lagrangian_gain(lists, weights, multipliers, j)
         largest = max(largest, shares[j])
     for j in range(t):
         shares[j] = math.exp((shares[j] - largest) / softness)
         total += shares[j]
     for j in range(t):
         if shares[j] > 1e-9:
-            start, stop = span(reach, j)
+            start, stop = span(lists, j)
             for e in range(start, stop):
-                i = reach.rows[e]
-                slope[i] += weights[i] * shares[j] / total * (reach.costs[e] < prices[i])
+                i = lists.rows[e]
+                slope[i] += weights[i] * shares[j] / total * (lists.costs[e] < multipliers[i])
     return largest + softness * math.log(total)

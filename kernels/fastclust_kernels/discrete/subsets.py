@@ -1,9 +1,9 @@
 """Exact enumeration of k-subsets by branch and bound.
 
 A *branch* is a set of subsets: each candidate is in, out or free. Let a row's *level* be the
-least of its price and its costs to the candidates that are in. No subset of the branch costs
-less than the trimmed sum of the prices, less what the levels have saved on them, less the most
-that the remaining places could collect from the levels.
+least of its multiplier and its costs to the candidates that are in. No subset of the branch costs
+less than the trimmed sum of the levels' starting values, the multipliers, less the gains of the
+candidates that are in, less the largest gains of enough free ones, taken against the levels.
 """
 
 from typing import NamedTuple
@@ -19,10 +19,10 @@ from fastclust_kernels.discrete.multipliers import (
     OUT,
     Dual,
     Relaxation,
-    collection,
-    raise_prices,
+    lagrangian_gain,
+    raise_multipliers,
 )
-from fastclust_kernels.discrete.neighbour_lists import SCRATCH, Reach, span, trimmed_sum
+from fastclust_kernels.discrete.neighbour_lists import SCRATCH, NeighbourLists, span, trimmed_sum
 from fastclust_kernels.runtime.jit import allocating_routine, inline_routine, kernel, routine
 
 
@@ -48,31 +48,31 @@ class Findings(NamedTuple):
 
 
 @routine
-def _settle(problem: Relaxation, j: int, levels: F64) -> float:
-    """Put candidate ``j`` in, and return what it collects."""
-    reach, saved = problem.reach, 0.0
-    start, stop = span(reach, j)
+def _fix_in(problem: Relaxation, j: int, levels: F64) -> float:
+    """Put candidate ``j`` in, lower the levels, and return its gain."""
+    lists, saved = problem.lists, 0.0
+    start, stop = span(lists, j)
     for e in range(start, stop):
-        i = reach.rows[e]
-        lowered = min(levels[i], reach.costs[e])
+        i = lists.rows[e]
+        lowered = min(levels[i], lists.costs[e])
         saved += problem.weights[i] * (levels[i] - lowered)
         levels[i] = lowered
     return saved
 
 
 @routine
-def _rank(
+def _sort_by_gain(
     problem: Relaxation, levels: F64, places: int, slack: float, count: int, order: I64, gains: F64
 ) -> tuple[int, int]:
-    """Sort candidates by collection, and forget those in no subset that collects ``slack``.
+    """Sort candidates by gain, and forget those in no ``places`` of them that gain ``slack``.
 
     Return how many remain and the entries read.
     """
     read = len(levels)
     for c in range(count):
         j, at = order[c], c
-        gain = collection(problem.reach, problem.weights, levels, j)
-        read += problem.reach.starts[j + 1] - problem.reach.starts[j]
+        gain = lagrangian_gain(problem.lists, problem.weights, levels, j)
+        read += problem.lists.starts[j + 1] - problem.lists.starts[j]
         while at > 0 and gains[at - 1] < gain:
             order[at], gains[at] = order[at - 1], gains[at - 1]
             at -= 1
@@ -117,8 +117,8 @@ def _explore(
     b: int,
 ) -> None:
     (n, t), k = table.shape, problem.k
-    whole = len(problem.reach.rows) + n
-    steps = raise_prices(problem, status, upper, steps, dual)
+    whole = len(problem.lists.rows) + n
+    steps = raise_multipliers(problem, status, upper, steps, dual)
     levels, scratch, values = np.empty((k, n)), np.empty((SCRATCH, n)), np.empty(k)
     order, gains = np.empty((k, t), np.int64), np.empty((k, t))
     path, at, counts = np.empty(k, np.int64), np.zeros(k, np.int64), np.zeros(k, np.int64)
@@ -128,12 +128,14 @@ def _explore(
         if status[j] == IN:
             path[top] = j
             top += 1
-    values[top], threshold = trimmed_sum(dual.prices, problem.weights, problem.m, np.inf, scratch)
+    values[top], threshold = trimmed_sum(
+        dual.multipliers, problem.weights, problem.m, np.inf, scratch
+    )
     for i in range(n):
-        levels[top, i] = min(dual.prices[i], threshold)
+        levels[top, i] = min(dual.multipliers[i], threshold)
     for j in range(t):
         if status[j] == IN:
-            values[top] -= _settle(problem, j, levels[top])
+            values[top] -= _fix_in(problem, j, levels[top])
         elif status[j] == FREE:
             order[top, counts[top]] = j
             counts[top] += 1
@@ -143,12 +145,12 @@ def _explore(
         places = k - depth
         if fresh:
             slack = values[depth] - _cutoff(upper, grain)
-            counts[depth], entries = _rank(
+            counts[depth], entries = _sort_by_gain(
                 problem, levels[depth], places, slack, counts[depth], order[depth], gains[depth]
             )
             read, at[depth], fresh = read + entries, 0, False
         bound = _next_bound(values[depth], gains[depth], at[depth], places, counts[depth])
-        if bound >= _cutoff(upper, grain):
+        if bound >= _cutoff(upper, grain):  # nothing further at this depth can win
             depth -= 1
             continue
         if read >= quota * whole and at[top] > 0:
@@ -165,14 +167,14 @@ def _explore(
             continue
         for i in range(n):
             levels[depth + 1, i] = levels[depth, i]
-        values[depth + 1] = values[depth] - _settle(problem, path[depth], levels[depth + 1])
+        values[depth + 1] = values[depth] - _fix_in(problem, path[depth], levels[depth + 1])
         counts[depth + 1] = counts[depth] - at[depth]
         for c in range(counts[depth + 1]):
             order[depth + 1, c] = order[depth, at[depth] + c]
         depth, fresh = depth + 1, True
 
     found.costs[b], found.passes[b] = upper, steps + read / whole
-    for d in range(top, depth + 1):
+    for d in range(top, depth + 1):  # what is left at each depth becomes a branch
         bound = _next_bound(values[d], gains[d], at[d], k - d, counts[d])
         found.bounds[b, d] = max(bound, dual.state[BOUND])
         for j in range(t):
@@ -184,11 +186,11 @@ def _explore(
 
 
 @kernel
-def explore(
+def explore_branches(
     problem: Relaxation,
     table: Reads[F64, "n, t"],
     branches: Reads[I8, "b, t"],
-    prices: Writes[F64, "b, n"],
+    multipliers: Writes[F64, "b, n"],
     directions: Writes[F64, "b, n"],
     usages: Writes[F64, "b, t"],
     states: Writes[F64, "b, 4"],
@@ -198,20 +200,20 @@ def explore(
     quota: float,
     found: Findings,
 ) -> None:
-    """Raise each branch's prices for ``steps``, then search it depth first for ``quota`` passes.
+    """Raise each branch's bound for ``steps``, then search it depth first for ``quota`` passes.
 
     Branches share nothing but ``upper``, so what each finds does not depend on the threads.
     """
-    reach, weights, ceilings, strides, k, m = problem
-    starts, rows, costs = reach
+    lists, weights, ceilings, strides, k, m = problem
+    starts, rows, costs = lists
     best, subsets, left, bounds, passes = found
     for b in prange(len(branches)):
         # Numba cannot pass a nested tuple into a parallel loop.
         _explore(
-            Relaxation(Reach(starts, rows, costs), weights, ceilings, strides, k, m),
+            Relaxation(NeighbourLists(starts, rows, costs), weights, ceilings, strides, k, m),
             table,
             branches[b],
-            Dual(prices[b], directions[b], usages[b], states[b]),
+            Dual(multipliers[b], directions[b], usages[b], states[b]),
             upper,
             grain,
             steps,

@@ -35,16 +35,16 @@ def _reassign(
     cap: float,
     centers: F64,
     mover: int,
-    reach: F64,
-    tally: F64,
+    safe: F64,
+    sums: F64,
 ) -> float:
-    """Tally the rows that change cluster now that ``mover`` has jumped, and price the change."""
+    """Add to ``sums`` the rows that change cluster after a jump, and return the added cost."""
     change, most, two = 0.0, cap * cap, signed(2)
     for i in range(len(X)):
         old, before = signed(labels[i]), first[i] * first[i]
         if old == mover:
             new, after = _nearest(X, i, centers)
-        elif before > reach[old]:
+        elif before > safe[old]:
             new, after = mover, squared_distance(X, i, centers, mover)
             if not after < before:
                 continue
@@ -54,9 +54,9 @@ def _reassign(
         if mass > 0.0:
             change += mass * (min(after, most) - min(before, most))
         if old != mover and before <= most:
-            add_row(X, i, centers, old, -mass, two, tally)
+            add_row(X, i, centers, old, -mass, two, sums)
         if after <= most:
-            add_row(X, i, centers, new, mass, two, tally)
+            add_row(X, i, centers, new, mass, two, sums)
     return change
 
 
@@ -79,26 +79,27 @@ def jump(
     changed clusters to their new means. Rows farther than ``cap`` cost ``cap`` and enter no mean.
     """
     k, d = centers.shape
-    tally, reach, home = np.empty((k, HEAD + d)), np.empty(k), np.empty(d)
+    sums, safe, home = np.empty((k, HEAD + d)), np.empty(k), np.empty(d)
     for offer in range(len(movers)):
         mover = movers[offer]
         for c in range(d):
             home[c], centers[mover, c] = centers[mover, c], targets[offer, c]
         for j in range(k):
-            reach[j] = squared_distance(centers, j, centers, mover) / 4  # nearer rows stay
+            # A row within half the way from its centre to the mover stays where it is.
+            safe[j] = squared_distance(centers, j, centers, mover) / 4
             for c in range(HEAD + d):
-                tally[j, c] = 0.0
-            tally[j, WEIGHT] = 0.0 if j == mover else sizes[j]
-        change = _reassign(X, weights, labels, first, cap, centers, mover, reach, tally)
+                sums[j, c] = 0.0
+            sums[j, WEIGHT] = 0.0 if j == mover else sizes[j]
+        change = _reassign(X, weights, labels, first, cap, centers, mover, safe, sums)
         for j in range(k):
-            rate = 1.0 / tally[j, WEIGHT] if tally[j, WEIGHT] > 1e-9 * sizes[j] else 0.0
+            rate = 1.0 / sums[j, WEIGHT] if sums[j, WEIGHT] > 1e-9 * sizes[j] else 0.0
             for c in range(HEAD, HEAD + d):
-                change -= rate * tally[j, c] * tally[j, c]
-                tally[j, c] *= rate
+                change -= rate * sums[j, c] * sums[j, c]
+                sums[j, c] *= rate
         if change < allowances[offer] and math.isfinite(change):
             for j in range(k):
                 for c in range(d):
-                    centers[j, c] += tally[j, HEAD + c]
+                    centers[j, c] += sums[j, HEAD + c]
             return offer, change
         for c in range(d):
             centers[mover, c] = home[c]

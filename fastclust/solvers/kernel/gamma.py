@@ -1,0 +1,63 @@
+"""Choosing a kernel's coefficient from the data."""
+
+import numpy as np
+
+from fastclust.engine.problem import Problem
+from fastclust.solvers.kernel.functions import squared_distances
+from fastclust.solvers.kernel.sampling import Labelled, sample
+from fastclust.solvers.spectral.normalised_cuts import membership
+from fastclust.support import blas
+from fastclust_kernels.arrays import F64, Floats
+
+_WIDTH_ROWS = 1_500  # more would choose more steadily, in time that grows with their square
+_WIDTHS = 24  # the most doublings of gamma to try
+_SLACK = 0.003
+"""A wider kernel is preferred while it contradicts the start on at most this share more."""
+_MARGIN = 2
+"""Doublings of gamma past the widest stable kernel, under which nested rings barely hold."""
+
+
+def _inverse_quantile(squares: F64, share: float) -> float:
+    """The inverse of the squared distance within which this share of the pairs lie."""
+    apart = squares[(squares > 0) & (squares < np.inf)]
+    return 1 / max(float(np.quantile(apart, share)), 1e-300) if len(apart) else 1.0
+
+
+def plain_gamma(problem: Problem, X: Floats, name: str, rng: np.random.Generator) -> float:
+    """Scale a kernel to the typical squared distance, or for a polynomial the typical square."""
+    points = X[sample(problem.data, _WIDTH_ROWS, rng)[0]]
+    if name == "rbf":
+        return _inverse_quantile(squared_distances(points, points), 0.5 / problem.k)
+    return _inverse_quantile(squared_distances(points, np.zeros_like(points[:1])), 0.5)
+
+
+def fitted_gamma(X: Floats, start: Labelled, rng: np.random.Generator) -> float:
+    """Return a wide RBF kernel under which the start is about as stable as under any.
+
+    Each row is assigned to its nearest centre with itself left out, since under a narrow enough
+    kernel every row would otherwise vouch for its own label.
+    """
+    chosen = rng.permutation(np.flatnonzero(start.labels >= 0))[:_WIDTH_ROWS]
+    points, weights = X[start.rows[chosen]], start.weights[chosen]
+    names, labels = np.unique(start.labels[chosen], return_inverse=True)
+    squares = squared_distances(points, points)
+    gamma = _inverse_quantile(squares, 0.9)
+    with np.errstate(over="ignore"):
+        K = np.exp(-gamma * squares)
+    np.fill_diagonal(K, 0.0)
+    means = membership(labels.astype(np.int32), weights, len(names)).toarray()
+    agreement = []
+    with blas.one_thread():
+        for _ in range(_WIDTHS):
+            pull = means @ K
+            nearest = ((pull * means).sum(axis=1)[:, None] - 2 * pull).argmin(axis=0)
+            agreement.append(np.average(nearest == labels, weights=weights))
+            if (
+                sum(share >= 1 - _SLACK for share in agreement) > _MARGIN
+                or np.median(K.sum(axis=1)) < 1
+            ):
+                break
+            K[K < 1e-100] = 0.0  # subnormal numbers are slow
+            K *= K
+    stable = np.flatnonzero(np.array(agreement) >= max(agreement) - _SLACK)
+    return gamma * 2.0 ** int(stable[: _MARGIN + 1][-1])
