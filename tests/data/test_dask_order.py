@@ -81,6 +81,16 @@ def test_predictions_and_what_is_derived_from_them_stay_with_their_rows(anywhere
     assert_array_equal(found.distance, -model.score_samples(found[XY]))
 
 
+def test_predictions_for_a_join_compute_nothing():
+    def refuse(*args, **kwargs):
+        raise AssertionError("computed")
+
+    model, frame = from_start().fit(TABLE[XY]), joined()
+    with dask.config.set(scheduler=refuse):
+        labelled = frame.assign(label=model.predict(frame[XY]))
+    assert_array_equal(by_id(labelled), model.labels_)
+
+
 def test_labels_refuse_a_frame_that_they_cannot_be_matched_with():
     frame = joined()
     model = from_start().fit(frame[XY])

@@ -11,7 +11,7 @@ from fastclust.data.base import Block, Data, R, by_block
 from fastclust.data.checks import check_header, float_type
 from fastclust.data.dask.graphs import has_shuffle, map_rows, plans_queries
 from fastclust.data.dask.partitions import Call, Layout, Partition, single_use
-from fastclust.data.dask.schedulers import Scheduler, scheduler_for
+from fastclust.data.dask.schedulers import Scheduler, client_for, scheduler_for
 from fastclust.data.dask.ties import count_ties, labels_by_count
 from fastclust_kernels.arrays import I64, Floats
 from fastclust_kernels.runtime.threads import serial
@@ -70,9 +70,9 @@ class Partitioned(Data):
     def _scheduler(self) -> Scheduler:
         return scheduler_for(self._array_for_passes(), self._shuffled)
 
-    @property
+    @functools.cached_property
     def rereads(self) -> bool:  # type: ignore[override]
-        return self._scheduler.rereads
+        return client_for(self._array) is None
 
     @property
     def edges(self) -> I64:

@@ -22,7 +22,7 @@ from dask.core import flatten
 from dask.delayed import delayed
 from dask.system import CPU_COUNT
 
-from fastclust.data.dask.graphs import delayed_blocks
+from fastclust.data.dask.graphs import delayed_blocks, plans_queries
 from fastclust.data.dask.order import Fingerprint, ReorderedError
 from fastclust.data.dask.partitions import Partition
 from fastclust.data.memos import allowance_per_row
@@ -39,8 +39,6 @@ def _keys(name: str, blocks: Any) -> list[str]:
 
 class Scheduler(ABC):
     """Runs passes. It keeps the blocks' fingerprints, which must outlive any worker."""
-
-    rereads: bool
 
     def __init__(self) -> None:
         self._first: dict[int, Fingerprint] = {}
@@ -83,8 +81,6 @@ class Local(Scheduler):
 
     A shuffle is too slow to repeat, so its blocks are computed once and kept in temporary files.
     """
-
-    rereads = True
 
     def __init__(self, array: Any, get: Any, shuffled: bool) -> None:
         super().__init__()
@@ -141,13 +137,13 @@ def _run(values: Any, partition: Partition, call: bytes, first: bytes) -> Outcom
 class Cluster(Scheduler):
     """Blocks stay on their workers. The scheduler makes again whatever a worker takes with it."""
 
-    rereads = False
-
     def __init__(self, array: Any, client: Any) -> None:
         super().__init__()
-        held = client.persist(array)
+        # With query planning, a persisted array's keys are not those of its futures.
+        held = client.persist(delayed_blocks(array) if plans_queries() else [array])
         futures = {future.key: future for future in client.futures_of(held)}
-        self._client, self._blocks = client, [futures[key] for key in flatten(held.__dask_keys__())]
+        keys = flatten([part.__dask_keys__() for part in held])
+        self._client, self._blocks = client, [futures[key] for key in keys]
 
     def _map(self, name: str, function: Callable[..., Any], *columns: list[Any]) -> list[Any]:
         keys = _keys(name, range(len(columns[0])))
@@ -189,8 +185,14 @@ class Cluster(Scheduler):
         return list(outcomes.values())
 
 
+def client_for(array: Any) -> Any:
+    """The client on which ``array.compute()`` would run, or None."""
+    client = getattr(get_scheduler(collections=[array]), "__self__", None)
+    return client if hasattr(client, "gather") else None
+
+
 def scheduler_for(array: Any, shuffled: bool) -> Scheduler:
-    """Run where ``array.compute()`` would."""
-    get = get_scheduler(collections=[array])
-    client = getattr(get, "__self__", None)
-    return Cluster(array, client) if hasattr(client, "gather") else Local(array, get, shuffled)
+    """Start on the blocks, where ``array.compute()`` would."""
+    if (client := client_for(array)) is not None:
+        return Cluster(array, client)
+    return Local(array, get_scheduler(collections=[array]), shuffled)
