@@ -1,9 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# Two processes share the compiling. Threads that spin while they wait would starve each other.
+# Threads that spin while they wait would starve each other.
 PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist loadfile
 
-.PHONY: demo test test-bounds lint check-wheel check-installs bench bench-full perf perf-baseline perf-sabotage paper
+.PHONY: demo compile test test-bounds lint wheel check-wheel check-installs bench bench-full perf perf-baseline perf-sabotage paper
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -11,20 +11,35 @@ $(BIN)/python:
 # One stamp for each extra, so that a target installs only what it needs.
 .PRECIOUS: .venv/.%
 .venv/.%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	FASTCLUST_PRECOMPILE=none $(BIN)/python -m pip install --quiet --disable-pip-version-check \
+		$(PIP_OPTIONS) --editable '.[$*]'
 	touch $@
+
+# pip would spend half its time on bytecode, most of it for modules that are never imported.
+.venv/.demo .venv/.dev: PIP_OPTIONS := --no-compile
+unexport PYTHONDONTWRITEBYTECODE
 
 demo: .venv/.demo
 	$(BIN)/python -m bench.demo
 
-test: .venv/.dev
-	$(PYTEST)
+# Only what has changed is compiled. The targets below share the result.
+compile: .venv/.dev
+	$(BIN)/fastclust compile
+
+test: compile
+	$(PYTEST) -p tests.project.stored_kernels
 
 # All kernels are compiled again with every index checked.
 test-bounds: .venv/.dev
+	NUMBA_BOUNDSCHECK=1 $(BIN)/fastclust compile
 	NUMBA_BOUNDSCHECK=1 $(PYTEST) --ignore tests/project/test_processes.py
 
-check-wheel: .venv/.dev
+# For this Python and .venv's Numba, with every level of this family of processors.
+wheel: .venv/.dev
+	$(BIN)/fastclust compile --all-levels
+	FASTCLUST_PRECOMPILE=all $(BIN)/python -m hatchling build --target wheel
+
+check-wheel: compile
 	UV=$(abspath $(BIN)/uv) PYTHON=$(abspath $(BIN)/python) .ci/check-installs quick
 
 check-installs: .venv/.dev
@@ -37,13 +52,13 @@ bench: .venv/.cli
 bench-full: .venv/.cli .venv/.bench
 	$(BIN)/python -m bench.run --full $(ARGS)
 
-perf: .venv/.dev
+perf: compile
 	$(BIN)/python -m pytest -q bench/perf --benchmark-columns=min,median,rounds
 
 perf-baseline: .venv/.dev
 	$(BIN)/python -m bench.perf.record
 
-perf-sabotage: .venv/.dev
+perf-sabotage: compile
 	$(BIN)/python -m bench.perf.sabotage
 
 paper: .venv/.plot

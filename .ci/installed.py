@@ -1,11 +1,8 @@
 """Checks of an installed fastclust. ``check-installs`` names them on the command line."""
 
 import csv
-import importlib
 import importlib.metadata
 import importlib.util
-import os
-import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -13,10 +10,10 @@ from pathlib import Path
 import numpy as np
 
 import fastclust
+from fastclust_kernels.runtime import precompile, store
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 COMMAND = Path(sys.executable).with_name("fastclust")
-SIGNATURES = Path("signatures.pickle")
 
 
 def planted(n, d):
@@ -38,7 +35,9 @@ def contents():
     installed = {
         file.as_posix()
         for file in importlib.metadata.files("fastclust")
-        if file.parts[0] != ".." and not file.parts[0].endswith(".dist-info")
+        if file.parts[0] != ".."
+        and not file.parts[0].endswith(".dist-info")
+        and file.suffix not in (".kernel", ".pyc")
     }
     sources = {
         file.relative_to(package.parent).as_posix()
@@ -129,33 +128,38 @@ def storage():
     assert_finds(model.fit(scipy.sparse.csr_array(X)).labels_, labels)
 
 
-def record_kernels():
-    """Note the argument types of each kernel that this process has run."""
-    from fastclust_kernels.runtime.jit import Kernel
+def shipped(all_levels=False):
+    """Every kernel came with the install, and no file besides."""
+    files = precompile.files(all_levels)
+    assert set(files.values()) == set(store.SHIPPED.iterdir()), precompile.missing(all_levels)
 
-    used = {
-        (kernel.__module__, kernel.__name__, signature)
-        for name, module in list(sys.modules.items())
-        if name.startswith("fastclust_kernels.")
-        for kernel in vars(module).values()
-        if isinstance(kernel, Kernel)
-        for signature in kernel.parallel.signatures + kernel.serial.signatures
-    }
-    SIGNATURES.write_bytes(pickle.dumps(used))
+
+def all_levels_shipped():
+    shipped(all_levels=True)
+
+
+def nothing_shipped():
+    assert not store.SHIPPED.exists()
+
+
+def nothing_compiled():
+    """Neither this process nor one that it started has added a kernel."""
+    assert not store.Entry.announced
+    assert not [path for folder in store.folders() for path in folder.glob("*.kernel")]
 
 
 def cross_compile():
-    """Compile the recorded kernels for an AVX-512 processor, without running them."""
-    assembly = ""
-    for module, name, signature in pickle.loads(SIGNATURES.read_bytes()):
-        kernel = getattr(importlib.import_module(module), name).serial
-        kernel.compile(signature)
-        assembly += kernel.inspect_asm(signature)
-    wide = {line.split()[0] for line in assembly.splitlines() if "%zmm" in line}
+    """Compile the assignment for the level that the environment names, without running it."""
+    from fastclust_kernels.assign.hamerly import reassign
+    from fastclust_kernels.runtime.levels import TARGET
+
+    types = reassign.signatures.argument_types(reassign.signatures.variants()[0])
+    function = reassign.dispatcher(parallel=False)
+    function.compile(types)
+    lines = function.inspect_asm(types).splitlines()
+    wide = {line.split()[0] for line in lines if "%zmm" in line}
     assert "vfmadd231ps" in wide
-    if "+avx512vnni" in os.environ["NUMBA_CPU_FEATURES"]:
-        assert wide & {"vpdpwssd", "vpmaddwd"}
-    print(" ", os.environ["NUMBA_CPU_NAME"], *wide & {"vfmadd231ps", "vpdpwssd", "vpmaddwd"})
+    assert ("vpdpwssd" in wide) == TARGET.endswith("vnni"), (TARGET, wide)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ import time
 from typing import Any
 
 import numpy as np
-from numba.core import event
 from rich.console import Console
 from rich.table import Table
 from sklearn import cluster
@@ -12,23 +11,47 @@ from sklearn.datasets import load_sample_image
 
 import fastclust
 from fastclust_kernels.arrays import F64
+from fastclust_kernels.runtime import precompile
 
 CLUSTERS, JUNK_SHARE = 12, 0.01
+KERNELS = {
+    "assign.hamerly": ("reassign", "refresh"),
+    "discrete.multipliers": ("ascend",),
+    "discrete.neighbour_lists": ("count_within", "list_within", "rank", "trim"),
+    "discrete.subsets": ("explore",),
+    "discrete.swap": ("anneal",),
+    "distance.table": ("euclidean",),
+    "prepare.finite": ("find_poison",),
+    "ptas.candidates": ("costs_with", "nearby_subsets", "subset_medians"),
+    "ptas.halving": ("draw_levels",),
+    "sample.d2": ("adopt", "draw", "screen_gains", "thin"),
+    "search.removal": ("remove_centers",),
+    "search.trials": ("descend_one", "descend_one.loop"),
+    "trim.select": ("cut", "survey"),
+    "update.sums": ("accumulate", "move"),
+}
+"""The kernels that these fits call. A test keeps the list true."""
 
 
-class _Notice(event.Listener):
-    """Says once that Numba is compiling. Kernels that come from its cache raise no event."""
+def needed() -> list[precompile.Build]:
+    """The builds of those kernels for float64 rows, with no optional arrays."""
+    names = {f"{module}.{name}" for module, names in KERNELS.items() for name in names}
+    kernels = precompile.kernels()
+    return [
+        build
+        for build in precompile.files()
+        if build.name in names
+        and {*build.variant} <= {"float64", "none"}
+        and build.parallel == kernels[build.name].modes[0]
+    ]
 
-    def __init__(self, name: str) -> None:
-        self.name, self.said = name, False
 
-    def on_start(self, _: event.Event) -> None:
-        if not self.said:
-            print(f"Compiling kernels for {self.name}. They are cached for next time.", flush=True)
-        self.said = True
-
-    def on_end(self, _: event.Event) -> None:
-        pass
+def compile_needed() -> None:
+    """Compile on all cores now, where the fits would do so on one."""
+    missing = precompile.missing()
+    if builds := [build for build in needed() if build in missing]:
+        print(f"Compiling {len(builds)} kernels. They are stored for next time.", flush=True)
+        precompile.compile_all(builds)
 
 
 def pixels_and_junk(step: int) -> tuple[F64, int]:
@@ -38,10 +61,9 @@ def pixels_and_junk(step: int) -> tuple[F64, int]:
     return np.vstack([pixels, np.random.default_rng(0).uniform(0, 2**16, (m, 3))]), m
 
 
-def timed_fit(name: str, model: Any, X: F64) -> float:
-    """The seconds of a second fit, so that neither compiling nor loading counts."""
-    with event.install_listener("numba:compile", _Notice(name)):
-        model.fit(X)
+def timed_fit(model: Any, X: F64) -> float:
+    """The seconds of a second fit, so that loading does not count."""
+    model.fit(X)
     start = time.perf_counter()
     model.fit(X)
     return time.perf_counter() - start
@@ -59,7 +81,7 @@ def main(step: int = 1) -> None:
     for title in ("k-means cost", "k-median cost", "Seconds", "Junk found"):
         table.add_column(title, justify="right")
     for name, model in models.items():
-        seconds, dropped = timed_fit(name, model, X), model.labels_ < 0
+        seconds, dropped = timed_fit(model, X), model.labels_ < 0
         if not dropped.any():
             dropped[np.argsort(model.transform(X).min(axis=1))[-m:]] = True
         costs = [fastclust.trimmed_cost(X, model.cluster_centers_, m, power) for power in (2, 1)]
@@ -72,4 +94,5 @@ def main(step: int = 1) -> None:
 
 
 if __name__ == "__main__":
+    compile_needed()
     main()

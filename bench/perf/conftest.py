@@ -7,7 +7,8 @@ import pytest
 
 from bench.harness.machine import ROOT, git
 from bench.perf.figures import baseline
-from bench.perf.timer import ENGINE, Timer
+from bench.perf.timer import ENGINE, SHIPPED, Timer
+from fastclust_kernels.runtime.precompile import copy_stored
 
 
 def _pinned_tree(commit):
@@ -20,6 +21,7 @@ def _pinned_tree(commit):
             if git("archive", f"--output={archive}", commit, *ENGINE) is None:
                 return None
             shutil.unpack_archive(archive, unpacked)
+            copy_stored(unpacked / SHIPPED)  # it compiles only the kernels that have changed
             unpacked.rename(tree)
     return tree
 

@@ -15,7 +15,8 @@ from xml.etree import ElementTree
 
 from bench.harness.machine import ROOT, git
 from bench.harness.report import markdown
-from bench.perf.timer import ENGINE
+from bench.perf.timer import ENGINE, SHIPPED
+from fastclust_kernels.runtime.precompile import copy_stored
 
 
 class Fault(NamedTuple):
@@ -49,11 +50,12 @@ def _failures(fault: Fault, tree: Path) -> dict[str, str]:
         if (ROOT / name).is_dir():
             shutil.copytree(ROOT / name, tree / name, ignore=shutil.ignore_patterns("results"))
     shutil.copy(ROOT / "pyproject.toml", tree)
+    copy_stored(tree / SHIPPED)  # only the kernels that the fault reaches are compiled
     source = tree / "kernels" / "fastclust_kernels" / f"{fault.module}.py"
     source.write_text(f"{source.read_text(encoding='utf-8')}\n{fault.code}\n", encoding="utf-8")
     settings = {
         "PYTHONPATH": os.pathsep.join([str(tree), str(tree / "kernels")]),
-        "NUMBA_CACHE_LOCATOR_CLASSES": "InTreeCacheLocator",  # broken code stays in the copy
+        "NUMBA_CACHE_DIR": str(tree / "store"),  # broken code stays in the copy
         "GIT_DIR": git("rev-parse", "--absolute-git-dir") or "",
     }
     command = [sys.executable, "-m", "pytest", "bench/perf", "--junit-xml=outcome.xml"]

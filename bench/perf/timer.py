@@ -14,6 +14,8 @@ from pathlib import Path
 import numpy as np
 
 ENGINE = ("fastclust", "kernels")
+SHIPPED = "kernels/fastclust_kernels/compiled"
+"""Where a tree looks first for compiled kernels."""
 
 
 class Timer:

@@ -1,10 +1,6 @@
-"""What a fit takes besides its running time: memory, and the wait on first use."""
+"""The memory that a fit takes beyond its input."""
 
 import functools
-import os
-import subprocess
-import sys
-import tempfile
 from argparse import Namespace
 from collections.abc import Iterator
 
@@ -12,7 +8,6 @@ from bench import datasets
 from bench.harness.cases import rows_at_scale
 from bench.harness.memory import Resident, allocated
 from bench.harness.report import Chart, Part, Table, Target
-from bench.harness.timing import race
 from fastclust import KMeans, KMedian
 
 _FITS = {
@@ -22,12 +17,6 @@ _FITS = {
     "KMedian, 1% outliers": KMedian(16, n_outliers=0.01, random_state=0),
 }
 _ALLOCATED = "allocated bytes a row"
-_IMPORTS = "import numba, sklearn.cluster"
-# Enough rows to reach the kernels that a small fit does without.
-_FIRST_FIT = """
-import numpy, fastclust
-fastclust.KMeans(8, random_state=0).fit(numpy.random.default_rng(0).normal(size=(20_000, 4)))
-"""
 
 
 def memory(options: Namespace) -> Iterator[Part]:
@@ -53,28 +42,3 @@ def memory(options: Namespace) -> Iterator[Part]:
     yield Table("Peak memory beyond the input, 8 float32 columns", rows, Chart("fit", _ALLOCATED))
     worst = max(row[_ALLOCATED] for row in rows)
     yield Target("Memory: bytes for each added row, worst fit", worst, "<=", 40)
-
-
-def startup(options: Namespace) -> Iterator[Part]:
-    with tempfile.TemporaryDirectory() as cache:
-        private = {
-            "NUMBA_CACHE_DIR": cache,
-            "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
-        }
-
-        def process(code: str) -> functools.partial:
-            command = [sys.executable, "-c", code]
-            return functools.partial(subprocess.run, command, env=os.environ | private, check=True)
-
-        programs = {"import scikit-learn and Numba": process(_IMPORTS)}
-        programs["fit from the cache"] = process(_FIRST_FIT)
-        timings = race({"fit with an empty cache": process(_FIRST_FIT)}, 1)
-        timings |= race(programs, options.repeats)
-    rows = [
-        {"process": name, "seconds": timing.seconds, "spread, %": round(100 * timing.spread, 1)}
-        for name, timing in timings.items()
-    ]
-    yield Table("Whole processes; the fit is of 20,000 x 4", rows, Chart("process", "seconds"))
-    cold, imports, warm = (timing.seconds for timing in timings.values())
-    yield Target("First fit ever: seconds of compiling", cold - warm, "<=", 15)
-    yield Target("First fit of a later process: seconds beyond imports", warm - imports, "<", 1)

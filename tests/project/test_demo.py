@@ -3,6 +3,7 @@ import re
 import pytest
 
 from bench import demo
+from fastclust_kernels.runtime.jit import Kernel
 
 
 def test_the_demo_shows_four_estimators_finding_the_junk_and_beating_scikit_learn(capsys):
@@ -15,3 +16,21 @@ def test_the_demo_shows_four_estimators_finding_the_junk_and_beating_scikit_lear
         assert found == "20"
         assert float(squares) < float(theirs[1]) / 2
         assert float(distances) < float(theirs[2]) / 2
+
+
+def test_the_demo_precompiles_just_the_kernels_that_it_calls(monkeypatch):
+    pytest.importorskip("PIL")
+    called, compiled = set(), Kernel.compiled
+
+    def note(kernel, variant, parallel):
+        called.add((kernel.name, variant, parallel))
+        return compiled(kernel, variant, parallel)
+
+    def fit_once(model, X):
+        model.fit(X)
+        return 0.0
+
+    monkeypatch.setattr(Kernel, "compiled", note)
+    monkeypatch.setattr(demo, "timed_fit", fit_once)
+    demo.main()
+    assert called == {build[:3] for build in demo.needed()}, "Update KERNELS in bench/demo.py."

@@ -1,7 +1,6 @@
 """Living in other people's processes, and on other processors."""
 
 import os
-import shutil
 import subprocess
 import sys
 import textwrap
@@ -10,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import fastclust_kernels
 from fastclust import KMeans
+from fastclust_kernels.runtime import store
 from fastclust_kernels.simd.vector import LANES
 
 ROOT = Path(__file__).parents[2]
@@ -95,6 +94,49 @@ def test_limits_on_threads_hold_and_leave_the_setting_alone(limit, variable):
     assert counts == "1 4"
 
 
+def test_new_dask_workers_load_the_stored_kernels(tmp_path):
+    pytest.importorskip("distributed")
+    script = tmp_path / "script.py"
+    script.write_text(
+        textwrap.dedent("""
+        import dask.array, distributed, numpy as np
+        from fastclust import KMeans
+        from fastclust_kernels.runtime import precompile, store
+
+        def loaded_without_compiling():
+            loaded = any(kernel._ready for kernel in precompile.kernels().values())
+            return loaded and not store.Entry.announced
+
+        if __name__ == "__main__":
+            X = np.random.default_rng(0).normal(size=(4000, 3))
+            model = KMeans(3, n_outliers=9, init=X[:3], max_iter=2)
+            with distributed.Client(n_workers=1, dashboard_address=None) as client:
+                model.fit(dask.array.from_array(X, chunks=(1000, 3)))
+                print(*client.run(loaded_without_compiling).values())
+        """)
+    )
+    # If the store lacked a kernel, as it may after an edit, the first worker has added it.
+    assert python(script) == "True" or python(script) == "True"
+
+
+def test_a_compiled_metric_is_announced_once_and_a_plain_one_never():
+    said = run("""
+        import sys, numba, numpy as np
+        from fastclust.metrics.function import Function
+        sys.stderr, X = sys.stdout, np.eye(2)
+
+        def gap(a, b):
+            return abs(a[0] - b[0])
+
+        Function(gap).distances(X, X)
+        print("plain")
+        compiled = Function(numba.njit(gap))
+        print(compiled.distances(X, X).sum(), compiled.distances(X, X).sum())
+    """).splitlines()
+    assert len(said) == 3 and said[0] == "plain" and said[2] == "2.0 2.0"
+    assert said[1].startswith("fastclust: compiling a loop around your metric")
+
+
 def test_an_interrupt_between_passes_ends_the_fit_and_keeps_the_model(three_groups, monkeypatch):
     model = KMeans(3, random_state=0).fit(three_groups)
 
@@ -107,44 +149,11 @@ def test_an_interrupt_between_passes_ends_the_fit_and_keeps_the_model(three_grou
     np.testing.assert_array_equal(model.predict(three_groups), model.labels_)
 
 
-@pytest.fixture
-def install(tmp_path):
-    """A copy of the kernels, which a script run in its folder imports first."""
-    source = Path(fastclust_kernels.__file__).parent
-    ignore = shutil.ignore_patterns("__pycache__", "compiled")
-    shutil.copytree(source, tmp_path / source.name, ignore=ignore)
-    return tmp_path / source.name
-
-
-DISTANCE = """
-    import numpy as np
-    from fastclust_kernels.distance.table import euclidean
-    from fastclust_kernels.runtime.store import Entry
-    out = np.zeros((1, 1))
-    euclidean(np.array([[3.0, 4.0]]), np.zeros((1, 2)), out)
-    print(out[0, 0], "compiled" if Entry.announced else "loaded")
-"""
-
-
-def test_an_upgrade_of_a_callee_alone_runs_the_new_code(install):
-    assert run(DISTANCE, cwd=install.parent, NUMBA_CACHE_DIR="") == "5.0 compiled"
-    assert run(DISTANCE, cwd=install.parent, NUMBA_CACHE_DIR="") == "5.0 loaded"
-    callee = install / "simd" / "rows.py"
-    callee.write_text(callee.read_text().replace("+= gap * gap", "+= 4.0 * gap * gap"))
-    assert run(DISTANCE, cwd=install.parent, NUMBA_CACHE_DIR="") == "10.0 compiled"
-
-
-def test_without_a_writable_cache(install):
-    blocked = install / "__pycache__"
-    blocked.touch()  # a file in the folder's place stops even the superuser
-    nowhere = {"HOME": str(blocked), "XDG_CACHE_HOME": str(blocked), "NUMBA_CACHE_DIR": ""}
-    assert run(DISTANCE, cwd=install.parent, **nowhere) == "5.0 compiled"
-
-
 @pytest.mark.parametrize("lanes", [lanes for lanes in (4, 8, 16) if lanes != LANES])
 def test_assignment_at_the_other_vector_widths(lanes):
     report = python(
         "-m", "pytest", "-q", "tests/kernels/test_assign.py", "-k", "float32 or float64",
         FASTCLUST_LANES=str(lanes), NUMBA_BOUNDSCHECK="1",
+        NUMBA_CACHE_DIR=str(store.folders()[0] / "other-widths"),  # these are meant to be compiled
     )  # fmt: skip
     assert "passed" in report
