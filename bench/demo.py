@@ -17,9 +17,9 @@ CLUSTERS, JUNK_SHARE = 12, 0.01
 KERNELS = {
     "assign.hamerly": ("reassign", "refresh"),
     "discrete.multipliers": ("ascend",),
-    "discrete.neighbour_lists": ("count_within", "list_within", "rank", "trim"),
-    "discrete.subsets": ("explore",),
-    "discrete.swap": ("anneal",),
+    "discrete.neighbour_lists": ("count_within", "least_costs", "list_within", "trim"),
+    "discrete.subsets": ("explore_branches",),
+    "discrete.swap": ("swap_search",),
     "distance.table": ("euclidean",),
     "prepare.finite": ("find_poison",),
     "ptas.candidates": ("costs_with", "nearby_subsets", "subset_medians"),

@@ -85,17 +85,20 @@ def _surroundings() -> tuple[int, list[Any]]:
     return int(joblib.cpu_count()), runtimes
 
 
-def threads() -> int:
-    """Return the number of threads that a kernel launched from here would use.
+def _allowed() -> int:
+    """The most threads that the process's surroundings allow now.
 
     ``OMP_NUM_THREADS`` and ``threadpoolctl.threadpool_limits`` lower every OpenMP runtime's count,
     scikit-learn's included. A library that lowers only its own does not limit us.
     """
-    if is_serial():
-        return 1
     cores, runtimes = _surroundings()
     allowed = max([runtime.get_num_threads() for runtime in runtimes], default=cores)
-    return min(int(numba.get_num_threads()), cores, int(allowed))
+    return min(cores, int(allowed))
+
+
+def threads() -> int:
+    """Return the number of threads that a kernel launched from here would use."""
+    return 1 if is_serial() else min(_allowed(), int(numba.get_num_threads()))
 
 
 def shares() -> int:
@@ -105,7 +108,7 @@ def shares() -> int:
 
 def launch(parallel: Callable[..., R], args: tuple[Any, ...]) -> R:
     """Call a parallel kernel on ``threads()`` threads."""
-    if (count := threads()) < numba.get_num_threads():
+    if (count := _allowed()) < numba.get_num_threads():
         with at_most(count):
             return launch(parallel, args)
     if _Process.launches_may_overlap:
