@@ -52,6 +52,7 @@ SECTIONS = {
     "shapes": Entry("shapes", Runs.IN_FULL),
     "paper": Entry("paper", Runs.IN_FULL),
     "tables": Entry("tables", Runs.IN_FULL),
+    "analyst": Entry("real_tables", Runs.IN_FULL),
     "startup": Entry("startup", Runs.IF_NAMED),
     "spectral": Entry("shapes", Runs.IF_NAMED),
     "disk": Entry("large", Runs.IF_NAMED),

@@ -16,11 +16,10 @@ from fastclust_kernels.arrays import Floats
 
 
 def _read_csv(path: Path) -> tuple[Floats, str]:
-    from fastclust.tables.prepare.intake import (
-        take_in,  # needs the cli extra, unlike the other sections
-    )
+    # This needs the cli extra, unlike the other sections.
+    from fastclust.tables.prepare.intake import Choice, take_in
 
-    intake = take_in(path, None, None, None, False, {})
+    intake = take_in(path, Choice(categorical="none"), False, {})
     X = intake.scan.take(np.arange(intake.scan.n_rows), intake.positions)
     whole = np.isfinite(X).all(axis=1)
     unused = list(intake.left_out)

@@ -33,13 +33,28 @@ Settings = Annotated[
     list[str] | None, Option("--set", metavar="NAME=VALUE", help="A parameter of the method.")
 ]
 Columns = Annotated[
-    list[str] | None, Option(metavar="A,B", help="Columns to use. Default: all measurements.")
+    list[str] | None, Option(metavar="A,B", help="Columns to use. Default: numbers and categories.")
 ]
 Exclude = Annotated[list[str] | None, Option(metavar="A,B", help="Columns not to use.")]
+Categorical = Annotated[
+    list[str] | None,
+    Option(metavar="A,B|none", help="More columns that are categories; or none at all."),
+]
+Dates = Annotated[list[str] | None, Option(metavar="A,B", help="Dates to use too, as days.")]
+Transform = Annotated[
+    list[str] | None,
+    Option(
+        metavar="A,B|auto|none",
+        help="Columns whose long tail is drawn in. Default: the skewed ones.",
+    ),
+]
 Weights = Annotated[str | None, Option(metavar="COLUMN", help="How many times each row counts.")]
 Scale = Annotated[
     str | None,
-    Option(metavar="NAME", help="clusters (default), robust, standard or none (default for .npy)."),
+    Option(
+        metavar="NAME",
+        help="auto (default), trimmed, clusters, robust, standard or none (default for .npy).",
+    ),
 ]
 Sample = Annotated[int | None, Option(metavar="ROWS", help="The most rows to fit.")]
 Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same result.")]
@@ -49,6 +64,17 @@ Output = Annotated[
 ]
 ModelOutput = Annotated[str | None, Option("--model", metavar="FILE", help="Save the model.")]
 Report = Annotated[str | None, Option(metavar="FILE", help="Write an HTML report.")]
+LabelsOnly = Annotated[
+    bool | None,
+    Option(
+        "--labels-only/--with-cells",
+        help="Write only the new columns: the default for a wide .npy.",
+    ),
+]
+Reasons = Annotated[bool, Option("--reasons", help="Add a column that explains each outlier.")]
+CostsOutput = Annotated[
+    str | None, Option("-o", "--output", metavar="FILE", help="Write all the costs; - is stdout.")
+]
 Json = Annotated[
     bool, Option("--json", help="Print the summary as JSON on stdout, in place of the rows.")
 ]
@@ -71,8 +97,9 @@ Missing = Annotated[list[str] | None, Option(metavar="TEXT", help="One more spel
 Units = Annotated[
     list[str] | None, Option("--unit", metavar="TEXT", help="A unit to ignore beside numbers.")
 ]
+DateFormat = Annotated[str | None, Option(metavar="FORMAT", help="Such as %d/%m/%Y.")]
 Lenient = Annotated[
-    bool | None, Option("--lenient/--strict", help="Count unreadable cells as holes.")
+    bool | None, Option("--lenient/--strict", help="Count unreadable cells as missing.")
 ]
 
 

@@ -91,14 +91,17 @@ def _deliver(
     quiet: bool,
     *,
     rows: bool = True,
+    **writing: Any,
 ) -> None:
     if "report" in files:
         files["report"].write(result.to_html().encode())
     if "output" in files:
-        result.write_to(files["output"], output, verbose=not quiet)
+        result.write_to(files["output"], output, verbose=not quiet, **writing)
     elif rows and not as_json:
         try:
-            result.write_to(sys.stdout.buffer, verbose=not (quiet or sys.stdout.isatty()))
+            result.write_to(
+                sys.stdout.buffer, verbose=not (quiet or sys.stdout.isatty()), **writing
+            )
             sys.stdout.flush()
         except BrokenPipeError:  # `| head` has seen enough, which is no reason to lose the model
             _silence_stdout()
@@ -122,12 +125,17 @@ def fit(
     output: a.Output = None,
     model: a.ModelOutput = None,
     report: a.Report = None,
+    labels_only: a.LabelsOnly = None,
+    reasons: a.Reasons = False,
     method: a.Method = "kmeans",
     settings: a.Settings = None,
     columns: a.Columns = None,
     exclude: a.Exclude = None,
+    categorical: a.Categorical = None,
+    dates: a.Dates = None,
     weights: a.Weights = None,
     scale: a.Scale = None,
+    transform: a.Transform = None,
     sample: a.Sample = None,
     seed: a.Seed = 0,
     as_json: a.Json = False,
@@ -141,6 +149,7 @@ def fit(
     thousands: a.Thousands = None,
     missing: a.Missing = None,
     units: a.Units = None,
+    date_format: a.DateFormat = None,
     lenient: a.Lenient = None,
 ) -> None:
     """Cluster a table's rows, leaving out those that fit worst."""
@@ -158,7 +167,10 @@ def fit(
             columns=columns or None,
             exclude=exclude,
             weights=weights,
+            categorical=categorical or None,
+            dates=dates,
             scale=scale,
+            transform=transform or None,
             sample=sample,
             random_state=seed,
             verbose=not quiet,
@@ -168,7 +180,7 @@ def fit(
             from fastclust.persistence.models import dump
 
             dump(result.model, files["model"])
-        _deliver(result, files, output, as_json, quiet)
+        _deliver(result, files, output, as_json, quiet, labels_only=labels_only, reasons=reasons)
 
 
 @app.command()
@@ -178,6 +190,8 @@ def predict(
     table: a.Table,
     output: a.Output = None,
     report: a.Report = None,
+    labels_only: a.LabelsOnly = None,
+    reasons: a.Reasons = False,
     as_json: a.Json = False,
     quiet: a.Quiet = False,
     sheet: a.Sheet = None,
@@ -189,6 +203,7 @@ def predict(
     thousands: a.Thousands = None,
     missing: a.Missing = None,
     units: a.Units = None,
+    date_format: a.DateFormat = None,
     lenient: a.Lenient = None,
 ) -> None:
     """Label another table with a saved model."""
@@ -199,7 +214,7 @@ def predict(
         if not isinstance(loaded, TableModel):
             loaded = TableModel.around(loaded)
         result = loaded.predict(table, verbose=not quiet, **_reading(context))
-        _deliver(result, files, output, as_json, quiet)
+        _deliver(result, files, output, as_json, quiet, labels_only=labels_only, reasons=reasons)
 
 
 @app.command()
@@ -208,13 +223,16 @@ def explore(
     table: a.Table,
     clusters: a.ClusterGrid = None,
     outliers: a.OutlierGrid = None,
-    output: a.Output = None,
+    output: a.CostsOutput = None,
     plot: a.Plot = None,
     method: a.Cost = "kmeans",
     columns: a.Columns = None,
     exclude: a.Exclude = None,
+    categorical: a.Categorical = None,
+    dates: a.Dates = None,
     weights: a.Weights = None,
     scale: a.Scale = None,
+    transform: a.Transform = None,
     sample: a.Sample = None,
     seed: a.Seed = 0,
     as_json: a.Json = False,
@@ -228,6 +246,7 @@ def explore(
     thousands: a.Thousands = None,
     missing: a.Missing = None,
     units: a.Units = None,
+    date_format: a.DateFormat = None,
     lenient: a.Lenient = None,
 ) -> None:
     """Suggest the numbers of clusters and outliers, from a grid of fits."""
@@ -245,7 +264,10 @@ def explore(
             columns=columns or None,
             exclude=exclude,
             weights=weights,
+            categorical=categorical or None,
+            dates=dates,
             scale=scale,
+            transform=transform or None,
             sample=sample,
             random_state=seed,
             verbose=not quiet,
@@ -254,8 +276,7 @@ def explore(
         if plot:
             figure = require("matplotlib.figure", "plot").Figure((11, 4.5), layout="tight")
             result.plot(figure).savefig(files["plot"], format=kind, dpi=150)
-        # The summary has the same costs in a form fit for a terminal.
-        _deliver(result, files, output, as_json, quiet, rows=quiet or not sys.stdout.isatty())
+        _deliver(result, files, output, as_json, quiet, rows=quiet or output == "-")
 
 
 @app.command("compile")

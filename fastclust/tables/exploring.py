@@ -12,25 +12,25 @@ import pyarrow as pa
 from fastclust.evaluation.exploration import SHARES, Exploration, explore
 from fastclust.support import parameters
 from fastclust.tables.phases import phase
-from fastclust.tables.prepare.intake import Names, take_in
+from fastclust.tables.prepare.intake import Choice, Names, take_in
 from fastclust.tables.prepare.missing import filled
-from fastclust.tables.scaling import (
-    UNKNOWN_SHARE,
-    Rows,
-    Scaling,
-    Survey,
-    find_scaling,
-    has_clear_gaps,
-    stand_ins,
-)
+from fastclust.tables.prepare.preparation import UNKNOWN_SHARE, Preparation, Preparer
+from fastclust.tables.prepare.trials import stand_ins
+from fastclust.tables.scaling import Rows
 from fastclust.tables.write.output import write_rows
-from fastclust.tables.write.summary import reading_lines, reading_summary
+from fastclust.tables.write.summary import reading_summary
+from fastclust.tables.write.terminal import aligned, reading_lines
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _FIRST_GUESS, _SCOUTED_ROWS = 12, 20_000
-_CANDIDATES = 4
+_FEWER, _MORE = 2, 3
+"""How far to look on each side of the first bend for clusters with clear gaps."""
+_SHARPER = 1.5
+"""A later bend that is this much sharper overrules the gaps."""
+_SHOWN = 4
+"""The printed table goes this far on each side of the suggestion."""
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -54,10 +54,35 @@ class Explored:
     summary: dict[str, Any]
 
     def __repr__(self) -> str:
-        m = self.n_outliers
-        advice = f"-k {self.n_clusters} --outliers {m if isinstance(m, int) else f'{100 * m:.4g}%'}"
-        lines = [*reading_lines(self.summary), "", str(self.exploration), f"To fit: {advice}"]
-        return "\n".join(lines)
+        found, k, m = self.exploration, self.n_clusters, self.n_outliers
+        place, costs = (
+            found.k_values.index(k),
+            found.costs[:, found.m_values.index(found.n_outliers)],
+        )
+        sharpest = int(np.nan_to_num(found.bends).argmax())
+        near = range(max(0, place - _SHOWN), min(len(costs), place + _SHOWN + 1))
+        gaps = {entry["n_clusters"]: entry["gap"] for entry in self.summary["gaps"]}
+        rows = [["k", "cost", "bend", "gap", ""]]
+        for i in sorted({*near, sharpest}):
+            figures = found.bends[i], gaps.get(found.k_values[i], math.nan)
+            cells = ["" if math.isnan(x) else f"{x:.1f}" for x in figures]
+            rows.append([str(found.k_values[i]), f"{costs[i]:.5g}", *cells, "<" * (i == place)])
+        verdict = f"The cost bends most sharply at {found.k_values[sharpest]}"
+        if self.summary["clear_gaps"]:
+            verdict += f". The most clusters that all have a gap above 2 between them are {k}"
+        elif not found.clear:
+            verdict = "The cost bends clearly at no k, so this is a weak suggestion"
+        advice = f"-k {k} --outliers {m if isinstance(m, int) else f'{100 * m:.4g}%'}"
+        return "\n".join(
+            [
+                *reading_lines(self.summary),
+                "",
+                *aligned(rows),
+                "",
+                f"{verdict}.",
+                f"To fit: {advice}",
+            ]
+        )
 
     def write_to(self, file: BinaryIO, name: str = "", *, verbose: bool = False) -> None:
         """Write the costs to an open binary file, as CSV unless ``name`` implies otherwise."""
@@ -69,46 +94,57 @@ class Explored:
         return self.exploration.plot(figure)
 
 
+class _Suggestion(NamedTuple):
+    exploration: Exploration
+    preparation: Preparation
+    gaps: dict[int, float]
+    """For some k, the separation of the two closest clusters."""
+    is_by_gaps: bool
+
+
 class _Explorer(NamedTuple):
     rows: Rows
-    survey: Survey
-    scale: str
+    preparer: Preparer
     weighted: bool
     power: int
     seed: int
 
-    def scaling(self, k: int, share: float) -> Scaling:
-        return find_scaling(self.rows, self.survey, self.scale, k, share, self.seed)
-
-    def prepared(self, rows: Rows, k: int, share: float) -> Callable[[Any, Any], Exploration]:
-        """Scale and fill rows as for ``k`` clusters. Return a function that explores them."""
-        rows = rows.scaled(self.scaling(k, share))
+    def prepared(self, rows: Rows, how: Preparation, k: int) -> Callable[[Any, Any], Exploration]:
+        """Scale rows, and fill them as for ``k`` clusters. Return a function that explores them."""
+        rows = how.scaled(rows)
         X = rows.X
         if np.isnan(X).any():
-            X = filled(X, stand_ins(rows, k, share, self.seed))
+            X = filled(X, stand_ins(rows, k, UNKNOWN_SHARE, self.seed))
         weights = rows.weights if self.weighted else None
         return partial(explore, X, power=self.power, sample_weight=weights, random_state=self.seed)
 
-    def suggest(self, ks: Any, ms: Any) -> Exploration:
-        # The scale and the filling of holes depend on k, so a first look has plenty of clusters.
+    def suggest(self, ks: Any, ms: Any) -> _Suggestion:
         plenty = min(_FIRST_GUESS, math.ceil(len(self.rows.X) / 20))
-        scouted = self.rows.thinned(_SCOUTED_ROWS, self.seed)
-        scout = self.prepared(scouted, plenty, UNKNOWN_SHARE)
+        how = self.preparer.overall(UNKNOWN_SHARE)
+        scout = self.prepared(self.rows.thinned(_SCOUTED_ROWS, self.seed), how, plenty)
         first = scout(ks, "auto")
-        # A small segment lowers the cost little, so its bend is seldom the sharpest. Go on to
-        # the most clusters that still have clear gaps between them.
-        later = [k for k in first.k_values if k >= max(first.n_clusters, 2)]
-        for k in reversed(later[:_CANDIDATES]):
-            share = scout(k, "auto").n_outliers / first.total_weight
-            spread = self.scaling(k, share).spread
-            if has_clear_gaps(self.rows, self.survey, spread, k, share, self.seed):
-                run = self.prepared(self.rows, k, share)
-                m = run(k, "auto").n_outliers
-                found = run(ks, [*ms, m if isinstance(m, int) else m / self.rows.weights.sum()])
-                m = min(found.m_values, key=lambda tried: abs(tried - m))
-                return dataclasses.replace(found, n_clusters=k, n_outliers=m, clear=True)
-        share = first.n_outliers / first.total_weight
-        return self.prepared(self.rows, first.n_clusters, share)(ks, ms)
+        # Overall spreads blur the bend, a small segment hardly lowers the cost, and halving a wide
+        # one does. So look around the bend for the most clusters that have gaps between them.
+        place = first.k_values.index(first.n_clusters) if first.clear else _FEWER + 1
+        near = first.k_values[max(0, place - _FEWER) : place + _MORE + 1] or first.k_values
+        share = scout(near[-1], "auto").n_outliers / first.total_weight
+        fits = {k: fit for k in near if k > 1 and (fit := self.preparer.within(k, share))}
+        gaps = {k: trial.separation for k, (_, trial) in fits.items()}
+        k = max((k for k, (_, trial) in fits.items() if trial.is_clear), default=0)
+        if not k:
+            if self.preparer.scale == "clusters":
+                how = self.preparer.choose(first.n_clusters, share)
+            return _Suggestion(self.prepared(self.rows, how, plenty)(ks, ms), how, gaps, False)
+        run = self.prepared(self.rows, how := fits[k][0], k)
+        m = run(k, "auto").n_outliers
+        found = run(ks, [*ms, m if isinstance(m, int) else m / self.rows.weights.sum()])
+        bends = dict(zip(found.k_values, np.nan_to_num(found.bends), strict=True))
+        if found.n_clusters > k and bends[found.n_clusters] > _SHARPER * max(1, bends[k]):
+            return _Suggestion(found, how, gaps, False)  # more clusters, some of which touch
+        m = min(found.m_values, key=lambda tried: abs(tried - m))
+        return _Suggestion(
+            dataclasses.replace(found, n_clusters=k, n_outliers=m, clear=True), how, gaps, True
+        )
 
 
 def explore_table(
@@ -119,8 +155,11 @@ def explore_table(
     power: int = 2,
     columns: Names = None,
     exclude: Names = None,
+    categorical: Names = None,
+    dates: Names = None,
     weights: str | None = None,
     scale: str | None = None,
+    transform: Names = None,
     sample: int | None = None,
     random_state: int = 0,
     verbose: bool = False,
@@ -134,8 +173,7 @@ def explore_table(
     seed = parameters.whole("random_state", random_state, 0)
     if isinstance(n_clusters, Iterable) and not isinstance(n_clusters, range):
         n_clusters = list(n_clusters)  # it is gone through more than once
-    intake = take_in(table, columns, exclude, weights, verbose, reading)
-    scale = intake.scale(scale)
+    intake = take_in(table, Choice(columns, exclude, weights, categorical, dates), verbose, reading)
     rows, _, sampled = intake.sample(sample, seed)
     asked: Any = SHARES if n_outliers is None else n_outliers
     ms = list(asked) if isinstance(asked, Iterable) and not isinstance(asked, str) else [asked]
@@ -143,13 +181,16 @@ def explore_table(
         total = intake.total_weight
         ms = [m if parameters.is_auto(m) else intake.outlier_weight(m) / total for m in ms]
     with phase("exploring", verbose):
-        explorer = _Explorer(rows, Survey.of(rows.X), scale, weights is not None, power, seed)
-        found = explorer.suggest(n_clusters, ms)
+        preparer = intake.preparer(rows, scale, transform, seed)
+        explorer = _Explorer(rows, preparer, weights is not None, power, seed)
+        found, how, gaps, has_gaps = explorer.suggest(n_clusters, ms)
     m = found.n_outliers
     if sampled or not isinstance(m, int):
         m /= found.total_weight
-    summary = reading_summary(intake) | {
-        "scale": scale,
+    summary = reading_summary(intake, intake.columns, how.encoding) | {
+        "scale": how.scale,
+        "clear_gaps": has_gaps,
+        "gaps": [{"n_clusters": k, "gap": gap} for k, gap in gaps.items() if math.isfinite(gap)],
         "n_clusters": found.n_clusters,
         "n_outliers": m,
         "clear": found.clear,

@@ -16,21 +16,20 @@ from fastclust.tables.labelled import Labelled, Scores
 from fastclust.tables.model import TableModel, own_centers
 from fastclust.tables.options import TableError, counted
 from fastclust.tables.phases import phase
-from fastclust.tables.prepare.intake import Intake, Names, take_in
+from fastclust.tables.prepare.columns import check_degrees
+from fastclust.tables.prepare.intake import Choice, Intake, Names, take_in
 from fastclust.tables.prepare.missing import filled
+from fastclust.tables.prepare.preparation import UNKNOWN_SHARE
+from fastclust.tables.prepare.trials import stand_ins
 from fastclust.tables.read.scan import Scan
-from fastclust.tables.scaling import (
-    UNKNOWN_SHARE,
-    Rows,
-    Survey,
-    find_scaling,
-    spread_out,
-    stand_ins,
-)
+from fastclust.tables.scaling import Rows, spread_out
 from fastclust.tables.spool import scratch
 from fastclust.tables.training import Training
 from fastclust_kernels.arrays import F64, I32, I64, Bools, frozen
 from fastclust_kernels.trim import select
+
+_FOLLOW_DENSITY = ("GaussianMixture", "KernelKMeans", "SpectralClustering")
+"""To these methods the gap between two levels of any category would outweigh all numbers."""
 
 
 def _estimator(method: Any, n_clusters: int | None, n_outliers: Any, seed: int) -> Any:
@@ -49,7 +48,7 @@ def _estimator(method: Any, n_clusters: int | None, n_outliers: Any, seed: int) 
 def _fit(
     estimator: Any, rows: Rows, weighted: bool, k: int, share: float, seed: int
 ) -> tuple[F64, F64]:
-    """Fit to scaled rows. Return the centres, and the points from which to fill holes."""
+    """Fit to scaled rows. Return the centres, and the points from which to fill gaps."""
 
     def fit(X: F64) -> None:
         estimator.fit(X, **({"sample_weight": rows.weights} if weighted else {}))
@@ -112,7 +111,7 @@ def _numbers_by_size(intake: Intake, scores: Scores, dropped: Bools, centers: F6
     sizes = np.zeros(len(centers))
     for rows in intake.scan.slices():
         weights = ~dropped[rows] * (1.0 if intake.weights is None else intake.weights[rows])
-        sizes += np.bincount(scores.nearest[rows], weights, len(centers))
+        sizes += np.bincount(scores.nearest[rows] + 1, weights, len(centers) + 1)[1:]
     return np.argsort(np.lexsort((*centers.T[::-1], -sizes))).astype(np.int32)
 
 
@@ -124,14 +123,17 @@ def fit_table(
     method: Any = "kmeans",
     columns: Names = None,
     exclude: Names = None,
+    categorical: Names = None,
+    dates: Names = None,
     weights: str | None = None,
     scale: str | None = None,
+    transform: Names = None,
     sample: int | None = None,
     random_state: int = 0,
     verbose: bool = False,
     **reading: Any,
 ) -> Labelled:
-    """Cluster the rows of a table that may have ids, text, holes, mixed units and junk.
+    """Cluster the rows of a table that may have ids, categories, missing values, skew and junk.
 
     Parameters
     ----------
@@ -144,14 +146,23 @@ def fit_table(
     method : str or estimator, default="kmeans"
         An estimator's name in any case, or an instance with its own parameters set.
     columns : list of str, optional
-        The columns to use. By default all but text, dates, constants, codes and row ids.
+        The columns to use. By default the numbers, categories and vectors: not ids, names, free
+        text, dates or constants.
     exclude : list of str, optional
         Columns not to use.
+    categorical : list of str or "none", optional
+        More columns to use as categories, such as a region coded from 1 to 9. "none" uses none.
+    dates : list of str, optional
+        Columns of dates to use too, as days.
     weights : str, optional
         A column that says how many times each row counts.
-    scale : {"clusters", "robust", "standard", "none"}, optional
-        "clusters", the default for tables, divides each column by its spread within clusters.
-        "none" is the default for arrays.
+    scale : {"auto", "trimmed", "clusters", "robust", "standard", "none"}, optional
+        "auto", the default for tables, divides each column by its spread within clusters if they
+        then lie clearly apart, and otherwise by its standard deviation without junk. "none" is the
+        default for an array, or a column of vectors by itself.
+    transform : "auto", "none" or list of str, optional
+        The columns whose upper tail is drawn in by a power transform. "auto", the default where
+        ``scale`` is "auto", takes the skewed ones.
     sample : int, optional
         The most rows to fit; all rows are labelled and ranked. By default 2,000,000, or
         fewer if they would take over 256 MB.
@@ -176,8 +187,11 @@ def fit_table(
     seed = parameters.whole("random_state", random_state, 0)
     estimator = _estimator(method, n_clusters, n_outliers, seed)
     k = parameters.whole("n_clusters", getattr(estimator, estimator._count_parameter))
-    intake = take_in(table, columns, exclude, weights, verbose, reading)
-    scan, scale, asked = intake.scan, intake.scale(scale), estimator.n_outliers
+    on_the_globe = getattr(estimator, "metric", None) == "haversine"
+    prefers_numbers = type(estimator).__name__ in _FOLLOW_DENSITY
+    choice = Choice(columns, exclude, weights, categorical, dates, prefers_numbers, on_the_globe)
+    intake = take_in(table, choice, verbose, reading)
+    scan, asked = intake.scan, estimator.n_outliers
     automatic = parameters.is_auto(asked)
     m = 0.0 if automatic else intake.outlier_weight(asked)
     share = UNKNOWN_SHARE if automatic else m / intake.total_weight
@@ -185,7 +199,7 @@ def fit_table(
     if len(indices) < k + (0 if sampled or weights else m):
         raise TableError(
             f"{counted(k, 'cluster')} and {counted(round(m), 'outlier')} need more than the "
-            f"{counted(len(indices), 'row')} with numbers in {scan.table.title}."
+            f"{counted(len(indices), 'row')} with data in {scan.table.title}."
         )
     if sampled and m:  # a sample may hold more than its share of the junk
         margin = (3 * math.sqrt(share * len(indices)) + 1) / len(indices)
@@ -194,31 +208,25 @@ def fit_table(
         estimator.n_outliers = int(m) if m.is_integer() else share
 
     with phase("fitting", verbose):
-        survey = Survey.of(rows.X)
-        training = Training.of(scan, intake.positions, rows.thinned(10_000, seed).X)
-        if not (m or automatic) and scale != "none" and (gross := survey.gross(rows.X).sum()):
+        preparer = intake.preparer(rows, scale, transform, seed)
+        if preparer.scale == "degrees":
+            check_degrees(scan, intake.positions)
+        if not (m or automatic) and (gross := preparer.count_gross(rows.X)):
             scan.notes.append(
                 f"Found {counted(gross, 'row')} with a cell far beyond the rest of its column: "
                 "--outliers would keep such rows from shaping the clusters."
             )
-        scaling = find_scaling(rows, survey, scale, k, share, seed)
-        rows = rows.scaled(scaling)
+        encoding, scaling, scale = preparation = preparer.choose(k, share)
+        del preparer
+        rows = preparation.scaled(rows)
         with _warnings_as_notes(scan, indices):
             centers, donors = _fit(estimator, rows, weights is not None, k, share, seed)
     del rows
     numbers, width = np.arange(k, dtype=np.int32), len(scan.table.names)
     model = TableModel(
-        estimator,
-        intake.columns,
-        width,
-        scale,
-        scaling,
-        centers,
-        donors,
-        numbers,
-        math.inf,
-        training,
+        estimator, intake.columns, width, scale, scaling, centers, donors, numbers, math.inf
     )
+    model.encoding = encoding
     scores = model.score(scan, intake.positions, verbose)
     m = float(estimator.n_outliers_) if automatic else m
     if (automatic and sampled) or (asked and not m):
@@ -228,7 +236,7 @@ def fit_table(
         )
         model.threshold = float(np.fmax.reduce(fitted))
         if automatic and math.isfinite(estimator.threshold_):
-            model.threshold = max(model.threshold, float(estimator.threshold_))
+            model.threshold = max(model.threshold, model.distance_unit * estimator.threshold_)
         dropped = scores.distances > model.threshold
     else:
         dropped, model.threshold = _farthest(intake, scores.distances, m)
@@ -236,5 +244,17 @@ def fit_table(
     model.numbers = _numbers_by_size(intake, scores, dropped, centers)
     model.scaled_centers = centers[np.argsort(model.numbers)]
     for part in scan.slices():
-        scores.nearest[part] = model.numbers[scores.nearest[part]]
-    return Labelled(model, scan, intake.positions, scores, dropped, intake.left_out)
+        scores.nearest[part] = np.append(model.numbers, -1)[scores.nearest[part]]
+    scores = scores._replace(rows_far_beyond=0)
+    result = Labelled(
+        model,
+        scan,
+        intake.positions,
+        scores,
+        dropped,
+        intake.left_out,
+        intake.described,
+        is_fit=True,
+    )
+    model.training = Training.of(result)
+    return result

@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from fastclust.support.atomic import PathLike, replacing, same_file
+from fastclust.tables.explain.reasons import find_reasons, strays, worded
+from fastclust.tables.explain.sample import Sample
 from fastclust.tables.options import TableError
 from fastclust.tables.phases import phase
 from fastclust.tables.read.scan import Scan
@@ -17,7 +19,8 @@ from fastclust.tables.spool import scratch
 from fastclust.tables.write import output
 from fastclust.tables.write.output import defused, defused_cells
 from fastclust.tables.write.report import overview, render
-from fastclust.tables.write.summary import as_text, summarise
+from fastclust.tables.write.summary import summarise
+from fastclust.tables.write.terminal import as_text
 from fastclust_kernels.arrays import F64, I32, I64, Bools
 
 if TYPE_CHECKING:
@@ -25,7 +28,10 @@ if TYPE_CHECKING:
 
     from fastclust.tables.model import TableModel
 
-ADDED = ("cluster", "nearest_cluster", "distance", "outlier_column")
+ADDED = ("cluster", "nearest_cluster", "distance", "outlier_column", "outlier_reason")
+_WORST = 25
+_MOST_ECHOED = 20
+"""An array with more columns is taken for vectors, whose numbers nobody reads."""
 
 
 class Scores(NamedTuple):
@@ -43,11 +49,12 @@ class Labelled:
     ----------
     model : TableModel
     labels : ndarray of shape (n_rows,)
-        Each row's cluster, or -1 for an outlier. Cluster 0 was the largest in the fit.
+        Each row's cluster, or -1 for an outlier or a row without data. Cluster 0 was the largest
+        in the fit.
     nearest : ndarray of shape (n_rows,)
         Each row's cluster, for outliers too.
     distances : ndarray of shape (n_rows,)
-        How badly each row fits, in scaled units; NaN if it has none of the columns used.
+        How badly each row fits, in scaled units or km; NaN if it has none of the columns used.
     summary : dict
         What was read, used and found, in JSON's types.
     """
@@ -60,14 +67,27 @@ class Labelled:
         scores: Scores,
         dropped: Bools,
         left_out: dict[str, str],
+        described: list[int],
+        *,
+        is_fit: bool,
     ) -> None:
         self.model, self.scan, self.positions = model, scan, positions
-        self.scores, self.left_out = scores, left_out
+        self.scores, self.left_out, self.described, self.is_fit = (
+            scores,
+            left_out,
+            described,
+            is_fit,
+        )
         self.nearest, self.distances = scores.nearest, scores.distances
         self.labels: I32 = scratch(scan.n_rows, np.int32)
         self.labels[:] = self.nearest
         self.labels[dropped] = -1
-        self.added = distinct(ADDED, scan.table.names)
+        *self.added, self._reason_column = distinct(ADDED, scan.table.names)
+        self.echoes_cells = not (scan.table.is_matrix and len(scan.table.names) > _MOST_ECHOED)
+
+    @functools.cached_property
+    def sample(self) -> Sample:
+        return Sample.of(self.scan, self.positions, self.labels, len(self.model.numbers))
 
     @functools.cached_property
     def summary(self) -> dict[str, Any]:
@@ -76,27 +96,63 @@ class Labelled:
     def __repr__(self) -> str:
         return as_text(self.summary)
 
-    def culprits(self, values: F64, rows: I64) -> I64:
-        """Return the column in which each of some rows strays most from its nearest centre."""
-        gaps = self.model.scaling.apply(values) - self.model.scaled_centers[self.nearest[rows]]
-        return np.asarray(np.nan_to_num(np.abs(gaps), nan=-1.0).argmax(axis=1))
+    def explain(self, index: int) -> list[dict[str, Any]]:
+        """Return the columns in which a row strays most from its nearest cluster, worst first.
 
-    def _additions(self, names: list[str]) -> Iterator[list[pa.Array]]:
+        Each has the keys ``column``, ``value`` and ``usual``: the range that holds nine tenths of
+        that cluster's training rows, or a category's commonest value. ``index`` counts from 0.
+        """
+        indices = np.array([range(len(self.labels))[index]])
+        return [] if np.isnan(self.distances[index]) else self.reasons(indices)[0]
+
+    def reasons(self, indices: I64) -> list[list[dict[str, Any]]]:
+        """Explain the rows at sorted ``indices``."""
+        return self._reasons(self.scan.take(indices, self.positions), self.nearest[indices])
+
+    def _reasons(self, values: F64, nearest: I32) -> list[list[dict[str, Any]]]:
+        categories = [(c, j) for c, j in enumerate(self.positions) if j in self.scan.categories]
+        return find_reasons(
+            self.model, values, nearest, {c: self.scan.levels[j].names for c, j in categories}
+        )
+
+    @functools.cached_property
+    def farthest(self) -> I64:
+        """The sorted indices of the worst outliers, or of the farthest rows if there are none."""
+        best = np.empty(0, np.int64)
+        for part in self.scan.slices():
+            best = np.r_[best, part.start + np.flatnonzero(~np.isnan(self.distances[part]))]
+            best = best[np.argsort(-self.distances[best], kind="stable")[:_WORST]]
+        only_outliers = bool((self.labels[best] < 0).any())
+        return np.sort(best[self.labels[best] < 0] if only_outliers else best)
+
+    def _additions(self, as_text: bool, with_reasons: bool) -> Iterator[list[pa.Array]]:
+        safe = defused if as_text else str
+        names = pa.array(map(safe, self.model.columns))
         for rows, values in self.scan.blocks(self.positions):
-            outliers = self.labels[rows] < 0
-            culprit = np.zeros(len(values), np.int64)
-            culprit[outliers] = self.culprits(values[outliers], rows.start + outliers.nonzero()[0])
-            yield [
+            outliers = (self.labels[rows] < 0) & (self.nearest[rows] >= 0)
+            values, nearest = values[outliers], self.nearest[rows][outliers]
+            culprit = np.zeros(len(outliers), np.int64)
+            culprit[outliers] = strays(self.model, values, nearest).argmax(axis=1)
+            columns = [
                 pa.array(self.labels[rows]),
                 pa.array(self.nearest[rows]),
                 pa.array(self.distances[rows], from_pandas=True),
-                pa.array(names).take(pa.array(culprit, mask=~outliers)),
+                names.take(pa.array(culprit, mask=~outliers)),
             ]
+            if with_reasons:
+                texts = [
+                    safe("; ".join(map(worded, why))) for why in self._reasons(values, nearest)
+                ]
+                places = pa.array(outliers.cumsum() - 1, mask=~outliers)
+                columns.append(pa.array(texts, pa.string()).take(places))
+            yield columns
 
-    def _blocks(self, as_text: bool, verbose: bool) -> Iterator[list[pa.Array]]:
-        names = [defused(name) if as_text else name for name in self.model.columns]
+    def _added_names(self, with_reasons: bool) -> list[str]:
+        return self.added + [self._reason_column] * with_reasons
+
+    def _blocks(self, as_text: bool, with_reasons: bool, verbose: bool) -> Iterator[list[pa.Array]]:
         pairs: Iterator[tuple[Block, list[pa.Array]]]
-        pairs = zip(self.scan.read_again(), self._additions(names), strict=True)
+        pairs = zip(self.scan.read_again(), self._additions(as_text, with_reasons), strict=True)
         with phase("writing", verbose) as advance:
             for block, additions in pairs:
                 yield [*self._as_written(block.columns, as_text), *additions]
@@ -113,30 +169,59 @@ class Labelled:
         if source is not None and same_file(source, path):
             raise TableError(f"{path} is the input, and will not be written over.")
 
-    def write_to(self, file: BinaryIO, name: str = "", *, verbose: bool = False) -> None:
+    def write_to(
+        self,
+        file: BinaryIO,
+        name: str = "",
+        *,
+        labels_only: bool | None = None,
+        reasons: bool = False,
+        verbose: bool = False,
+    ) -> None:
         """Write the rows to an open binary file, as CSV unless ``name`` implies otherwise."""
-        as_text = not output.is_parquet(name)
+        as_text, added = not output.is_parquet(name), self._added_names(reasons)
+        if labels_only or (labels_only is None and not self.echoes_cells):
+            output.write_rows(file, name, added, self._additions(as_text, reasons))
+            return
         (header,) = self._as_written([pa.array(self.scan.table.header)], as_text)
-        blocks = self._blocks(as_text, verbose)
-        output.write_rows(file, name, [*header.to_pylist(), *self.added], blocks)
+        blocks = self._blocks(as_text, reasons, verbose)
+        output.write_rows(file, name, [*header.to_pylist(), *added], blocks)
 
-    def write(self, path: PathLike, *, verbose: bool = False) -> None:
+    def write(
+        self,
+        path: PathLike,
+        *,
+        labels_only: bool | None = None,
+        reasons: bool = False,
+        verbose: bool = False,
+    ) -> None:
         """Write every row with its cells unchanged, and four more columns.
 
-        The extension chooses CSV, TSV (both also ``.gz``) or Parquet.
+        Parameters
+        ----------
+        path : str or path
+            The extension chooses CSV, TSV (both also ``.gz``) or Parquet.
+        labels_only : bool, optional
+            Write only the new columns. By default that is done for an array of over 20 columns.
+        reasons : bool, default=False
+            Add ``outlier_reason``, with the values to blame and their usual ranges.
         """
         output.check_format(path)
         self._check_target(path)
         with replacing(path) as file:
-            self.write_to(file, str(path), verbose=verbose)
+            self.write_to(
+                file, str(path), labels_only=labels_only, reasons=reasons, verbose=verbose
+            )
 
-    def to_frame(self, backend: Any = None) -> Any:
-        """Return the rows as ``write`` would write them, in a data frame.
+    def to_frame(self, backend: Any = None, *, reasons: bool = False) -> Any:
+        """Return the rows with their cells and the new columns, in a data frame.
 
         Parameters
         ----------
         backend : {"pandas", "polars", "pyarrow"}, optional
             By default the kind of frame that came in, with its index; pandas for a file.
+        reasons : bool, default=False
+            As for ``write``.
         """
 
         def gathered(blocks: Iterator[list[pa.Array]], names: list[str], kind: Any) -> Any:
@@ -144,10 +229,12 @@ class Labelled:
             return nw.from_arrow(table, backend=kind)
 
         if backend is None and (frame := self.scan.table.frame) is not None:
-            more = gathered(self._additions(self.model.columns), self.added, frame.implementation)
+            more = gathered(
+                self._additions(False, reasons), self._added_names(reasons), frame.implementation
+            )
             return frame.head(len(more)).with_columns(*more.iter_columns()).to_native()
-        names = [*self.scan.table.names, *self.added]
-        return gathered(self._blocks(False, False), names, backend or "pandas").to_native()
+        names = [*self.scan.table.names, *self._added_names(reasons)]
+        return gathered(self._blocks(False, reasons, False), names, backend or "pandas").to_native()
 
     def plot(self) -> "Figure":
         """Draw the projection, the sorted distances and the sizes in one Matplotlib figure."""
@@ -158,7 +245,7 @@ class Labelled:
         return render(self)
 
     def write_report(self, path: PathLike) -> None:
-        """Write the report: sizes, centres, a projection, distances and the worst outliers."""
+        """Write the report: the segments, a projection, distances and the worst outliers."""
         self._check_target(path)
         with replacing(path) as file:
             file.write(self.to_html().encode())

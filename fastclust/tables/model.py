@@ -1,6 +1,7 @@
 """A fitted estimator together with the way from a table's cells to its rows."""
 
 import copy
+import functools
 import math
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,16 +11,23 @@ import numpy as np
 from fastclust.tables.labelled import Labelled, Scores
 from fastclust.tables.options import ReadOptions, TableError, counted, shown
 from fastclust.tables.phases import phase
-from fastclust.tables.prepare.columns import check_readable
+from fastclust.tables.prepare.categories import watchers, worth_describing
+from fastclust.tables.prepare.columns import check_degrees, check_readable
+from fastclust.tables.prepare.encoding import CATEGORY, DATE, VECTOR, Column, Encoding
 from fastclust.tables.prepare.missing import filled
+from fastclust.tables.read.dates import Dates
+from fastclust.tables.read.levels import Levels
 from fastclust.tables.read.marks import Precedent
-from fastclust.tables.read.scan import Scan
+from fastclust.tables.read.scan import Readers, Scan
 from fastclust.tables.read.sources import open_table
 from fastclust.tables.read.table import Table, default_name, name_key
-from fastclust.tables.scaling import SCALES, Scaling
+from fastclust.tables.read.vectors import Vectors
+from fastclust.tables.scaling import EARTH_RADIUS, SCALES, Scaling
 from fastclust.tables.spool import scratch
 from fastclust.tables.training import Training
 from fastclust_kernels.arrays import F64, I32
+
+_FEATURES_AT_ONCE = 1 << 21
 
 
 def own_centers(estimator: Any) -> F64 | None:
@@ -39,11 +47,15 @@ class TableModel:
     columns : list of str
         The columns used, in the order of ``centers``.
     centers : ndarray of shape (n_clusters, n_columns)
-        In the table's own units, largest cluster first.
+        In the table's own units, largest cluster first. Dates are days since 1970, a vector takes
+        as many places as it is long, and a category is NaN: the summary has its shares.
+    categories : dict
+        The common values of each category.
     scale : str
         The name of the scaling.
     scaling : (shift, spread)
-        A scaled cell is ``(cell - shift) / spread``.
+        The estimator sees ``(feature - shift) / spread``. A number is one feature, after its
+        transform if it has one; a category has one for each common value.
     threshold : float
         Rows at a greater distance are outliers.
     """
@@ -56,19 +68,21 @@ class TableModel:
     scaling: Scaling
     scaled_centers: F64
     donors: F64
-    """Scaled points from which holes are filled."""
+    """Scaled points from which missing values are filled."""
     numbers: I32
     """The number that each of the estimator's clusters is known by."""
     threshold: float
     training: Training | None = None
-    """None in a model of format version 1, and around a bare estimator."""
+    """None in models of fastclust 0.1, and around a bare estimator."""
+    encoding: Encoding | None = None
+    """None in models of fastclust 0.1, in which every column is a plain number."""
 
     @classmethod
     def around(cls, estimator: Any) -> "TableModel":
         """Let an estimator that was fitted to unscaled rows label tables."""
         if (centers := own_centers(estimator)) is None:
             raise TableError(
-                f"This {type(estimator).__name__} has no centres to fill holes from. "
+                f"This {type(estimator).__name__} has no centres to fill missing values from. "
                 "Fit it with the command or with fit_table to label tables."
             )
         k, d = centers.shape
@@ -77,36 +91,59 @@ class TableModel:
         vars(estimator).pop("feature_names_in_", None)  # it will be given arrays
         unscaled, numbers = Scaling(np.zeros(d), np.ones(d)), np.arange(k, dtype=np.int32)
         threshold = float(estimator.threshold_)
-        return cls(estimator, names, d, "none", unscaled, centers, centers, numbers, threshold)
+        model = cls(estimator, names, d, "none", unscaled, centers, centers, numbers, threshold)
+        model.encoding = model.layout
+        return model
 
     def __repr__(self) -> str:
         return f"TableModel({self.estimator!r}, columns={self.columns!r})"
 
+    @functools.cached_property
+    def layout(self) -> Encoding:
+        return self.encoding or Encoding([Column()] * len(self.columns))
+
     @property
     def centers(self) -> F64:
-        return self.scaling.undo(self.scaled_centers)
+        return self.layout.values(self.scaling.undo(self.scaled_centers))
+
+    @property
+    def categories(self) -> dict[str, list[str]]:
+        pairs = zip(self.columns, self.layout.columns, strict=True)
+        return {name: list(column.levels) for name, column in pairs if column.levels}
+
+    @property
+    def distance_unit(self) -> float:
+        """What the estimator's distances are multiplied by."""
+        return EARTH_RADIUS if self.scale == "degrees" else 1.0
 
     def prepare(self, values: F64) -> F64:
-        """Scale rows of ``columns`` and fill their holes, as the estimator needs them."""
-        return filled(self.scaling.apply(values), self.donors)
+        """Encode and scale rows of ``columns``, and fill what is missing, for the estimator."""
+        return filled(self.scaling.apply(self.layout.features(values)), self.donors)
 
     def score(self, scan: Scan, positions: list[int], verbose: bool) -> Scores:
         """Find each row's nearest cluster and its distance."""
+        if self.scale == "degrees":
+            check_degrees(scan, positions)
         untrimmed = copy.copy(self.estimator)
         untrimmed.threshold_ = np.inf
         nearest, distances = scratch(scan.n_rows, np.int32), scratch(scan.n_rows, np.float64)
         with_holes = without_cells = far_beyond = 0
         low, high = self._far_limits()
+        step = _FEATURES_AT_ONCE // self.layout.n_features + 1
         with phase("labelling", verbose) as advance:
             for rows, values in scan.blocks(positions):
-                X = self.prepare(values)
-                own = untrimmed.predict(X)
-                if own.min() < 0 or own.max() >= len(self.numbers):
-                    raise TableError("The model puts a row in none of its clusters.")
-                nearest[rows] = self.numbers[own]
+                for start in range(0, len(values), step):
+                    X = self.prepare(values[start : start + step])
+                    own, part = untrimmed.predict(X), slice(start, start + step)
+                    if own.min() < 0 or own.max() >= len(self.numbers):
+                        raise TableError("The model puts a row in none of its clusters.")
+                    nearest[rows][part] = self.numbers[own]
+                    distances[rows][part] = 0.0 - self.distance_unit * untrimmed.score_samples(X)
                 holes = np.isnan(values).sum(axis=1)
-                blank = holes == len(positions)
-                distances[rows] = np.where(blank, np.nan, 0.0 - untrimmed.score_samples(X))
+                blank = holes == values.shape[1]
+                distances[rows][blank] = np.nan
+                if self.encoding is not None:  # models of 0.1 go on giving it the largest cluster
+                    nearest[rows][blank] = -1
                 with_holes += int(np.count_nonzero(holes))
                 without_cells += int(blank.sum())
                 far_beyond += int(((values < low) | (values > high)).any(axis=1).sum())
@@ -115,14 +152,48 @@ class TableModel:
 
     def _far_limits(self) -> tuple[F64, F64]:
         """Return the values that lie as far outside the training range as that range is wide."""
+        owners = self.layout.value_owners
         if self.training is not None:
-            low, high = self.training.ranges[[0, -1]]
+            low, high = np.where(self.layout.kinds == CATEGORY, np.nan, self.training.ranges)[
+                :, owners
+            ]
             with np.errstate(over="ignore"):
                 return low - (high - low), high + (high - low)
+        if self.layout.columns != [Column()] * len(self.columns):  # it is being fitted
+            return np.full(len(owners), -np.inf), np.full(len(owners), np.inf)
         # Only the centres are known, so allow ten times their extent, or 30 spreads.
         low, high = self.scaled_centers.min(axis=0), self.scaled_centers.max(axis=0)
         margin = max(10 * math.dist(low, high), 30 * (self.scale != "none")) or math.inf
         return self.scaling.undo(low - margin), self.scaling.undo(high + margin)
+
+    def _readers(self, source: Table, positions: list[int], options: ReadOptions) -> Readers:
+        readers: Readers = {}
+        for j, column in zip(positions, self.layout.columns, strict=True):
+            if column.kind == CATEGORY:
+                readers[j] = Levels(options.missing, column.levels, math.inf)
+            elif column.kind == DATE:
+                readers[j] = Dates(source.names[j], column.date_format)
+            elif column.kind == VECTOR:
+                readers[j] = Vectors(column.length)
+        return readers
+
+    def _check_columns(self, scan: Scan, positions: list[int]) -> None:
+        """Refuse unreadable cells, and note what the model has to do without."""
+        for j, column in zip(positions, self.layout.columns, strict=True):
+            profile = scan.profiles[j]
+            check_readable(profile, scan.notation)
+            if profile.width != column.length:
+                raise TableError(
+                    f"Column {shown(profile.name)} holds lists, and the model needs numbers."
+                )
+            if not profile.numbers:
+                scan.notes.append(f"Column {shown(profile.name)} is empty.")
+            if column.levels and (count := scan.levels[j].counts[len(column.levels) :].sum()):
+                scan.notes.append(
+                    f"In {counted(int(count), 'row')}, {shown(profile.name)} has a value that was "
+                    f"rare or absent in the fit, such as "
+                    f"{shown(scan.levels[j].names[len(column.levels)])}."
+                )
 
     def _find_columns(self, source: Table) -> list[int]:
         """Return where the model's columns are in another table."""
@@ -184,37 +255,42 @@ class TableModel:
         source = open_table(table, options)
         positions = self._find_columns(source)
         precedent = self._precedent([source.names[j] for j in positions])
+        unused = sorted(set(range(len(source.names))) - set(positions))
+        readers = self._readers(source, positions, options) | watchers(source, unused, options)
         with phase("reading", verbose) as advance:
-            scan = Scan(source, positions, options, advance, precedent)
-        for profile in scan.profiles.values():
-            check_readable(profile, scan.notation)
-            if not profile.numbers:
-                scan.notes.append(f"Column {shown(profile.name)} is empty.")
+            scan = Scan(source, positions, options, advance, readers, precedent)
+        self._check_columns(scan, positions)
+        scan.read_as_categories(described := worth_describing(scan, unused))
         scores = self.score(scan, positions, verbose)
         if scores.rows_far_beyond and self.threshold == math.inf:
             scan.notes.append(
                 f"Found {counted(scores.rows_far_beyond, 'row')} far beyond the training data. "
                 "The model was fitted without --outliers, so every row gets a cluster."
             )
-        used = set(positions)
-        left_out = {
-            name: "not in the model" for j, name in enumerate(source.names) if j not in used
-        }
-        return Labelled(self, scan, positions, scores, scores.distances > self.threshold, left_out)
+        left_out = {source.names[j]: "not in the model" for j in unused}
+        dropped = scores.distances > self.threshold
+        return Labelled(self, scan, positions, scores, dropped, left_out, described, is_fit=False)
 
     @property
     def format_version(self) -> int:
         """The oldest format whose readers would get this model right."""
-        alike = len(set(map(name_key, self.columns))) < len(self.columns)
-        t = self.training
-        return 2 if alike or (t and (t.missing or t.grouped or t.decimal == ",")) else 1
+        t, d = self.training, len(self.columns)
+        is_plain = self.layout.columns == [Column()] * d and self.scale != "degrees"
+        is_remembering = t and (t.missing or t.grouped or t.decimal == ",")
+        return (
+            1
+            if is_plain and not is_remembering and len(set(map(name_key, self.columns))) == d
+            else 2
+        )
 
     def to_stored(self) -> dict[str, Any]:
         """Return everything but the estimator as numbers, strings and arrays."""
         return {
             "columns": self.columns,
             "width": self.width,
-            "scale": self.scale,
+            "scale": "standard" if self.scale == "trimmed" else self.scale,  # as version 1 knows it
+            "trimmed": self.scale == "trimmed",
+            "encoding": self.encoding and [column.to_stored() for column in self.encoding.columns],
             "shift": self.scaling.shift,
             "spread": self.scaling.spread,
             "centers": self.scaled_centers,
@@ -236,13 +312,20 @@ class TableModel:
                 raise ValueError(f"its {name} must be finite and of shape {shape}")
             return array
 
+        encoding = None
+        if stored.get("encoding") is not None:
+            encoded = [Column.from_stored(column) for column in stored["encoding"]]
+            if sum(column.n_features for column in encoded) != d:
+                raise ValueError("its encoding does not give the estimator's features")
+            encoding = Encoding(encoded)
+        n_columns = len(encoding.columns) if encoding else d
         scaling = Scaling(finite("shift", d), finite("spread", d))
         centers, donors = finite("centers", k, d), finite("donors", len(stored["donors"]), d)
         threshold = float(stored["threshold"])
         for name, sound in {
             "columns": isinstance(columns, list)
-            and len({c for c in columns if type(c) is str}) == d,
-            "width": len(columns) == d <= stored["width"],
+            and len({c for c in columns if type(c) is str}) == n_columns,
+            "width": len(columns) == n_columns <= stored["width"],
             "scale": stored["scale"] in SCALES,
             "spread": scaling.spread.min() > 0,
             "centers": len(getattr(estimator, "cluster_centers_", centers)) == k,
@@ -256,11 +339,14 @@ class TableModel:
             estimator,
             columns,
             stored["width"],
-            stored["scale"],
+            "trimmed" if stored.get("trimmed") else stored["scale"],
             scaling,
             centers,
             donors,
             numbers,
             threshold,
-            stored.get("training") and Training.from_stored(stored["training"], d),
+            Training.from_stored(stored["training"], encoding, k)
+            if encoding and stored["training"]
+            else None,
+            encoding,
         )

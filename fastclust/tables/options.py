@@ -44,8 +44,10 @@ class ReadOptions:
         More spellings of "missing", such as ``"-999"``.
     units : sequence of str
         Text to ignore beside numbers, such as ``"kg"`` or ``"$"``.
+    date_format : str, optional
+        As for ``strptime``, such as ``"%d/%m/%Y"``, for dates that read two ways.
     lenient : bool, default=False
-        Count unreadable cells, and those that a short row lacks, as holes.
+        Count unreadable cells, and those that a short row lacks, as missing.
     """
 
     sheet: str | None = None
@@ -58,6 +60,7 @@ class ReadOptions:
     missing: Sequence[str] = ()
     units: Sequence[str] = ()
     lenient: bool = False
+    date_format: str | None = None
 
     def __post_init__(self) -> None:
         for name in ("missing", "units"):

@@ -53,6 +53,10 @@ def test_a_measurement_is_no_id_or_code(name, least):
     assert name in fit_table(frame, 2).model.columns
 
 
+def test_counts_written_with_a_point_are_no_codes(file):
+    assert fit_table(file("n\n0.0\n3.0\n0.0\n1.0\n"), 2).model.columns == ["n"]
+
+
 def test_sorting_never_changes_the_columns(file):
     rng, n = np.random.default_rng(0), 120
     frame = pd.DataFrame(

@@ -31,7 +31,12 @@ def test_fit_then_predict(command, table, tmp_path):
     outputs = "-o", "out.csv", "--model", "m.npz", "--report", "r.html"
     status, out, err = command("fit", table, "-k", 3, "--outliers", "1%", *outputs)
     assert (status, out) == (0, "")
-    for part in ("Used:     x, y", "id (row ids), note (text)", "1 outlier ", "1 row with holes"):
+    for part in (
+        "Used:     x, y",
+        "id (row ids), note (constant)",
+        "1 outlier ",
+        "1 row with missing",
+    ):
         assert part in err
     written = (tmp_path / "out.csv").read_text()
     assert labels(written) == EXPECTED
@@ -59,7 +64,7 @@ def test_json_is_alone_on_standard_output(command, table):
 
 def test_explore_suggests_what_fit_takes(command, table, tmp_path):
     status, out, err = command(
-        "explore", table, "-k", "2-5,7", "--outliers", "0,5%", "--plot", "c.svg"
+        "explore", table, "-k", "2-5,7", "--outliers", "0,5%", "--plot", "c.svg", "-o", "-"
     )
     assert status == 0 and err.endswith("To fit: -k 3 --outliers 1\n")
     costs = pd.read_csv(io.StringIO(out))
@@ -163,6 +168,6 @@ def test_errors_about_arguments_import_nothing_heavy():
 def test_a_missing_extra_names_the_install_command(module):
     done = run_python(
         f"import sys; sys.modules[{module!r}] = None; from fastclust.cli import main;"
-        "sys.exit(main(['fit', 'a.csv', '-k', '2']))"
+        "sys.exit(main(['fit', '-', '-k', '2']))"
     )
     assert done.returncode == 1 and done.stderr.endswith("pip install 'fastclust[cli]'\n")

@@ -16,6 +16,10 @@ def agreement(truth, labels):
     return adjusted_rand_score(truth[truth >= 0], labels[truth >= 0])
 
 
+def spreads(result):
+    return [result.summary["spreads"][name] for name in SPREADS]
+
+
 @pytest.fixture(scope="module")
 def dirty():
     frame, truth = dirty_table(0, 4000)
@@ -32,13 +36,16 @@ def test_segments_and_junk_are_found(kind):
 
 
 def test_scaling_finds_the_spread_within_segments(dirty):
-    np.testing.assert_allclose(dirty[2].model.scaling.spread, list(SPREADS.values()), rtol=0.08)
+    np.testing.assert_allclose(spreads(dirty[2]), list(SPREADS.values()), rtol=0.08)
 
 
 def test_centres_are_in_the_tables_units_and_numbered_by_size(dirty):
     frame, truth, result = dirty
+    centers = pd.DataFrame(result.model.centers, columns=result.model.columns)
     means = frame[truth >= 0].groupby(truth[truth >= 0])[list(SPREADS)].mean().to_numpy()
-    assert (np.abs(result.model.centers - means) < 0.1 * np.array([*SPREADS.values()])).all()
+    assert (
+        np.abs(centers[list(SPREADS)].to_numpy() - means) < 0.1 * np.array([*SPREADS.values()])
+    ).all()
     assert np.array_equal(
         fit_table(frame, 5, n_outliers=0.01, random_state=7).labels, result.labels
     )
@@ -71,7 +78,7 @@ def test_units_and_the_size_of_junk_change_nothing(dirty):
 
 def test_junk_that_was_not_declared_leaves_the_scale_alone(dirty):
     result = fit_table(dirty[0], 5)
-    np.testing.assert_allclose(result.model.scaling.spread, list(SPREADS.values()), rtol=0.3)
+    np.testing.assert_allclose(spreads(result), list(SPREADS.values()), rtol=0.3)
     assert "--outliers" in result.summary["notes"][0]
 
 
@@ -92,11 +99,14 @@ def test_a_segment_that_lacks_a_column_is_found(three_groups):
     assert adjusted_rand_score(np.arange(300) // 100, labels) == 1
 
 
-def test_a_row_without_cells_joins_the_largest_cluster(three_groups):
+def test_a_row_without_cells_is_in_no_cluster_and_no_outlier(three_groups):
     frame = pd.DataFrame([*three_groups[60:250], [np.nan, np.nan]])
     result = fit_table(frame, 3, n_outliers=2)
-    assert result.labels[-1] == 0 and np.isnan(result.distances[-1])
-    assert (result.labels == -1).sum() == 2
+    assert result.labels[-1] == result.nearest[-1] == -1 and np.isnan(result.distances[-1])
+    assert (result.labels[:-1] == -1).sum() == result.summary["outliers"] == 2
+    assert sum(cluster["rows"] for cluster in result.summary["clusters"]) == 188
+    assert pd.isna(result.to_frame()["outlier_column"].iloc[-1])
+    assert "none of the columns" in result.model.predict(frame[-1:]).to_html()
 
 
 def test_filling_matches_its_twin():
@@ -203,9 +213,9 @@ def test_impossible_requests(three_groups):
 
 def test_real_tables_need_only_k(shared_data):
     expected = {
-        "auto_mpg.csv": (398, 7),
-        "gapminder.tsv": (1704, 4),
-        "penguins_raw.csv": (344, 6),
+        "auto_mpg.csv": (398, 8),
+        "gapminder.tsv": (1704, 5),
+        "penguins_raw.csv": (344, 11),
         "r_datasets.xlsx": (32, 11),
         "wholesale_customers.csv": (440, 8),
     }

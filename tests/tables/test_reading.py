@@ -14,12 +14,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastclust.tables import TableError
-from fastclust.tables.prepare.intake import take_in
+from fastclust.tables.prepare.intake import Choice, take_in
 from fastclust.tables.read import delimited
 
 
 def read(source, columns=None, exclude=None, weights=None, **reading):
-    intake = take_in(source, columns, exclude, weights, False, reading)
+    intake = take_in(source, Choice(columns, exclude, weights, "none"), False, reading)
     return intake.scan.take(np.arange(intake.scan.n_rows), intake.positions), intake
 
 
@@ -194,7 +194,7 @@ def test_a_last_row_called_total_can_be_kept(grid, file):
         ('a,b\n1.5,"x\n2.5,"y\n3.5,z\n', "Row 2 opens a quote"),
         ("a,b\n1,5,2,5\n3,5,4,5\n7,1,8,2\n", "Row 1 has 2 names, but the rows below have 4"),
         ("a\n1,5\n3,5\n7,1\n", "Row 1 has 1 name, but the rows below have 2"),
-        ("a,b\nx,y\nz,w\n", r"no column of measurements.*'a' \(text\)"),
+        ("a,b\nx,y\nz,w\n", r"no column to cluster on.*'a' \(text with 2 values\)"),
     ],
 )
 def test_a_broken_file_is_refused(file, content, message):
@@ -247,7 +247,7 @@ def test_columns_left_out_have_their_reasons(file):
     assert intake.columns == ["year", "paid", "income"]
     assert list(intake.left_out.values()) == [
         *["row ids"] * 3,
-        *["codes", "text", "dates", "dates", "true or false", "constant", "empty"],
+        *["codes", "categories", "dates", "dates", "categories", "constant", "empty"],
     ]
 
 
@@ -294,7 +294,7 @@ def test_typed_columns(tmp_path):
     pyarrow.parquet.write_table(table, tmp_path / "t.parquet")
     values, intake = read(tmp_path / "t.parquet")
     np.testing.assert_array_equal(values, [[1.25, 1.5], [np.nan, np.nan], [7.5, 4]])
-    assert intake.left_out == {"day": "dates", "tags": "not numbers"}
+    assert intake.left_out == {"day": "dates", "tags": "lists"}
 
 
 def test_a_pandas_column_of_mixed_objects_is_kept():

@@ -5,8 +5,12 @@ import re
 import pyarrow as pa
 
 from fastclust.tables.options import TableError, counted, shown
+from fastclust.tables.read.dates import Dates, mostly_dates
 from fastclust.tables.read.notation import Notation, is_number, is_text
-from fastclust.tables.read.scan import Profile, Scan
+from fastclust.tables.read.profile import Profile
+from fastclust.tables.read.scan import Scan
+from fastclust.tables.read.table import Table
+from fastclust.tables.read.vectors import Vectors
 
 _ID_WORDS = {"id", "ids", "uuid", "guid", "sku"}
 _CODE_NAME = re.compile(
@@ -25,26 +29,27 @@ _AMOUNT_WORDS = {
     *("paid", "per", "pop", "population", "price", "profit", "revenue", "salary", "sales", "size"),
     *("spend", "total", "turnover", "value", "views", "volume"),
 }
-_DATE = re.compile(
-    r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T]\d.*)?|\d{1,2}:\d\d(:\d\d.*)?|\d{4}-\d\d"
-    r"|\d{1,2}[ -][A-Za-z]{3,9}[ -]\d{2,4}|[A-Za-z]{3,9} \d{1,2}, \d{4}"
-)
 # Days as spreadsheets count them, 20240131, and seconds or milliseconds since 1970.
 _DATE_NUMBERS = ((10_000, 60_000), (19_000_101, 21_001_231), (1e8, 4e9), (1e11, 4e12))
-_TRUTH = {"true", "false", "yes", "no"}
+_LATITUDE, _LONGITUDE = {"lat", "latitude"}, {"lon", "lng", "long", "longitude"}
 
 
-def _words(name: str) -> list[str]:
+def words_of(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()) or [""]
+
+
+def is_named_as_id(name: str) -> bool:
+    words = words_of(name)
+    return bool(_ID_WORDS & {words[0], words[-1]} or _NUMBERED_THING.fullmatch(" ".join(words)))
 
 
 def _is_row_id(scan: Scan, position: int) -> bool:
     """Judge by the name and the set of values, so that the order of the rows has no say."""
     column, first = scan.profiles[position], position == 0
-    words, n = _words(column.name), column.numbers
+    words, n = words_of(column.name), column.numbers
     if not column.whole or not n or max(-column.least, column.greatest) > 1e30:
         return False
-    if _ID_WORDS & {words[0], words[-1]} or _NUMBERED_THING.fullmatch(" ".join(words)):
+    if is_named_as_id(column.name):
         return True
     if _AMOUNT_WORDS & set(words):
         return False
@@ -67,38 +72,41 @@ def _is_row_id(scan: Scan, position: int) -> bool:
 
 
 def _is_code(column: Profile) -> bool:
-    named = _CODE_NAME.fullmatch(" ".join(_words(column.name))) and column.greatest >= 1000
+    named = _CODE_NAME.fullmatch(" ".join(words_of(column.name))) and column.greatest >= 1000
     return column.whole and bool(named or (column.padded > 1 and len(column.widths) == 1))
 
 
-def _kind_of_text(column: Profile) -> str:
-    if 2 * sum(bool(_DATE.fullmatch(cell)) for cell in column.texts) > len(column.texts):
-        return "dates"
-    if column.texts and {cell.lower() for cell in column.texts} <= _TRUTH:
-        return "true or false"
-    if column.numbers:
-        return f"text in {column.bad:,} of {column.bad + column.numbers:,} cells"
-    return "text"
+def _is_mostly_text(column: Profile) -> bool:
+    # 1st, 2nd and 3rd look like numbers with a unit, but have no one unit.
+    has_one_unit = column.numbers or column.near_misses >= 0.8 * column.bad
+    return not has_one_unit or column.numbers + column.near_misses < column.bad - column.near_misses
+
+
+def may_be_category(scan: Scan, position: int) -> bool:
+    """Tell whether a column holds flags, a frame's categories, or text that is not dates."""
+    column = scan.profiles[position]
+    if column.reader or position in scan.categories:
+        return False
+    is_written = is_text(column.kind) and _is_mostly_text(column) and not mostly_dates(column.texts)
+    return is_written or scan.is_typed_as_category(position)
 
 
 def reason_to_leave_out(scan: Scan, position: int) -> str | None:
-    """Return what a column holds in place of measurements, or None if it holds those."""
+    """Return what a column that is no category holds, or None if that is measurements."""
     column = scan.profiles[position]
     if position in scan.table.index:
         return "the frame's index"
     if column.numbers + column.bad == 0:
         return "empty"
     kind = column.kind
+    if column.reader:  # lists of whole numbers or of several lengths are tags, tokens or histories
+        return "lists" if column.whole or column.bad > column.numbers / 10 else None
     if pa.types.is_temporal(kind) or getattr(kind, "extension_name", "") == "pandas.period":
         return "dates"
-    if pa.types.is_boolean(kind):
-        return "true or false"
-    if pa.types.is_dictionary(kind) or position in scan.table.categorical:
-        return "categories"
-    if not (is_number(kind) or is_text(kind) or pa.types.is_string_view(kind)):
+    if not (is_number(kind) or is_text(kind)):
         return "not numbers"
-    if column.numbers + column.near_misses < column.bad - column.near_misses:
-        return _kind_of_text(column)
+    if _is_mostly_text(column):
+        return "dates"
     # With bad cells, the numbers that could be read may not be typical of the column.
     if not column.bad and column.least == column.greatest:
         return "constant"
@@ -107,15 +115,38 @@ def reason_to_leave_out(scan: Scan, position: int) -> str | None:
             return "row ids"
         if _is_code(column):
             return "codes"
-        if {"date", "timestamp"} & set(_words(column.name)) and any(
+        if {"date", "timestamp"} & set(words_of(column.name)) and any(
             low <= column.least and column.greatest <= high for low, high in _DATE_NUMBERS
         ):
             return "dates"
     return None
 
 
+def find_coordinates(table: Table, candidates: list[int]) -> list[int]:
+    """Return the latitude and the longitude: by name, or else as the only two, in that order."""
+    found = [
+        [j for j in candidates if names & set(words_of(table.names[j]))]
+        for names in (_LATITUDE, _LONGITUDE)
+    ]
+    if [len(matching) for matching in found] == [1, 1] and found[0] != found[1]:
+        return [*found[0], *found[1]]
+    if len(candidates) != 2:
+        raise TableError("metric=haversine needs two columns: pass --columns LATITUDE,LONGITUDE.")
+    return candidates
+
+
+def check_degrees(scan: Scan, positions: list[int]) -> None:
+    for j, (what, limit) in zip(positions, (("latitude", 90), ("longitude", 360)), strict=True):
+        column = scan.profiles[j]
+        if column.numbers and abs(worst := max(column.least, column.greatest, key=abs)) > limit:
+            raise TableError(
+                f"Column {shown(column.name)} holds {worst:g}, which is no {what}. Name the "
+                "latitude first in --columns, and any code for a missing value with --missing."
+            )
+
+
 def check_readable(column: Profile, notation: Notation, way_out: str = "") -> None:
-    """Stop at the first cell of a column in use that is neither a number nor a hole."""
+    """Stop at the first cell of a column in use that is neither a number nor missing."""
     if column.first_bad is None:
         return
     # Leniency is for stray cells. It must not empty a column written in another notation.
@@ -126,6 +157,10 @@ def check_readable(column: Profile, notation: Notation, way_out: str = "") -> No
     if column.bad > 1:
         more = f" The column has {counted(column.bad - 1, 'more unreadable cell')}."
     advice = notation.advice(cell) if column.numbers + column.near_misses else "which is no number"
+    if isinstance(column.reader, Dates):
+        advice = "which is no date like the others: correct it, or pass --date-format or --lenient"
+    elif isinstance(column.reader, Vectors):
+        advice = f"which is no list of {column.width} finite numbers"
     raise TableError(
         f"Row {row}, column {shown(column.name)} holds {shown(cell)}, {advice}.{more}{way_out}"
     )

@@ -1,4 +1,4 @@
-"""Filling holes from the centre that a row is nearest to in the cells that it has."""
+"""Filling missing values from the centre that a row is nearest to in the cells that it has."""
 
 import numpy as np
 

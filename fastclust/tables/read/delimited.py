@@ -223,7 +223,7 @@ class _Reader:
         if len(record.cells) > self.width:
             advice = f"A cell that holds {shown(self.delimiter)} needs quotes."
         else:
-            advice = "Pass --skip-footer N for notes below the table, or --lenient for holes."
+            advice = "Pass --skip-footer N for notes below the table, or --lenient to pad it."
         return (
             f"Row {record.row} has {counted(len(record.cells), 'cell')} where the table has "
             f"{self.width}: {shown(self.delimiter.join(record.cells))}. {advice}"

@@ -174,7 +174,7 @@ def find_layout(head: Sequence[Record], header_row: int | None) -> Layout:
 
 def _header(records: list[Record], body: _Body) -> Record | None:
     if not body.numeric:
-        return next(record for record in records if len(record.cells) == body.width)
+        return _header_above_text(records, body)
     data = (r for r in records if body.could_hold(r) and len(r.filled) > 0.6 * body.fill)
     first = next(data, records[-1])
     above = [
@@ -197,6 +197,15 @@ def _header(records: list[Record], body: _Body) -> Record | None:
         key=lambda r: (len(set(r.filled)), rows.issuperset(range(r.row, first.row)), -r.row),
         default=None,
     )
+
+
+def _header_above_text(records: list[Record], body: _Body) -> Record | None:
+    """Return the first full row, unless most of its cells occur again, as categories do."""
+    full = [record for record in records if len(record.cells) == body.width]
+    first = next((record for record in full if len(record.filled) > body.fill / 2), full[0])
+    below = full[full.index(first) + 1 :]
+    again = sum(any(row.cells[j] == cell for row in below) for j, cell in enumerate(first.cells))
+    return None if 2 * again > body.width else first
 
 
 def _names(header: Record, body: _Body) -> list[str]:

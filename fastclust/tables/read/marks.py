@@ -17,6 +17,7 @@ from fastclust.tables.read.notation import (
     flags,
     is_text,
     matches,
+    plain,
     without_units,
 )
 
@@ -41,20 +42,20 @@ class _Doubt(NamedTuple):
     name: str
     mark: str
     marked: list[str]
-    plain: list[str]
+    short: list[str]
 
     def decimal_by_size(self, low: float, high: float) -> str | None:
         """Return the decimal mark that brings the column ten times nearer to a range, if any."""
         grouped = np.array([abs(int(cell.replace(self.mark, ""))) for cell in self.marked])
-        plain = [abs(int(cell)) for cell in self.plain if int(cell)]
-        middles = np.array([np.median([*plain, *values]) for values in (grouped / 1000, grouped)])
+        short = [abs(int(cell)) for cell in self.short if int(cell)]
+        middles = np.array([np.median([*short, *values]) for values in (grouped / 1000, grouped)])
         as_decimal, as_thousands = np.maximum(1, np.maximum(low / middles, middles / high))
         if as_decimal >= 10 * as_thousands:
             return _OTHER[self.mark]
         return self.mark if as_thousands >= 10 * as_decimal else None
 
     def error(self) -> TableError:
-        beside = f" beside {shown(max(self.plain, key=len))}" if self.plain else ""
+        beside = f" beside {shown(max(self.short, key=len))}" if self.short else ""
         return TableError(
             f"Column {shown(self.name)} holds {shown(self.marked[0])}{beside}, so '{self.mark}' "
             "may be a thousands separator or a decimal mark: "
@@ -69,7 +70,8 @@ def _evidence(
     names, n = list(columns), len(next(iter(columns.values())))
     rows = np.arange(0, n, max(1, n // int(np.clip(_SAMPLE_CELLS // len(names), *_SAMPLE_ROWS))))
     cells = pa.array(
-        [cell for name in names for cell in columns[name].take(rows).to_pylist()], pa.string()
+        [cell for name in names for cell in plain(columns[name]).take(rows).to_pylist()],
+        pa.string(),
     )
     cells = without_units(Notation(options=options).present(pc.utf8_trim(cells, PADDING)))
 
@@ -80,12 +82,12 @@ def _evidence(
     numbers = having(ANY_NUMBER).sum(axis=1)
     numeric = 2 * numbers >= filled
     points, commas = (having(ONLY[mark].pattern)[numeric].sum() for mark in ".,")
-    plain, doubts = having("-?[0-9]{1,3}"), []
+    short, doubts = having("-?[0-9]{1,3}"), []
     for mark in ".,":
         marked = having(f"-?[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}")
-        for c in np.flatnonzero(numeric & marked.any(1) & ((marked | plain).sum(1) == numbers)):
+        for c in np.flatnonzero(numeric & marked.any(1) & ((marked | short).sum(1) == numbers)):
             own = cells[c * len(rows) : (c + 1) * len(rows)]
-            found = (own.filter(which[c]).to_pylist() for which in (marked, plain))
+            found = (own.filter(which[c]).to_pylist() for which in (marked, short))
             doubts.append(_Doubt(names[c], mark, *found))
     return "," if commas > points else "." if points else None, doubts
 
@@ -102,7 +104,7 @@ def find_notation(
         return _following(precedent, proven, doubts, options)
     for doubt in [] if proven else doubts:
         # No way of writing decimals gives 214 beside 1.250. A doubtful comma fails to parse.
-        if doubt.mark == "." and any(len(cell) > 2 for cell in doubt.plain):
+        if doubt.mark == "." and any(len(cell) > 2 for cell in doubt.short):
             raise doubt.error()
     return Notation(proven or ".", options, bool(proven or doubts))
 

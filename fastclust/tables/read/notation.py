@@ -43,6 +43,7 @@ ONLY = {
     )
     for mark, other in (".,", ",.")
 }
+_TEXTS = pa.string(), pa.large_string(), pa.string_view()
 _SAMPLE, _BATCH_CELLS = 500, 1 << 14
 
 
@@ -69,7 +70,7 @@ def without_units(text: pa.Array) -> pa.Array:
 
 
 def is_text(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string())
+    return kind in _TEXTS
 
 
 def is_number(kind: pa.DataType) -> bool:
@@ -94,8 +95,8 @@ def matches(text: pa.Array, pattern: str) -> Bools:
 
 
 def sample_of(cells: pa.Array) -> list[str]:
-    """Return some hundred cells from all over a text column, without the holes."""
-    some = cells.take(np.arange(0, len(cells), max(1, len(cells) // _SAMPLE))).to_pylist()
+    """Return some hundred cells from all over a text column, without the missing ones."""
+    some = plain(cells).take(np.arange(0, len(cells), max(1, len(cells) // _SAMPLE))).to_pylist()
     return [cell.strip(PADDING) for cell in some if cell and not is_missing(cell)]
 
 
@@ -233,7 +234,7 @@ class Notation:
             )
         if (unit := _unit_of(cell)) and unit not in self.options.units:
             return f"a number with a unit: pass --unit {shown(unit)} to read the number alone"
-        return "which is not a finite number: correct it, or pass --lenient to count it as a hole"
+        return "which is not a finite number: correct it, or pass --lenient to count it as missing"
 
 
 def _floats(cells: pa.Array) -> F64:

@@ -1,18 +1,22 @@
-"""The first pass over a table: read the numbers and take note of everything else."""
+"""The first pass over a table: read the values and take note of everything else."""
 
+import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from fastclust.tables.options import ReadOptions, TableError, shown
+from fastclust.tables.read.dates import Dates
+from fastclust.tables.read.levels import Levels
 from fastclust.tables.read.marks import Precedent, find_notation
-from fastclust.tables.read.notation import PADDING, Parsed, is_text, plain, sample_of
+from fastclust.tables.read.notation import PADDING, Parsed, is_text, sample_of
+from fastclust.tables.read.profile import Cell, Profile
 from fastclust.tables.read.table import Block, Table
+from fastclust.tables.read.vectors import Vectors, holds_vectors
 from fastclust.tables.spool import Spool, Ticket, scratch
 from fastclust_kernels.arrays import F64, I64
 
@@ -21,72 +25,30 @@ _TOTAL = re.compile(
 )
 
 
-class Cell(NamedTuple):
-    row: int
-    text: str
+Readers = dict[int, Dates | Vectors | Levels]
+"""For some columns, how to read them in place of as numbers."""
 
 
-@dataclass
-class Profile:
-    """What was seen in one column."""
+class _Stored(NamedTuple):
+    """One block, in the spool. A column with nothing to keep has no ticket."""
 
-    name: str
-    kind: pa.DataType
-    numbers: int = 0
-    bad: int = 0
-    near_misses: int = 0
-    least: float = np.inf
-    greatest: float = -np.inf
-    total: float = 0.0
-    whole: bool = True
-    texts: list[str] = field(default_factory=list)
-    """A sample of the cells as written, if some are no numbers."""
-    widths: set[int] = field(default_factory=set)
-    """The lengths of whole numbers as written. Only up to two are looked for."""
-    padded: int = 0
-    """How many of them start with a needless zero, while all have one length."""
-    first_bad: Cell | None = None
-    first_hole: Cell | None = None
-    first_negative: Cell | None = None
-
-    def add(self, cells: pa.Array, rows: I64, parsed: Parsed) -> bool:
-        """Take in a block's cells, and tell whether any is a number."""
-        values, bad, near_misses = parsed
-        absent = np.isnan(values)
-        numbers = values[~absent]
-        self.numbers += len(numbers)
-        self.bad += int(bad.sum())
-        self.near_misses += near_misses
-        if self.bad and not self.texts and is_text(cells.type):
-            self.texts = sample_of(cells)
-
-        def cell(index: np.intp) -> Cell:
-            content = plain(cells[index : index + 1])[0]
-            return Cell(int(rows[index]), str(content) if content.is_valid else "")
-
-        if self.first_bad is None and bad.any():
-            self.first_bad = cell(bad.argmax())
-        if self.first_hole is None and (holes := absent & ~bad).any():
-            self.first_hole = cell(holes.argmax())
-        if self.first_negative is None and (negative := values < 0).any():
-            self.first_negative = cell(negative.argmax())
-        if not len(numbers):
-            return False
-        self.least = min(self.least, float(numbers.min()))
-        self.greatest = max(self.greatest, float(numbers.max()))
-        with np.errstate(over="ignore", invalid="ignore"):
-            self.total += float(numbers.sum())
-        self.whole = self.whole and bool((numbers == np.rint(numbers)).all())
-        if self.whole and len(self.widths) < 2 and is_text(cells.type):
-            written = pc.utf8_trim(cells.filter(~absent), PADDING)
-            self.widths |= set(pc.unique(pc.utf8_length(written)).to_pylist())
-            if len(self.widths) == 1 and self.widths != {1}:
-                self.padded += pc.starts_with(written, "0").true_count
-        return True
+    n: int
+    numbers: dict[int, Ticket]
+    codes: dict[int, Ticket]
 
 
 class Scan:
-    """A table's numbers, kept so that its text need not be parsed again."""
+    """A table's values, kept so that its text need not be parsed again.
+
+    Attributes
+    ----------
+    profiles : dict
+        What was seen in each of the ``positions``.
+    levels : dict
+        The values of the columns that may be categories.
+    categories : set
+        The columns for which ``blocks`` gives places among those values.
+    """
 
     def __init__(
         self,
@@ -94,27 +56,33 @@ class Scan:
         positions: Sequence[int],
         options: ReadOptions,
         advance: Callable[[float], None],
+        readers: Readers,
         precedent: Precedent | None = None,
     ) -> None:
         self.table, self.notes, self.n_rows = table, list(table.notes), 0
         self._spool, self._stamp = Spool(), self._file_stamp()
         self._row_numbers: list[range | Ticket] = []
-        self._blocks: list[tuple[int, dict[int, Ticket]]] = []
+        self._blocks: list[_Stored] = []
         blocks = table.read()
-        first = next(blocks, None)
-        if first is None:
+        last = next(blocks, None)
+        if last is None:
             raise TableError(f"There are no rows in {table.title}.")
-        columns = {table.names[j]: first.columns[j] for j in positions}
+        self.levels = {j: reader for j, reader in readers.items() if isinstance(reader, Levels)}
+        self._watched, self.categories = set(self.levels), set[int]()
+        self.profiles = {j: Profile(table.names[j], last.columns[j].type) for j in positions}
+        for j, profile in self.profiles.items():
+            reader = readers.get(j, Vectors() if holds_vectors(profile.kind) else None)
+            profile.reader = None if isinstance(reader, Levels) else reader
+        self._plain = [j for j, p in self.profiles.items() if not p.reader and j not in self.levels]
+        columns = {table.names[j]: last.columns[j] for j in self._plain}
         self.notation = find_notation(columns, options, precedent)
         if not (options.decimal or options.thousands):
             if mark := self.notation.options.thousands:
                 self.notes.append(f"Read '{mark}' as a thousands separator, to match the model.")
             elif self.notation.decimal == "," and any(is_text(c.type) for c in columns.values()):
                 self.notes.append("Read commas as decimal marks.")
-        self.profiles = {j: Profile(table.names[j], first.columns[j].type) for j in positions}
-        last = first
         for block in blocks:
-            self._add(last)
+            self._add(last, self._parse(last))
             advance(last.done)
             last = block
         parsed = self._parse(last)
@@ -128,32 +96,90 @@ class Scan:
             )
             parsed = self._parse(last := last.part(0, -1))
         self._add(last, parsed)
+        for j, levels in list(self.levels.items()):
+            if levels.overflowed or all(j in stored.codes for stored in self._blocks):
+                levels.settle()
+            else:
+                del self.levels[j]
+        self.read_as_categories([j for j in positions if j in self._watched])
 
     def _parse(self, block: Block) -> list[Parsed]:
-        return list(self.notation.parse_all([block.columns[j] for j in self.profiles]))
+        return list(self.notation.parse_all([block.columns[j] for j in self._plain]))
 
-    def _add(self, block: Block, parsed: list[Parsed] | None = None) -> None:
-        tickets = {}
-        for j, column in zip(self.profiles, parsed or self._parse(block), strict=True):
-            if self.profiles[j].add(block.columns[j], block.rows, column):
-                tickets[j] = self._spool.put(column.values)
-        if len(block.rows):
-            self._blocks.append((len(block.rows), tickets))
-            run = range(block.rows[0], block.rows[-1] + 1)
-            self._row_numbers.append(
-                run if len(run) == len(block.rows) else self._spool.put(block.rows)
+    def _add(self, block: Block, parsed: list[Parsed]) -> None:
+        if not len(block.rows):
+            return
+        stored, columns = (
+            _Stored(len(block.rows), {}, {}),
+            dict(zip(self._plain, parsed, strict=True)),
+        )
+        watched = set(self._watched)
+        for j, profile in self.profiles.items():
+            cells = block.columns[j]
+            if isinstance(profile.reader, Dates):
+                columns[j] = profile.reader.parse(cells, self.notation)
+            elif isinstance(profile.reader, Vectors):
+                columns[j] = profile.reader.parse(cells)
+            elif j in self._watched:
+                continue
+            if has_numbers := profile.add(cells, block.rows, columns[j]):
+                stored.numbers[j] = self._spool.put(columns[j].values.ravel())
+            if not profile.reader and (
+                self.is_typed_as_category(j) or (not has_numbers and is_text(cells.type))
+            ):
+                watched.add(j)
+        for j in watched:
+            self._add_codes(j, block, stored)
+        self._blocks.append(stored)
+        run = range(block.rows[0], block.rows[-1] + 1)
+        self._row_numbers.append(run if len(run) == stored.n else self._spool.put(block.rows))
+        self.n_rows += stored.n
+
+    def _add_codes(self, position: int, block: Block, stored: _Stored) -> None:
+        if position not in self.levels:
+            self.levels[position] = Levels(self.notation.options.missing)
+        if (codes := self.levels[position].add(block.columns[position], block.rows)) is not None:
+            stored.codes[position] = self._spool.put(codes)
+
+    def is_typed_as_category(self, position: int) -> bool:
+        kind, table = self.profiles[position].kind, self.table
+        is_flag = pa.types.is_boolean(kind) and not table.is_matrix
+        return is_flag or pa.types.is_dictionary(kind) or position in table.categorical
+
+    def follow_levels(self, positions: Sequence[int]) -> None:
+        """Make sure of the ``levels`` of some columns. Those with numbers need another pass."""
+        if late := [j for j in positions if j not in self.levels]:
+            for block, stored in zip(self.read_again(), self._blocks, strict=True):
+                for j in late:
+                    self._add_codes(j, block, stored)
+            for j in late:
+                self.levels[j].settle()
+
+    def read_as_categories(self, positions: Sequence[int]) -> None:
+        for j in positions:
+            levels, first = self.levels[j], self.levels[j].first_missing
+            self.profiles[j] = Profile(
+                self.table.names[j],
+                pa.string(),
+                numbers=int(levels.counts.sum()),
+                first_hole=first and Cell(*first),
             )
-            self.n_rows += len(block.rows)
+            self.categories.add(j)
 
     def _ends_in_totals(self, block: Block, parsed: list[Parsed]) -> bool:
         n = self.n_rows + len(block.rows) - 1
         if n < 2 or not parsed:
             return False
         above = np.array([column.values[:-1] for column in parsed])
-        seen = np.array([(p.numbers, p.total, p.least, p.greatest) for p in self.profiles.values()])
+        seen = np.array(
+            [
+                (p.numbers, p.total, p.least, p.greatest)
+                for p in map(self.profiles.__getitem__, self._plain)
+            ]
+        )
         last = [column[-1:] for column in block.columns]
         notation = replace(self.notation, options=replace(self.notation.options, missing=()))
-        own = notation.parse_all([last[j] for j in self.profiles])
+        own = notation.parse_all([last[j] for j in self._plain])
         values = np.array([column.values[0] for column in own])
         counts = (seen[:, 0] + (~np.isnan(above)).sum(axis=1) > 1) & ~np.isnan(values)
         with np.errstate(over="ignore", invalid="ignore"):
@@ -197,7 +223,7 @@ class Scan:
         if self._file_stamp() != self._stamp:
             raise changed
         source, rest = self.table.read(), None
-        for n, _ in self._blocks:
+        for n, _, _ in self._blocks:
             block = rest if rest is not None and len(rest.rows) else next(source, None)
             if block is None or len(block.rows) < n:
                 raise changed
@@ -214,22 +240,36 @@ class Scan:
 
     def slices(self) -> Iterator[slice]:
         """Split the rows into runs, for work that must not take memory for all rows."""
-        return (rows for rows, _ in self.blocks([]))
+        edges = itertools.accumulate((stored.n for stored in self._blocks), initial=0)
+        return itertools.starmap(slice, itertools.pairwise(edges))
+
+    def width(self, positions: Sequence[int]) -> int:
+        return sum(self.profiles[j].width for j in positions)
+
+    def _values(self, stored: _Stored, positions: Sequence[int]) -> F64:
+        values, start = np.empty((stored.n, self.width(positions))), 0
+        for j in positions:
+            own = slice(start, start := start + self.profiles[j].width)
+            if j in self.categories:
+                values[:, own.start] = self.levels[j].values(self._spool.get(stored.codes[j]))
+            elif j in stored.numbers:
+                values[:, own] = self._spool.get(stored.numbers[j]).reshape(stored.n, -1)
+            else:
+                values[:, own] = np.nan
+        return values
 
     def blocks(self, positions: Sequence[int]) -> Iterator[tuple[slice, F64]]:
-        """Yield the numbers of some columns, with NaN for holes, and which rows they are."""
-        start = 0
-        for n, tickets in self._blocks:
-            values = np.empty((n, len(positions)))
-            for place, j in enumerate(positions):
-                values[:, place] = self._spool.get(tickets[j]) if j in tickets else np.nan
-            yield slice(start, start + n), values
-            start += n
+        """Yield the values of some columns, with NaN for missing ones, and which rows they are."""
+        for rows, stored in zip(self.slices(), self._blocks, strict=True):
+            yield rows, self._values(stored, positions)
 
     def take(self, indices: I64, positions: Sequence[int]) -> F64:
-        """Return the numbers of the rows at sorted ``indices``."""
-        taken = np.empty((len(indices), len(positions)))
-        for rows, values in self.blocks(positions):
+        """Return the values of the rows at sorted ``indices``."""
+        taken = np.empty((len(indices), self.width(positions)))
+        for rows, stored in zip(self.slices(), self._blocks, strict=True):
             first, last = np.searchsorted(indices, [rows.start, rows.stop])
-            taken[first:last] = values[indices[first:last] - rows.start]
+            if first < last:
+                taken[first:last] = self._values(stored, positions)[
+                    indices[first:last] - rows.start
+                ]
         return taken

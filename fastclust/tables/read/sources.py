@@ -19,6 +19,7 @@ import pyarrow.parquet
 from fastclust.tables.options import ReadOptions, TableError
 from fastclust.tables.read.delimited import Source, open_delimited
 from fastclust.tables.read.table import BLOCK_CELLS, Block, Table, encodable, without_last
+from fastclust.tables.read.vectors import holds_vectors
 from fastclust.tables.read.workbook import open_workbook
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -149,11 +150,18 @@ def _open_parquet(path: Path, options: ReadOptions) -> Table:
 
     with opened() as parquet:
         schema, n = parquet.schema_arrow, parquet.metadata.num_rows
+        groups = map(parquet.metadata.row_group, range(min(1, parquet.num_row_groups)))
+        # A list counts as the cells in it.
+        width = sum(
+            g.column(j).num_values // max(g.num_rows, 1)
+            for g in groups
+            for j in range(g.num_columns)
+        )
         names, declared = schema.names, [_declared_type(field) for field in schema]
 
     def blocks() -> Iterator[Block]:
         with opened() as parquet:
-            start, step = 0, min(1 << 16, BLOCK_CELLS // max(len(names), 1) + 1)
+            start, step = 0, min(1 << 16, BLOCK_CELLS // max(width, len(names), 1) + 1)
             for batch in parquet.iter_batches(step, use_threads=False):
                 batch.validate(full=True)
                 stop = start + batch.num_rows
@@ -194,6 +202,9 @@ def _open_frame(native: Any, options: ReadOptions) -> Table:
         )
     arrays = [_to_arrow(series) for series in frame.iter_columns()]
     arrays = [a.combine_chunks() if isinstance(a, pa.ChunkedArray) else a for a in arrays]
-    read = _sliced(len(frame), len(arrays), lambda rows: [a[rows] for a in arrays], options)
+    in_lists = sum(len(a.values) for a in arrays if holds_vectors(a.type)) // max(len(frame), 1)
+    read = _sliced(
+        len(frame), len(arrays) + in_lists, lambda rows: [a[rows] for a in arrays], options
+    )
     table = Table("the frame", [str(name) for name in frame.columns], read, frame=frame)
     return _with_pandas_roles(table, native.schema) if isinstance(native, pa.Table) else table

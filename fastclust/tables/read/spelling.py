@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastclust.tables.read.notation import flags, plain
+from fastclust.tables.read.notation import flags, is_text, plain
 from fastclust_kernels.arrays import I64
 
+_TEXT = pa.large_string()
 _WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
@@ -17,24 +18,26 @@ _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 def as_text(cells: pa.Array) -> pa.Array:
     """Return a column of any type as text, with "" for null."""
     cells = plain(cells)
-    if isinstance(cells.type, pa.BaseExtensionType):
-        text = pa.array(_extension(cells), pa.large_string())
+    if is_text(cells.type):
+        text = cells.cast(_TEXT)
+    elif isinstance(cells.type, pa.BaseExtensionType):
+        text = pa.array(_extension(cells), _TEXT)
     elif pa.types.is_duration(cells.type):
         ticks, second = cells.cast(pa.int64()).to_pylist(), _TICKS[cells.type.unit]
-        text = pa.array([t if t is None else clock(t, second) for t in ticks], pa.large_string())
+        text = pa.array([t if t is None else clock(t, second) for t in ticks], _TEXT)
     elif pa.types.is_floating(cells.type):
         text = _floats(cells)
     else:
         try:
-            text = _coarsest(cells).cast(pa.large_string())
+            text = _coarsest(cells).cast(_TEXT)
         except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # lists, structures and raw bytes
-            text = pa.array([_spelled(cell) for cell in cells.to_pylist()], pa.large_string())
-    return text.fill_null("")
+            text = pa.array([_spelled(cell) for cell in cells.to_pylist()], _TEXT)
+    return text.fill_null("") if text.null_count else text
 
 
 def _floats(cells: pa.Array) -> pa.Array:
     """Arrow writes an exponent from 1e10 on, where amounts and long ids still have all digits."""
-    text, values = cells.cast(pa.large_string()), cells.to_numpy(zero_copy_only=False)
+    text, values = cells.cast(_TEXT), cells.to_numpy(zero_copy_only=False)
     sizes = np.abs(values, dtype=np.float64)
     if (long := (sizes >= 1e9) & (sizes < 1e21)).any():
         spelled = [np.format_float_positional(value, trim="-") for value in values[long]]

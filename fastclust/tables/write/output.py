@@ -64,7 +64,8 @@ def write_rows(
         if name.endswith(".gz"):
             packed = gzip.GzipFile("", "wb", compresslevel=3, fileobj=file, mtime=0)
             file = cast(BinaryIO, stack.enter_context(packed))
-        file.write(_lines([pa.array([title]) for title in header], delimiter))
+        titles = _quoted(pa.array(header), delimiter).to_pylist()
+        file.write(f"{delimiter.join(titles)}\n".encode())
         for columns in blocks:
             file.write(_lines(columns, delimiter))
 
@@ -97,15 +98,17 @@ def _joined(*parts: pa.Array | str, between: str = "") -> pa.Array:
     return pc.binary_join_element_wise(*texts)
 
 
-def _lines(columns: list[pa.Array], delimiter: str) -> bytes:
+def _quoted(cells: pa.Array, delimiter: str) -> pa.Array:
     # Arrow's own CSV writer quotes every text, which turns 39.1 into "39.1".
-    fields, special = [], f'"\r\n{delimiter}'
-    for cells in columns:
-        text = as_text(cells)
-        content = b"" if is_number(cells.type) else _bytes(text)
-        if any(character in content for character in special.encode()):
-            quoted = _joined('"', pc.replace_substring(text, '"', '""'), '"')
-            text = pc.if_else(pc.match_substring_regex(text, f"[{special}]"), quoted, text)
-        fields.append(text)
+    text, special = as_text(cells), f'"\r\n{delimiter}'
+    content = b"" if is_number(cells.type) else _bytes(text)
+    if not any(character in content for character in special.encode()):
+        return text
+    quoted = _joined('"', pc.replace_substring(text, '"', '""'), '"')
+    return pc.if_else(pc.match_substring_regex(text, f"[{special}]"), quoted, text)
+
+
+def _lines(columns: list[pa.Array], delimiter: str) -> bytes:
+    fields = [_quoted(cells, delimiter) for cells in columns]
     fields[-1] = _joined(fields[-1], "\n")
     return _bytes(_joined(*fields, between=delimiter))

@@ -1,6 +1,7 @@
 """The report: one HTML page that needs no network and runs no script.
 
-Users' text goes through ``_tag``, which escapes it, and never into a picture.
+Users' text goes through ``_tag``, which escapes it, and never into a picture. Nothing has a
+fixed width: every part wraps, so that none is cut off on a narrow screen or on paper.
 """
 
 import base64
@@ -13,12 +14,15 @@ import numpy as np
 
 from fastclust import plots
 from fastclust.support.extras import require
+from fastclust.tables.explain.reasons import worded
+from fastclust.tables.explain.wording import figure, shortened, span
 from fastclust.tables.options import counted
+from fastclust.tables.read.notation import plain
 from fastclust.tables.read.spelling import as_text
 from fastclust.tables.scaling import spread_out
 from fastclust.tables.spool import scratch
-from fastclust.tables.write.summary import figure, findings, hole_text
-from fastclust_kernels.arrays import F64, I64
+from fastclust.tables.write.summary import findings, hole_text
+from fastclust_kernels.arrays import F64
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,27 +30,44 @@ if TYPE_CHECKING:
 
     from fastclust.tables.labelled import Labelled
 
-_WORST, _MOST_COLUMNS, _MOST_CLUSTERS = 25, 60, 200
+_MOST_COLUMNS, _MOST_CLUSTERS, _COMPARED_CLUSTERS = 60, 200, 40
+_LONGEST_CELL = 300
+_SHADES = "#1f3a5f", "#5b8fc7", "#b9d3ec", "#e8a33d", "#f6d9a8", "#7a5c99"
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #1d2329; background: #fff;
-       max-width: 80rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
-h1 { font-size: 1.6rem; margin-bottom: 0 }
-h2 { font-size: 1.15rem; margin: 2rem 0 .2rem }
+* { box-sizing: border-box }
+body { font: 15px/1.45 system-ui, sans-serif; color: #1d2329; background: #fff;
+       max-width: 84rem; margin: 1.5rem auto; padding: 0 1rem; overflow-wrap: anywhere;
+       font-variant-numeric: tabular-nums; print-color-adjust: exact }
+h1 { font-size: 1.6rem; margin: 0 0 .3rem }
+h2 { font-size: 1.2rem; margin: 1.8rem 0 .2rem }
+h3 { font-size: 1rem; margin: 0 0 .3rem }
 p { margin: .2rem 0 .6rem; color: #4a535c }
-.pair { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(24rem, 100%), 1fr));
-        gap: 0 2rem }
+small, summary { color: #5d6771; font-size: .85rem; font-weight: 400 }
+summary { cursor: pointer }
 img { width: 100% }
-.wide { overflow-x: auto }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: .25rem .7rem; text-align: right; border-bottom: 1px solid #e3e6e9;
-         overflow-wrap: normal }
-td { white-space: nowrap }
-th { vertical-align: bottom; border-color: #8a939c }
-.words th, .words td { text-align: left }
-.bar { display: inline-block; height: .8em; min-width: 2px }
-td:has(.bar) { text-align: left }
+.grid { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(24rem, 100%), 1fr));
+        gap: .8rem }
+.pair { grid-template-columns: repeat(auto-fit, minmax(min(24rem, 100%), 1fr)); gap: 0 2rem }
+.card { border: 1px solid #dfe3e7; border-radius: .4rem; padding: .7rem .9rem; break-inside: avoid }
+.card p, .card ul { color: inherit; margin: .3rem 0 }
+.card ul { padding-left: 1.1rem }
+.warning { background: #fff4dc; border-left: .25rem solid #e8a33d; padding: .5rem .8rem;
+           color: inherit }
+.track { position: relative; display: flex; height: .65rem; background: #f0f2f4 }
+.track span { position: absolute; top: 0; bottom: 0; min-width: 2px }
+.track .median { top: -.15rem; bottom: -.15rem; background: #111 }
+.swatch { display: inline-block; width: .7em; height: .7em; margin-right: .3em }
+.cells { display: flex; flex-wrap: wrap; gap: .15rem .7rem; font-size: .85rem; margin: .35rem 0 }
+.cells small { margin-right: .25rem }
 .culprit { background: #fde3dc; font-weight: 600 }
+table { border-collapse: collapse; width: 100%; table-layout: fixed; font-size: .9rem }
+th, td { padding: .15rem .3rem; text-align: left }
+th { font-weight: 400; color: #5d6771 }
+.compared tr > :first-child { width: 2.4rem }
+.compared tr > :last-child { width: 52% }
+.listing { max-width: 60rem }
+.listing td, .listing th { border-bottom: 1px solid #e3e6e9; vertical-align: top }
 """
 
 
@@ -58,15 +79,6 @@ def _tag(name: str, *content: object, **attributes: str) -> _Markup:
     listed = "".join(f' {key.strip("_")}="{html.escape(v)}"' for key, v in attributes.items())
     inside = "".join(c if isinstance(c, _Markup) else html.escape(str(c)) for c in content)
     return _Markup(f"<{name}{listed}>" + ("" if name in ("img", "meta") else f"{inside}</{name}>"))
-
-
-def _table(header: Iterable[str], rows: Iterable[Sequence[object]], kind: str = "") -> _Markup:
-    def cell(content: object) -> _Markup:
-        return content if isinstance(content, _Markup) else _tag("td", content)
-
-    head = _tag("thead", _tag("tr", *(_tag("th", name, scope="col") for name in header)))
-    body = _tag("tbody", *(_tag("tr", *map(cell, row)) for row in rows))
-    return _tag("div", _tag("table", head, body), class_=f"wide {kind}".strip())
 
 
 def _figure(width: float, height: float) -> "Figure":
@@ -88,6 +100,7 @@ def _draw_projection(result: "Labelled", ax: "Axes") -> F64:
     n, outliers = len(result.labels), np.flatnonzero(result.labels < 0)
     rows = spread_out(n, plots.DRAWN, 0)
     rows = np.union1d(rows, outliers[spread_out(len(outliers), plots.DRAWN // 10, 0)])
+    rows = rows[~np.isnan(result.distances[rows])] if result.farthest.size else rows
     X, labels = result.model.prepare(result.scan.take(rows, result.positions)), result.labels[rows]
     plots.plot_projection(X, labels, ax=ax)
     return plots.projection_axes(X, labels.astype(np.int64))
@@ -111,37 +124,164 @@ def overview(result: "Labelled") -> "Figure":
     return made
 
 
-def _clusters(result: "Labelled") -> list[_Markup]:
-    summary, model = result.summary, result.model
-    sizes = np.array([cluster["rows"] for cluster in summary["clusters"]])
-    columns, centers = model.columns[:_MOST_COLUMNS], model.centers
-    # The shade compares a centre with the others, on the scale that the clustering used.
-    gaps = model.scaled_centers - np.average(model.scaled_centers, 0, sizes + 1e-9)
-    shades = gaps / max(np.abs(gaps).max(), 1e-300)
+def _mark(start: float, stop: float, color: str) -> _Markup:
+    """Colour a part of a track, between two shares of its length."""
+    return _tag("span", style=f"left:{start:.2%};width:{stop - start:.2%};background:{color}")
 
-    def start(label: int, size: int) -> list[object]:
-        width = 8 * size / max(sizes.max(), summary["outliers"])
-        style = f"width:{width:.2f}rem;background:{plots.color(label)}"
-        bar = _tag("td", _tag("span", class_="bar", style=style))
-        name = "outliers" if label < 0 else label
-        return [name, f"{size:,}", f"{size / summary['rows']:.1%}", bar]
 
-    def shaded(j: int, c: int) -> _Markup:
-        hue = "238,119,51" if shades[j, c] > 0 else "68,119,170"
-        style = f"background:rgba({hue},{0.55 * abs(shades[j, c]):.2f})"
-        return _tag("td", figure(centers[j, c], model.scaling.spread[c]), style=style)
-
-    rows = [
-        [*start(j, size), *(shaded(j, c) for c in range(len(columns)))]
-        for j, size in enumerate(sizes[:_MOST_CLUSTERS])
+def _read_rows(result: "Labelled", indices: Iterable[int]) -> dict[int, dict[int, str]]:
+    """Return the cells of some rows as written, by index and position."""
+    scan, wanted = result.scan, np.unique(np.fromiter(indices, np.int64))
+    others = sorted(set(range(len(scan.table.names))) - set(result.positions))
+    used = dict(zip(result.model.columns, result.positions, strict=True))
+    blamed = [
+        used[why["column"]] for row in result.summary["farthest_rows"] for why in row["reasons"]
     ]
-    if summary["outliers"]:
-        rows.append([*start(-1, summary["outliers"]), *[""] * len(columns)])
-    text = "In the table's own units. Orange is above the overall mean, and blue is below."
-    if len(sizes) > _MOST_CLUSTERS or len(columns) < len(model.columns):
-        text += f" At most {_MOST_CLUSTERS} clusters and {_MOST_COLUMNS} columns are shown."
-    table = _table(["cluster", "rows", "share", "", *columns], rows)
-    return [_tag("h2", "Sizes and centres"), _tag("p", text), table]
+    positions = sorted({*others[:_MOST_COLUMNS], *result.positions[:_MOST_COLUMNS], *blamed})
+    found: dict[int, dict[int, str]] = {}
+    for rows, block in zip(scan.slices(), scan.read_again(), strict=True):
+        inside = wanted[(wanted >= rows.start) & (wanted < rows.stop)]
+        for j in positions if len(inside) else []:
+            texts = as_text(plain(block.columns[j]).take(inside - rows.start)).to_pylist()
+            for index, text in zip(inside.tolist(), texts, strict=True):
+                found.setdefault(index, {})[j] = text
+        if len(found) == len(wanted):
+            break
+    return found
+
+
+def _cells(result: "Labelled", cells: dict[int, str], marked: Sequence[int] = ()) -> _Markup:
+    def cell(j: int, text: str) -> _Markup:
+        name = _tag("small", result.scan.table.names[j])
+        return _tag(
+            "span",
+            name,
+            shortened(text, _LONGEST_CELL),
+            **({"class_": "culprit"} if j in marked else {}),
+        )
+
+    return _tag(
+        "div", *(cell(j, text) for j, text in cells.items() if text.strip()), class_="cells"
+    )
+
+
+def _segments(result: "Labelled", rows: dict[int, dict[int, str]]) -> list[_Markup]:
+    summary, cards = result.summary, []
+    for j, cluster in enumerate(summary["clusters"][:_MOST_CLUSTERS]):
+        share = cluster["rows"] / summary["rows"]
+        size = f" {counted(cluster['rows'], 'row')}, {share:.1%}"
+        if summary["drift"]:
+            size += f"; {summary['drift']['cluster_shares']['fit'][j]:.1%} in the fit"
+        typical = [
+            _tag("div", _tag("b", f"Row {row['row']}"), _cells(result, rows[row["index"]]))
+            for row in cluster["typical_rows"]
+        ]
+        numbers = ", ".join(str(row["row"]) for row in cluster["typical_rows"])
+        cards.append(
+            _tag(
+                "section",
+                _tag("h3", f"Cluster {j} ", _tag("small", size)),
+                _tag("div", _mark(0, share, plots.color(j)), class_="track"),
+                _tag("p", cluster["description"]),
+                _tag("details", _tag("summary", f"Typical rows: {numbers}"), *typical)
+                if typical
+                else "",
+                class_="card",
+            )
+        )
+    text = "What sets each apart from the other rows, with its medians in brackets."
+    if len(summary["clusters"]) > _MOST_CLUSTERS:
+        text += f" The largest {_MOST_CLUSTERS} are shown."
+    return [_tag("h2", "Segments"), _tag("p", text), _tag("div", *cards, class_="grid")]
+
+
+def _compared(lines: Iterable[tuple[_Markup, Sequence[object]]]) -> _Markup:
+    """Lay out a track and its text for all rows, and then for each cluster."""
+    rows = (
+        _tag(
+            "tr",
+            _tag("th", j - 1 if j else "all", scope="row"),
+            _tag("td", track),
+            _tag("td", *text),
+        )
+        for j, (track, text) in enumerate(lines)
+    )
+    return _tag("table", *rows, class_="compared")
+
+
+def _ranges(entries: list[dict[str, Any]]) -> list[_Markup]:
+    def number(value: Any) -> float:
+        return (
+            float(np.datetime64(value, "D").astype(np.int64)) if isinstance(value, str) else value
+        )
+
+    places = np.array(
+        [[number(e[key]) for key in ("low", "median", "high")] for e in entries], float
+    )
+    places -= np.fmin.reduce(places, axis=None)
+    places /= max(1e-300, np.fmax.reduce(places, axis=None))
+    lines = []
+    for j, (entry, (low, median, high)) in enumerate(zip(entries, places, strict=True)):
+        tick = _tag("span", class_="median", style=f"left:calc({median:.2%} - 1px)")
+        marks = (
+            []
+            if entry["median"] is None
+            else [_mark(low, high, plots.color(j - 1) if j else "#9aa3ac"), tick]
+        )
+        ends = entry["low"], entry["high"]
+        lines.append(
+            (
+                _tag("div", *marks, class_="track"),
+                [figure(entry["median"], *ends), " ", _tag("small", f"({span(*ends)})")],
+            )
+        )
+    return [_compared(lines)]
+
+
+def _shares(entries: list[dict[str, float]]) -> list[_Markup]:
+    named = sorted(entries[0], key=lambda level: -max(e.get(level, 0) for e in entries))[
+        : len(_SHADES)
+    ]
+    lines = []
+    for entry in entries:
+        edges = np.cumsum([0, *(entry.get(level, 0) for level in named)])
+        marks = [
+            _mark(start, stop, shade)
+            for start, stop, shade in zip(edges, edges[1:], _SHADES, strict=False)
+            if stop > start
+        ]
+        text = [f"{share:.0%} {shortened(level, 60)}" for level, share in list(entry.items())[:1]]
+        lines.append((_tag("div", *marks, class_="track"), text))
+    key = (
+        _tag(
+            "span", _tag("span", class_="swatch", style=f"background:{shade}"), shortened(level, 60)
+        )
+        for level, shade in zip(named, _SHADES, strict=False)
+    )
+    return [_compared(lines), _tag("div", *key, class_="cells")]
+
+
+def _profiles(summary: dict[str, Any]) -> list[_Markup]:
+    groups, cards = [summary["overall"], *summary["clusters"][:_COMPARED_CLUSTERS]], []
+    for name in summary["telling_columns"][:_MOST_COLUMNS]:
+        kind, draw = (
+            ("numbers", _ranges) if name in groups[0]["numbers"] else ("categories", _shares)
+        )
+        title = _tag("h3", name, "" if name in summary["kinds"] else _tag("small", " not used"))
+        cards.append(_tag("section", title, *draw([g[kind][name] for g in groups]), class_="card"))
+    text = (
+        "The median and the range of nine rows in ten, or the shares of a category, without "
+        "outliers. The most telling columns come first."
+    )
+    if len(summary["clusters"]) > _COMPARED_CLUSTERS or len(cards) < len(
+        summary["telling_columns"]
+    ):
+        text += f" At most {_COMPARED_CLUSTERS} clusters and {_MOST_COLUMNS} columns are shown."
+    return (
+        [_tag("h2", "Columns by segment"), _tag("p", text), _tag("div", *cards, class_="grid")]
+        if cards
+        else []
+    )
 
 
 def _pictures(result: "Labelled") -> _Markup:
@@ -151,9 +291,10 @@ def _pictures(result: "Labelled") -> _Markup:
 
     def mostly(axis: F64) -> str:
         order = np.argsort(-np.abs(axis))[:3]
-        return ", ".join(
-            result.model.columns[c] for c in order if abs(axis[c]) > 0.5 * abs(axis[order[0]])
-        )
+        owners = result.model.layout.feature_owners[
+            order[np.abs(axis[order]) > 0.5 * abs(axis[order[0]])]
+        ]
+        return ", ".join(dict.fromkeys(result.model.columns[c] for c in owners))
 
     across = f"The axes are fitted to the kept rows, scaled. Across: mostly {mostly(axes[0])}."
     up = f" Up: mostly {mostly(axes[1])}." if axes[1].any() else ""
@@ -164,61 +305,42 @@ def _pictures(result: "Labelled") -> _Markup:
         "div",
         _tag("section", _tag("h2", "Projection"), projection, _tag("p", across, up)),
         _tag("section", _tag("h2", "Sorted distances"), curve, _tag("p", cliff)),
-        class_="pair",
+        class_="grid pair",
     )
 
 
-def _farthest_rows(result: "Labelled") -> I64:
-    best = np.empty(0, np.int64)
-    for part in result.scan.slices():
-        wanted = ~np.isnan(result.distances[part])
-        wanted &= (result.labels[part] < 0) | (not result.summary["outliers"])
-        best = np.r_[best, part.start + np.flatnonzero(wanted)]
-        best = best[np.argsort(-result.distances[best], kind="stable")[:_WORST]]
-    return np.sort(best)
+def _worst(result: "Labelled", rows: dict[int, dict[int, str]]) -> list[_Markup]:
+    summary, cards = result.summary, []
+    used = dict(zip(result.model.columns, result.positions, strict=True))
+    unit = " km" if summary["scale"] == "degrees" else ""
+    for row in summary["farthest_rows"]:
+        where = f" {figure(row['distance'])}{unit} from cluster {row['nearest_cluster']}"
+        reasons = _tag("ul", *(_tag("li", worded(reason)) for reason in row["reasons"]))
+        cells = _cells(
+            result, rows[row["index"]], [used[reason["column"]] for reason in row["reasons"]]
+        )
+        heading = _tag("h3", f"Row {row['row']} ", _tag("small", where))
+        cards.append(_tag("section", heading, reasons, cells, class_="card"))
+    title, text = "Farthest rows", "None is an outlier."
+    if total := summary["outliers"]:
+        title, text = "Worst outliers", f"The {len(cards)} farthest of {counted(total, 'outlier')}."
+    text += " Each is compared with the training rows of its nearest cluster."
+    return [_tag("h2", title), _tag("p", text), _tag("div", *cards, class_="grid")]
 
 
-def _worst(result: "Labelled") -> list[_Markup]:
-    scan, indices = result.scan, _farthest_rows(result)
-    culprits = result.culprits(scan.take(indices, result.positions), indices)
-    others = sorted(set(range(len(scan.table.names))) - set(result.positions))
-    columns = sorted([*others[:3], *result.positions[:_MOST_COLUMNS]])
-    found: list[tuple[Any, ...]] = []
-    for rows, block in zip(scan.slices(), scan.read_again(), strict=True):
-        inside = indices[(indices >= rows.start) & (indices < rows.stop)] - rows.start
-        cells = [as_text(block.columns[j][i : i + 1])[0].as_py() for i in inside for j in columns]
-        for place, i in enumerate(inside):
-            found.append((block.rows[i], *cells[place * len(columns) :][: len(columns)]))
-        if len(found) == len(indices):
-            break
-    lines = []
-    for place in np.argsort(-result.distances[indices], kind="stable"):
-        (row, *texts), i, c = found[place], indices[place], culprits[place]
-        line: list[object] = [row, f"{result.distances[i]:.4g}", result.nearest[i]]
-        line.append(result.model.columns[c])
-        for j, text in zip(columns, texts, strict=True):
-            marked = {"class_": "culprit"} if j == result.positions[c] else {}
-            line.append(_tag("td", text if len(text) <= 40 else text[:39] + "…", **marked))
-        lines.append(line)
-    header = ["row", "distance", "nearest cluster", "most responsible"]
-    total = result.summary["outliers"]
-    title = "Worst outliers" if total else "Farthest rows"
-    text = (
-        f"The {len(lines)} farthest of {counted(total, 'outlier')}."
-        if total
-        else "None is an outlier."
-    )
-    table = _table([*header, *(scan.table.names[j] for j in columns)], lines)
-    return [_tag("h2", title), _tag("p", text), table]
-
-
-def _columns(result: "Labelled") -> list[_Markup]:
-    summary, rows = result.summary, []
-    for name, spread in zip(summary["columns"], summary["spreads"].values(), strict=True):
-        hole = summary["holes"].get(name)
-        rows.append([name, "used", figure(spread, spread), hole_text(hole) if hole else ""])
-    rows += [[name, f"left out: {why}", "", ""] for name, why in summary["left_out"].items()]
-    return [_tag("h2", "Columns"), _table(["column", "role", "divided by", "holes"], rows, "words")]
+def _columns(summary: dict[str, Any]) -> list[_Markup]:
+    holes, rows = summary["holes"], []
+    for name, kind in summary["kinds"].items():
+        role = f"{kind}, divided by {figure(summary['spreads'][name])}"
+        if name in summary["categories"]:
+            role = f"category with {counted(len(summary['categories'][name]), 'common value')}"
+        elif name in summary["transforms"]:
+            role = f"skewed number, transformed by {summary['transforms'][name]}"
+        rows.append([name, role, hole_text(holes[name]) if name in holes else ""])
+    rows += [[name, f"left out: {why}", ""] for name, why in summary["left_out"].items()]
+    head = _tag("tr", *(_tag("th", name, scope="col") for name in ("column", "use", "missing")))
+    body = (_tag("tr", *(_tag("td", cell) for cell in row)) for row in rows)
+    return [_tag("h2", "Columns"), _tag("table", head, *body, class_="listing")]
 
 
 def render(result: "Labelled") -> str:
@@ -233,14 +355,20 @@ def render(result: "Labelled") -> str:
         _tag("title", title),
         _tag("style", _Markup(_STYLE)),
     )
+    typical = [row for c in summary["clusters"][:_MOST_CLUSTERS] for row in c["typical_rows"]]
+    rows = _read_rows(result, (row["index"] for row in [*typical, *summary["farthest_rows"]]))
+    found = findings(summary)
+    drifted = [found.pop()] if summary["drift"] and summary["drift"]["drifted"] else []
     body = _tag(
         "body",
         _tag("h1", title),
-        _tag("p", f"{counted(summary['rows'], 'row')}: {' '.join(findings(summary))}"),
+        _tag("p", f"{counted(summary['rows'], 'row')}: {' '.join(found)}"),
+        *(_tag("p", text, class_="warning") for text in drifted),
         *(_tag("p", note) for note in summary["notes"]),
-        *_clusters(result),
+        *_segments(result, rows),
+        *_profiles(summary),
         _pictures(result),
-        *_worst(result),
-        *_columns(result),
+        *_worst(result, rows),
+        *_columns(summary),
     )
     return f"<!DOCTYPE html>\n{_tag('html', head, body, lang='en')}\n"

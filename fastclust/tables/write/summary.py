@@ -1,29 +1,28 @@
-"""What was read, used and found: as data, and as text for a terminal."""
+"""What was read, used and found, in JSON's types. The terminal and the report both show this."""
 
 import math
-import textwrap
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastclust.tables.explain.drift import find_drift
+from fastclust.tables.explain.segments import MISSING, find_traits, sentences, typical_rows
+from fastclust.tables.explain.wording import as_value
 from fastclust.tables.options import counted, shown
+from fastclust.tables.prepare.encoding import CATEGORY, VECTOR, Encoding
+from fastclust.tables.prepare.skew import LADDER
+from fastclust.tables.scaling import SCALES
+from fastclust_kernels.arrays import F64, I64
 
 if TYPE_CHECKING:
     from fastclust.tables.labelled import Labelled
     from fastclust.tables.prepare.intake import Intake
 
-SCALED = {
-    "clusters": "each column divided by its spread within clusters",
-    "robust": "each column divided by its robust spread",
-    "standard": "each column divided by its standard deviation",
-    "none": "columns not scaled",
-}
-_LISTED, _WIDTH = 40, 100
 
-
-def reading_summary(read: "Intake | Labelled") -> dict[str, Any]:
-    """Describe the input."""
+def reading_summary(
+    read: "Intake | Labelled", names: list[str], encoding: Encoding
+) -> dict[str, Any]:
+    """Describe the input, and how the columns with these names are used."""
     scan = read.scan
     used = [scan.profiles[j] for j in read.positions]
     holes = {}
@@ -38,84 +37,142 @@ def reading_summary(read: "Intake | Labelled") -> dict[str, Any]:
                 f"Counted {counted(column.bad, 'unreadable cell')} of {shown(column.name)} as "
                 f"missing, first {shown(bad.text)} in row {bad.row}."
             )
+    pairs = list(zip(names, encoding.columns, strict=True))
     return {
         "source": scan.table.title,
         "sheet": scan.table.sheet,
         "rows": scan.n_rows,
-        "columns": [column.name for column in used],
+        "columns": names,
+        "kinds": {name: column.kind for name, column in pairs},
+        "categories": {name: list(column.levels) for name, column in pairs if column.levels},
+        "transforms": {
+            name: LADDER[column.power.exponent] for name, column in pairs if column.power
+        },
         "left_out": read.left_out,
         "holes": holes,
         "notes": notes,
     }
 
 
+def _by_column(result: "Labelled", values: F64, vectors: bool) -> dict[str, Any]:
+    """Name a row's values. Categories are given as their text."""
+    encoding, named = result.model.layout, dict[str, Any]()
+    starts, numbers = encoding.value_starts.tolist(), values.tolist()
+    for c, (name, column) in enumerate(zip(result.model.columns, encoding.columns, strict=True)):
+        value = numbers[starts[c]]
+        if column.kind == CATEGORY:
+            levels = result.scan.levels[result.positions[c]].names
+            named[name] = None if math.isnan(value) else levels[int(value)]
+        elif column.kind != VECTOR:
+            named[name] = as_value(value, column.kind)
+        elif vectors:
+            named[name] = numbers[starts[c] : starts[c + 1]]
+    return named
+
+
+def _center(result: "Labelled", values: F64, scaled: F64) -> dict[str, Any]:
+    """Return a centre in the table's units, with the commonest value of each category."""
+    center, encoding = _by_column(result, values, vectors=True), result.model.layout
+    for c in encoding.columns_of(CATEGORY):
+        levels = [*encoding.columns[c].levels, MISSING]
+        center[result.model.columns[c]] = levels[scaled[encoding.span(c)].argmax()]
+    return center
+
+
+def _rows(result: "Labelled", indices: I64) -> list[dict[str, Any]]:
+    """Return some rows of the sample, each with its number in the table and its index from 0."""
+    sample = result.sample
+    return [
+        {
+            "row": result.scan.row_number(index),
+            "index": int(index),
+            "values": _by_column(result, values, vectors=False),
+        }
+        for index, values in zip(
+            indices, sample.values[sample.indices.searchsorted(indices)], strict=True
+        )
+    ]
+
+
+def _segments(result: "Labelled") -> dict[str, Any]:
+    model, sizes, traits = result.model, result.sample.sizes, find_traits(result)
+    numbers = [trait for trait in traits if trait.levels is None]
+    categories = [trait for trait in traits if trait.levels is not None]
+    parts = sentences(traits, sizes), model.centers, model.scaled_centers, typical_rows(result)
+    clusters = [
+        {
+            "cluster": j,
+            "rows": int(sizes[j]),
+            "description": sentence,
+            "center": _center(result, center, scaled),
+            "numbers": {trait.name: trait.clusters[j] for trait in numbers},
+            "categories": {trait.name: trait.clusters[j] for trait in categories},
+            "typical_rows": _rows(result, typical),
+        }
+        for j, (sentence, center, scaled, typical) in enumerate(zip(*parts, strict=True))
+    ]
+    telling = sorted(traits, key=lambda trait: -round(float(np.abs(trait.contrasts) @ sizes), 6))
+    return {
+        "overall": {
+            "numbers": {trait.name: trait.overall for trait in numbers},
+            "categories": {trait.name: trait.overall for trait in categories},
+        },
+        "clusters": clusters,
+        "telling_columns": [trait.name for trait in telling],
+    }
+
+
+def _farthest(result: "Labelled") -> list[dict[str, Any]]:
+    rows = [
+        {
+            "row": result.scan.row_number(index),
+            "index": index,
+            "distance": float(result.distances[index]),
+            "nearest_cluster": int(result.nearest[index]),
+            "reasons": reasons,
+        }
+        for index, reasons in zip(
+            result.farthest.tolist(), result.reasons(result.farthest), strict=True
+        )
+    ]
+    return sorted(rows, key=lambda row: -row["distance"])
+
+
 def summarise(result: "Labelled") -> dict[str, Any]:
     """Describe the input and the result."""
-    model, summary = result.model, reading_summary(result)
-    counts = np.zeros(len(model.numbers) + 1, np.int64)
-    for rows in result.scan.slices():
-        counts += np.bincount(result.labels[rows] + 1, minlength=len(counts))
-    if blank := result.scores.rows_without_cells:
+    model, encoding = result.model, result.model.layout
+    summary = reading_summary(result, model.columns, encoding)
+    blank = result.scores.rows_without_cells
+    unlabelled = blank if model.encoding else 0
+    if blank:
+        fate = "is labelled -1, but is no outlier" if unlabelled else "gets a likely cluster"
         summary["notes"].append(
-            f"Found {counted(blank, 'row')} with none of the columns used: such a row gets a "
-            "likely cluster and no distance."
+            f"Found {counted(blank, 'row')} with none of the columns used: such a row has "
+            f"no distance and {fate}."
         )
     if any(name[-1].isdigit() for name in result.added):
         summary["notes"].append(
             f"Some names were taken, so the new columns are {', '.join(result.added)}."
         )
+    spreads = zip(
+        model.columns, model.scaling.spread[encoding.feature_starts[:-1]].tolist(), strict=True
+    )
     return summary | {
         "rows_far_beyond": result.scores.rows_far_beyond,
-        "rows_with_holes": result.scores.rows_with_holes,
+        "rows_with_holes": result.scores.rows_with_holes - unlabelled,
+        "rows_without_data": blank,
         "method": type(model.estimator).__name__,
         "scale": model.scale,
-        "spreads": dict(zip(model.columns, model.scaling.spread.tolist(), strict=True)),
-        "outliers": int(counts[0]),
+        "spreads": dict(spreads),
+        "outliers": result.scan.n_rows - int(result.sample.sizes.sum()) - unlabelled,
         "threshold": model.threshold if math.isfinite(model.threshold) else None,
-        "clusters": [
-            {"cluster": j, "rows": size, "center": dict(zip(model.columns, center, strict=True))}
-            for j, (size, center) in enumerate(
-                zip(counts[1:].tolist(), model.centers.tolist(), strict=True)
-            )
-        ],
+        **_segments(result),
+        "farthest_rows": _farthest(result),
+        "drift": None
+        if result.is_fit or not model.training
+        else find_drift(result, model.training),
         "added_columns": result.added,
     }
-
-
-def figure(value: float, spread: float) -> str:
-    """Write a value with the digits that matter beside its column's spread."""
-    size = min(spread, abs(value) or spread) if spread == 1 else spread
-    decimals = max(0, 2 - math.floor(math.log10(size)))
-    return f"{value:z,.{decimals}f}" if abs(value) < 1e12 and decimals < 9 else f"{value:.6g}"
-
-
-def printable(text: str) -> str:
-    """Keep a user's text from sending codes to the terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-
-
-def _listing(label: str, items: Sequence[str]) -> list[str]:
-    more = [f"and {len(items) - _LISTED:,} more"] * (len(items) > _LISTED)
-    # Lines break between items only, so that a name can be searched for.
-    text = ", ".join(printable(item).replace(" ", "\0") for item in [*items[:_LISTED], *more])
-    lines = textwrap.wrap(
-        text,
-        _WIDTH,
-        initial_indent=f"{label + ':':<10}",
-        subsequent_indent=" " * 10,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
-    return [line.replace("\0", " ") for line in lines]
-
-
-def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    """Lay out a table, with its first column to the left and the others to the right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
-        for row in rows
-    ]
 
 
 def hole_text(hole: dict[str, Any]) -> str:
@@ -123,41 +180,24 @@ def hole_text(hole: dict[str, Any]) -> str:
     return f"{hole['count']:,}, first {cell}in row {hole['first_row']}"
 
 
-def reading_lines(summary: dict[str, Any]) -> list[str]:
-    return [
-        f"Read {counted(summary['rows'], 'row')} from {printable(summary['source'])}.",
-        *_listing("Used", summary["columns"]),
-        *_listing("Left out", [f"{name} ({why})" for name, why in summary["left_out"].items()]),
-        *_listing("Holes", [f"{name} ({hole_text(h)})" for name, h in summary["holes"].items()]),
-        *(f"Note:     {printable(note)}" for note in summary["notes"]),
-    ]
-
-
 def findings(summary: dict[str, Any]) -> list[str]:
-    """Say in a sentence or two what was found."""
+    """Say in a few sentences what was found."""
     n, m, holes = summary["rows"], summary["outliers"], summary["rows_with_holes"]
-    found = (
+    has_numbers = set(summary["kinds"].values()) != {CATEGORY}
+    scaled = f"; {SCALES[summary['scale']]}" if has_numbers else ""
+    found = [
         f"{counted(len(summary['clusters']), 'cluster')} by {summary['method']} and "
-        f"{counted(m, 'outlier')} ({m / n:.2%}); {SCALED[summary['scale']]}."
-    )
-    with_holes = f"{counted(holes, 'row')} with holes, clustered on the cells that are there."
-    return [found, with_holes] if holes else [found]
-
-
-def as_text(summary: dict[str, Any]) -> str:
-    """Write a summary for a terminal. Tables of many clusters or columns are cut short."""
-    clusters, spreads = summary["clusters"][:_LISTED], list(summary["spreads"].items())[:_LISTED]
-    rows = [
-        ["cluster", *(str(cluster["cluster"]) for cluster in clusters)],
-        ["rows", *(f"{cluster['rows']:,}" for cluster in clusters)],
-        ["share", *(f"{cluster['rows'] / summary['rows']:.1%}" for cluster in clusters)],
-        *(
-            [printable(name), *(figure(cluster["center"][name], spread) for cluster in clusters)]
-            for name, spread in spreads
-        ),
+        f"{counted(m, 'outlier')} ({m / n:.2%}){scaled}."
     ]
-    across = aligned(list(zip(*rows, strict=True)))
-    table = min(across, aligned(rows), key=lambda lines: max(len(lines[0]), _WIDTH))
-    if len(clusters) < len(summary["clusters"]) or len(spreads) < len(summary["spreads"]):
-        table.append("... (--json has all the centres)")
-    return "\n".join([*reading_lines(summary), "", *findings(summary), "", *table])
+    if holes:
+        found.append(
+            f"{counted(holes, 'row')} with missing values, clustered on the cells that are there."
+        )
+    if drift := summary["drift"]:
+        signs = drift["signs"][:6] + ["and more"] * (len(drift["signs"]) > 6)
+        found.append(
+            f"This table has drifted from the fit: {'; '.join(signs)}."
+            if signs
+            else "Shares and distances are as in the fit, within what chance allows."
+        )
+    return found

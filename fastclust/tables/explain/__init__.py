@@ -1,0 +1,1 @@
+"""What the clusters are, why a row is an outlier, and whether a later table has drifted."""

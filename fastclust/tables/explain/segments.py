@@ -1,0 +1,139 @@
+"""Saying what each cluster is: its medians, ranges and shares, a sentence, and typical rows."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from fastclust.tables.explain.sample import Sample, quantiles
+from fastclust.tables.explain.wording import as_value, figure, shortened, span
+from fastclust.tables.prepare.encoding import CATEGORY, DATE, NUMBER
+from fastclust_kernels.arrays import F64, I64
+
+if TYPE_CHECKING:
+    from fastclust.tables.labelled import Labelled
+
+OTHER, MISSING = "(other)", "(missing)"
+_SHOWN_LEVELS, _TYPICAL_ROWS = 50, 3
+_SOME, _FAR = 0.4, 0.8
+"""Contrasts worth a word. For a number, they mean that a row of the cluster is above one of the
+rest 70% and 90% of the time; for a level, its share inside minus its share outside."""
+_NARROW = 0.6
+"""A cluster's usual range is worth a word if it holds at most this share of all rows."""
+_NUMBERS_SAID, _LEVELS_SAID, _BANDS_SAID = 3, 2, 2
+
+
+class Trait(NamedTuple):
+    """How each cluster differs from the other rows in one column."""
+
+    name: str
+    contrasts: F64
+    """From -1 to 1, for each cluster."""
+    overall: dict[str, Any]
+    clusters: list[dict[str, Any]]
+    levels: list[str] | None = None
+    """For a category, the level that sets each cluster apart."""
+    coverage: F64 | None = None
+    """For a number, the share of all rows that lie in each cluster's usual range."""
+
+
+def _rest(sample: Sample) -> F64:
+    """Return the share of the kept rows that lie outside each cluster."""
+    return np.asarray(1 - sample.sizes / max(sample.sizes.sum(), 1))
+
+
+def _number(name: str, kind: str, cells: F64, usual: F64, overall: F64, sample: Sample) -> Trait:
+    k, seen = len(sample.sizes), ~np.isnan(cells) & (sample.labels >= 0)
+    rising, labels = np.sort(cells[seen & sample.is_fair]), sample.labels[seen]
+    ranks = sum(rising.searchsorted(cells[seen], side) for side in ("left", "right"))
+    centred = np.bincount(labels, ranks / max(len(rising), 1) - 1, k)
+    mean = centred / np.maximum(np.bincount(labels, minlength=k), 1)
+
+    def entry(three: list[float]) -> dict[str, Any]:
+        return {
+            key: as_value(x, kind) for key, x in zip(("low", "median", "high"), three, strict=True)
+        }
+
+    # A cluster's rank among all rows includes its own, which pull it to the middle.
+    contrasts = np.clip(mean / np.maximum(_rest(sample), 1e-9), -1, 1) * (_rest(sample) > 0)
+    inside = rising.searchsorted(usual[-1], "right") - rising.searchsorted(usual[0])
+    coverage = np.where(np.isnan(usual[0]), 1.0, inside / max(len(rising), 1))
+    entries = entry(overall.tolist()), list(map(entry, usual.T.tolist()))
+    return Trait(name, contrasts, *entries, coverage=coverage)
+
+
+def _category(name: str, levels: list[str], codes: F64, sample: Sample) -> Trait:
+    names = [*levels[:_SHOWN_LEVELS], OTHER, MISSING]
+    codes = np.nan_to_num(codes.clip(max=len(names) - 2), nan=len(names) - 1).astype(np.int64)
+    k, kept = len(sample.sizes), sample.labels >= 0
+    counts = np.bincount(sample.labels[kept] * len(names) + codes[kept], minlength=k * len(names))
+    shares = counts.reshape(k, -1) / np.maximum(counts.reshape(k, -1).sum(axis=1)[:, None], 1)
+    overall = (1 - _rest(sample)) @ shares
+    contrasts = (shares - overall) / np.maximum(_rest(sample), 1e-9)[:, None]
+
+    def entry(row: F64) -> dict[str, Any]:
+        return {names[i]: float(row[i]) for i in np.argsort(-row, kind="stable") if row[i]}
+
+    telling = [names[i] for i in contrasts.argmax(axis=1)]
+    return Trait(name, contrasts.max(axis=1), entry(overall), list(map(entry, shares)), telling)
+
+
+def find_traits(result: "Labelled") -> list[Trait]:
+    """Describe the columns used, except vectors, and the categories that were not used."""
+    sample, scan, encoding = result.sample, result.scan, result.model.layout
+    usual, traits = sample.usual(), []
+    overall = quantiles(sample.values[sample.is_fair & (sample.labels >= 0)])
+    for c, (name, j) in enumerate(zip(result.model.columns, result.positions, strict=True)):
+        kind, v = encoding.columns[c].kind, encoding.value_starts[c]
+        if kind == CATEGORY:
+            traits.append(_category(name, scan.levels[j].names, sample.values[:, v], sample))
+        elif kind in (NUMBER, DATE):
+            traits.append(
+                _number(name, kind, sample.values[:, v], usual[..., v], overall[:, v], sample)
+            )
+    for j in result.described:
+        codes = scan.take(sample.indices, [j])[:, 0]
+        traits.append(_category(scan.table.names[j], scan.levels[j].names, codes, sample))
+    return traits
+
+
+def _phrase(trait: Trait, j: int, is_date: bool) -> str:
+    entry, contrast = trait.clusters[j], trait.contrasts[j]
+    if trait.levels:
+        level = trait.levels[j]
+        return f"{trait.name} {entry[level]:.0%} {shortened(level, 60)}"
+    ways = ("later than", "earlier than") if is_date else ("above", "below")
+    median = figure(entry["median"], entry["low"], entry["high"])
+    far = "far " if abs(contrast) >= _FAR else ""
+    return f"{trait.name} {far}{ways[bool(contrast < 0)]} the rest ({median})"
+
+
+def sentences(traits: list[Trait], sizes: I64) -> list[str]:
+    """Say what sets each cluster apart, the strongest contrasts first. Brackets hold medians."""
+    strengths, said = np.abs([trait.contrasts for trait in traits]).reshape(-1, len(sizes)), []
+    is_category = np.array([trait.levels is not None for trait in traits], np.bool_)
+    for j, size in enumerate(sizes):
+        order = np.argsort(-strengths[:, j].round(6), kind="stable")
+        order = order[strengths[order, j] >= _SOME]
+        numbers, levels = order[~is_category[order]], order[is_category[order]]
+        chosen = [traits[t] for t in (*numbers[:_NUMBERS_SAID], *levels[:_LEVELS_SAID])]
+        phrases = [_phrase(t, j, isinstance(t.overall.get("median"), str)) for t in chosen]
+        if not len(numbers):  # a cluster between the others is neither above nor below them
+            bands = [(t.coverage[j], i) for i, t in enumerate(traits) if t.coverage is not None]
+            narrow = [traits[i] for share, i in sorted(bands)[:_BANDS_SAID] if share <= _NARROW]
+            phrases[:0] = [
+                f"{t.name} mostly {span(t.clusters[j]['low'], t.clusters[j]['high'])}"
+                for t in narrow
+            ]
+        plain = "no single column sets it apart" if size else "no rows"
+        said.append("; ".join(phrases) or plain)
+    return said
+
+
+def typical_rows(result: "Labelled") -> list[I64]:
+    """Return the indices of the rows that fit each cluster best, complete ones first."""
+    sample = result.sample
+    distances, gaps = result.distances[sample.indices], np.isnan(sample.values).sum(axis=1)
+    return [
+        sample.indices[rows[np.lexsort((distances[rows], gaps[rows]))[:_TYPICAL_ROWS]]]
+        for rows in sample.members()
+    ]

@@ -1,0 +1,123 @@
+"""From a table's values to the features that an estimator sees, before they are scaled.
+
+A row's *values* are one number for each column: the number itself, a date's days or a category's
+code; a vector gives several. Among the *features*, each common level of a category has a 0/1
+column of its own, and a skewed number is transformed.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastclust.tables.prepare.skew import LADDER, Power
+from fastclust_kernels.arrays import F64, Bools
+
+NUMBER, DATE, CATEGORY, VECTOR = KINDS = "number", "date", "category", "vector"
+
+
+class Column(NamedTuple):
+    """How one column is used."""
+
+    kind: str = NUMBER
+    length: int = 1
+    """A vector's."""
+    levels: Sequence[str] = ()
+    """A category's common values. A rare or unseen one is 0 in all of their features."""
+    counts_missing: bool = False
+    """Whether a missing category is a level, after the others. If not, it is filled."""
+    date_format: str | None = None
+    power: Power | None = None
+
+    @property
+    def n_features(self) -> int:
+        return len(self.levels) + self.counts_missing if self.kind == CATEGORY else self.length
+
+    def to_stored(self) -> dict[str, Any]:
+        return {k: v for k, v in self._asdict().items() if v != self._field_defaults[k]}
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> "Column":
+        """Rebuild it from a file, trusting nothing."""
+        self = cls(**stored)
+        power = None if self.power is None else Power(*map(float, self.power))
+        if not (
+            self.kind in KINDS
+            and type(self.length) is int
+            and (self.length == 1 or (self.length > 1 and self.kind == VECTOR))
+            and all(type(level) is str for level in self.levels)
+            and type(self.counts_missing) is bool
+            and self.n_features > 0
+            and isinstance(self.date_format, str | None)
+        ) or (
+            power
+            and not (
+                self.kind == NUMBER
+                and np.isfinite(power).all()
+                and power.exponent in LADDER
+                and min(power.unit, power.top - power.origin, power.slope) > 0
+            )
+        ):
+            raise ValueError("the encoding of a column cannot be right")
+        return self._replace(power=power)
+
+
+class Encoding:
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self.columns = list(columns)
+        lengths, widths = [c.length for c in columns], [c.n_features for c in columns]
+        self.value_starts = np.cumsum([0, *lengths])
+        self.feature_starts = np.cumsum([0, *widths])
+        self.n_features = int(self.feature_starts[-1])
+        self.value_owners = np.repeat(np.arange(len(columns)), lengths)
+        self.feature_owners = np.repeat(np.arange(len(columns)), widths)
+        """The column that each value and each feature belongs to."""
+        self.kinds = np.array([column.kind for column in columns])
+        owners = self.feature_owners
+        within = np.arange(self.n_features) - self.feature_starts[owners]
+        self._sources = self.value_starts[owners] + within * self.features_of(VECTOR)
+
+    def columns_of(self, *kinds: str) -> list[int]:
+        return [c for c, column in enumerate(self.columns) if column.kind in kinds]
+
+    def features_of(self, *kinds: str) -> Bools:
+        return np.isin(self.kinds, kinds)[self.feature_owners]
+
+    def span(self, c: int) -> slice:
+        """Return where a column's features are."""
+        return slice(self.feature_starts[c], self.feature_starts[c + 1])
+
+    def powers(self) -> Iterator[tuple[int, Power]]:
+        """Yield each transformed feature with its transform."""
+        for c, column in enumerate(self.columns):
+            if column.power:
+                yield int(self.feature_starts[c]), column.power
+
+    def with_powers(self, powers: dict[int, Power]) -> "Encoding":
+        """Return the encoding in which just these features are transformed."""
+        pairs = zip(self.columns, self.feature_starts.tolist(), strict=False)
+        return Encoding([column._replace(power=powers.get(f)) for column, f in pairs])
+
+    def features(self, values: F64) -> F64:
+        X: F64 = np.take(values, self._sources, axis=1)
+        for c in self.columns_of(CATEGORY):
+            column, codes = self.columns[c], values[:, self.value_starts[c]]
+            flags, missing = X[:, self.span(c)], np.isnan(codes)
+            flags[:, : len(column.levels)] = codes[:, None] == np.arange(len(column.levels))
+            if column.counts_missing:
+                flags[:, -1] = missing
+            else:
+                flags[missing] = np.nan
+        for f, power in self.powers():
+            X[:, f] = power.apply(X[:, f])
+        return X
+
+    def values(self, X: F64) -> F64:
+        """Undo ``features`` for centres. A mix of levels has no code, so a category gets NaN."""
+        X = X.copy()
+        for f, power in self.powers():
+            X[:, f] = power.undo(X[:, f])
+        values = np.full((len(X), len(self.value_owners)), np.nan)
+        numeric = ~self.features_of(CATEGORY)
+        values[:, self._sources[numeric]] = X[:, numeric]
+        return values

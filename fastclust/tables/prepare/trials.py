@@ -1,0 +1,172 @@
+"""Trial fits on a sample, which find the spread of each feature within clusters.
+
+A column's overall spread mixes the noise within segments with the gaps between them, so dividing
+by it shrinks just the columns that tell segments apart. Trimmed k-means and rescaling alternate
+instead, which climbs the likelihood of normal clusters that share one spread for each feature.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from fastclust.estimators.kmeans import KMeans
+from fastclust.support import notices
+from fastclust.tables.prepare.missing import filled
+from fastclust.tables.prepare.survey import Survey
+from fastclust.tables.scaling import Rows, Scaling
+from fastclust_kernels.arrays import F64, I64, Bools
+
+_ROUNDS = 4
+_DONOR_ROWS = 50_000
+_CLEAR = 2.0
+"""A separation that halving one cluster cannot give: 1.3 if it is normal, 1.7 if uniform."""
+
+
+def _trial_fit(rows: Rows, k: int, share: float, seed: int, donors: F64 | None = None) -> KMeans:
+    """Fit trimmed k-means to scaled rows that may have missing values."""
+
+    def fit(X: F64, weights: F64) -> KMeans:
+        m = int(share * len(X))
+        model = KMeans(min(k, len(X) - m), n_outliers=m, random_state=seed)
+        with notices.collecting():  # not the user's fit
+            return model.fit(X, sample_weight=weights / weights.mean())
+
+    whole = np.asarray(~np.isnan(rows.X).any(axis=1))
+    if whole.all():
+        return fit(*rows)
+    if donors is None and whole.sum() >= max(len(whole) / 5, 5 * k):
+        donors = fit(*rows.where(whole)).cluster_centers_
+    if donors is None:  # filling with medians makes false clusters, which some rounds dissolve
+        donors = Survey.of(rows.X).median[None]
+        for _ in range(_ROUNDS):
+            donors = fit(filled(rows.X, donors), rows.weights).cluster_centers_
+    return fit(filled(rows.X, donors), rows.weights)
+
+
+def stand_ins(rows: Rows, count: int, share: float, seed: int) -> F64:
+    """Return typical points of scaled rows, from which to fill their missing values."""
+    some = rows.thinned(max(_DONOR_ROWS, 50 * count), seed)
+    return np.asarray(_trial_fit(some, count, min(share, 0.5), seed).cluster_centers_)
+
+
+def _weakest_gap(centers: F64, errors: F64, labels: I64, least: F64) -> tuple[float, F64]:
+    if len(centers) == 1:
+        return np.inf, np.ones(len(least))
+    lengths = cdist(centers, centers)
+    deviations = np.zeros_like(lengths)
+    for j in np.unique(labels):
+        directions = (centers - centers[j]) / np.maximum(lengths[j], 1e-300)[:, None]
+        across = ((errors[labels == j] @ directions.T) ** 2).mean(axis=0)
+        deviations[j] = np.sqrt(np.maximum(across, directions**2 @ least**2))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        separations = np.nan_to_num(lengths / (deviations + deviations.T), nan=np.inf)
+    a, b = np.unravel_index(separations.argmin(), separations.shape)
+    return float(separations[a, b]), centers[a] - centers[b]
+
+
+class Form(NamedTuple):
+    """The features either all as they are, or with the skewed ones transformed."""
+
+    X: F64
+    survey: Survey
+    log_slopes: F64
+    """For each cell, of the transform."""
+
+
+class Trial(NamedTuple):
+    """What one fit says about the scale."""
+
+    bent: Bools
+    """The features whose clusters are more nearly normal when transformed."""
+    within: F64
+    centers: F64
+    """Both are unscaled, with the features ``bent``."""
+    surprise: float
+    """Minus the mean log-likelihood of normal clusters with the spreads ``within``."""
+    separation: float
+    """The least gap between two clusters, over the sum of their deviations across it."""
+    seam: F64
+    """The direction of that gap, in scaled units."""
+    is_clear: bool
+    """Whether all clusters lie apart, and none is a mere handful."""
+
+
+class Trials(NamedTuple):
+    plain: Form
+    transformed: Form
+    weights: F64
+    adjustable: Bools
+    """The features whose spread is to be found. The others keep their deviation."""
+    k: int
+    share: float
+    seed: int
+
+    def _clusters(self, form: Form, labels: I64) -> tuple[F64, F64, F64]:
+        """Return the centres, the spreads, and each feature's part in the surprise."""
+        kept = labels >= 0
+        unit, weights = form.survey.deviation, self.weights[kept]
+        X = Scaling(form.survey.median, unit).apply(form.X[kept])
+        seen, members = ~np.isnan(X), (labels[kept] == np.arange(self.k)[:, None]) * weights
+        centers = members @ np.nan_to_num(X) / np.maximum(members @ seen, 1e-300)
+        total = np.maximum(weights @ seen, 1e-300)
+        within = unit * np.sqrt(weights @ np.nan_to_num(X - centers[labels[kept]]) ** 2 / total)
+        within = np.where(self.adjustable, np.maximum(within, form.survey.least), unit)
+        stretch = weights @ np.nan_to_num(form.log_slopes[kept]) / total
+        return form.survey.median + unit * centers, within, np.log(within) - stretch
+
+    def run(self, bent: Bools, spread: F64, centers: F64 | None = None) -> Trial:
+        forms = self.transformed, self.plain
+        scaling = Scaling(np.where(bent, *(form.survey.median for form in forms)), spread)
+        X = scaling.apply(np.where(bent, *(form.X for form in forms)))
+        donors = None if centers is None else scaling.apply(centers)
+        model = _trial_fit(Rows(X, self.weights), self.k, self.share, self.seed, donors)
+        labels, kept = model.labels_, model.labels_ >= 0
+        errors = np.nan_to_num(X[kept] - model.cluster_centers_[labels[kept]])
+        # Missing cells must not make clusters look tight: they add to neither errors nor gaps.
+        errors /= np.maximum(1 - np.isnan(X).mean(axis=0), 0.01)
+        least = np.where(bent, *(form.survey.least for form in forms)) / spread
+        separation, seam = _weakest_gap(model.cluster_centers_, errors, labels[kept], least)
+        sizes = np.bincount(labels[kept], minlength=self.k)
+        is_clear = separation > _CLEAR and sizes.min() >= max(5, len(X) / 200)
+
+        with_powers, without = (self._clusters(form, labels) for form in forms)
+        bent = (with_powers[2] < without[2]) | ~self.adjustable
+        means, within, parts = (
+            np.where(bent, *both) for both in zip(with_powers, without, strict=True)
+        )
+        shares = np.bincount(labels[kept], self.weights[kept]) / self.weights[kept].sum()
+        surprise = parts.sum() - shares @ np.log(np.maximum(shares, 1e-300))
+        return Trial(bent, within, means, surprise, separation, seam, is_clear)
+
+    def _rescalings(self, bent: Bools, spread: F64) -> Iterator[Trial]:
+        """Fit and rescale in turn, until the spreads settle."""
+        centers = None
+        for _ in range(_ROUNDS):
+            yield (trial := self.run(bent, spread, centers))
+            if np.ptp(np.log(trial.within / spread)) < 0.05:
+                return
+            bent, spread, centers = trial[:3]
+
+    def best(self) -> Trial:
+        """Return the likeliest trial, from a start at the overall spreads and one at the peaks."""
+        survey, everywhere = self.transformed.survey, np.ones(len(self.adjustable), np.bool_)
+        starts = (
+            (everywhere, survey.deviation),
+            (~self.adjustable, np.where(self.adjustable, self.plain.survey.peak, survey.deviation)),
+        )
+        trials = (trial for start in starts for trial in self._rescalings(*start))
+        best = trial = min(trials, key=lambda trial: trial.surprise)
+        # k-means would rather halve a large, wide segment than find a small one, and the halves
+        # then make their column look narrow. Give that column less say, if clear gaps follow.
+        spread = best.within
+        for _ in range(_ROUNDS if best.separation < 1.5 * _CLEAR else 0):
+            spread = spread * (1 + 0.6 * self.adjustable * trial.seam**2 / (trial.seam**2).max())
+            trial = self.run(best.bent, spread, best.centers)
+            if trial.is_clear and trial.separation > 1.25 * best.separation:
+                same = trial.bent == best.bent
+                return trial._replace(
+                    bent=best.bent, within=np.maximum(spread, same * trial.within)
+                )
+        return best
