@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Threads that spin while they wait would starve each other.
 PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist loadfile
 
-.PHONY: demo compile test test-bounds lint wheel check-wheel check-installs bench bench-full perf perf-baseline perf-sabotage paper
+.PHONY: demo compile test test-bounds test-scikit-learn lint wheel check-wheel check-installs bench bench-full perf perf-baseline perf-sabotage paper
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -28,6 +28,12 @@ compile: .venv/.dev
 
 test: compile
 	$(PYTEST) -p tests.project.stored_kernels
+
+# scikit-learn's own tests, from the installed package, with our classes in place of its own.
+test-scikit-learn: .venv/.dev
+	$(BIN)/python -m pytest -p scikit_learn.swap -rfE --import-mode=prepend --pyargs \
+		sklearn.cluster.tests.test_k_means sklearn.cluster.tests.test_bisect_k_means \
+		sklearn.cluster.tests.test_spectral sklearn.mixture.tests.test_gaussian_mixture
 
 # All kernels are compiled again with every index checked.
 test-bounds: .venv/.dev

@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from fastclust.estimators.annealed import AnnealedKMeans as AnnealedKMeans
     from fastclust.estimators.bisecting import BisectingKMeans as BisectingKMeans
     from fastclust.estimators.constrained import ConstrainedKMeans as ConstrainedKMeans
+    from fastclust.estimators.functions import k_means as k_means
+    from fastclust.estimators.functions import kmeans_plusplus as kmeans_plusplus
     from fastclust.estimators.fuzzy import FuzzyCMeans as FuzzyCMeans
     from fastclust.estimators.genetic import GeneticKMeans as GeneticKMeans
     from fastclust.estimators.kernel import KernelKMeans as KernelKMeans
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from fastclust.evaluation.cost import trimmed_cost as trimmed_cost
     from fastclust.evaluation.exploration import explore as explore
     from fastclust.evaluation.scores import mapped_accuracy as mapped_accuracy
+    from fastclust.evaluation.silhouette import silhouette_score as silhouette_score
     from fastclust.outliers.tight_groups import TightGroupWarning as TightGroupWarning
     from fastclust.persistence.models import load as load
     from fastclust.persistence.models import save as save
@@ -43,6 +46,9 @@ _HOMES = {
     "MiniBatchKMeans": "estimators.minibatch",
     "KernelKMeans": "estimators.kernel",
     "SpectralClustering": "estimators.spectral",
+    "k_means": "estimators.functions",
+    "kmeans_plusplus": "estimators.functions",
+    "silhouette_score": "evaluation.silhouette",
     "mapped_accuracy": "evaluation.scores",
     "load": "persistence.models",
     "save": "persistence.models",

@@ -48,6 +48,7 @@ SECTIONS = {
     "choosing": Entry("choosing", Runs.IN_FULL),
     "variants": Entry("variants", Runs.IN_FULL),
     "stochastic": Entry("variants", Runs.IN_FULL),
+    "silhouette": Entry("scores", Runs.IN_FULL),
     "soft": Entry("soft", Runs.IN_FULL),
     "shapes": Entry("shapes", Runs.IN_FULL),
     "paper": Entry("paper", Runs.IN_FULL),

@@ -32,6 +32,11 @@ METHODS = [
 ]
 
 
+_BESIDE_PEERS = {
+    "MiniBatchKMeans": ("MiniBatchKMeans", {}),
+    "BisectingKMeans": ("BisectingKMeans", {}),
+    "BisectingKMeans, refined": ("BisectingKMeans", {"refine": True}),
+}
 _K, _GAIN, _COST = 20, "times as fast", "cost over scikit-learn's"
 _features = functools.cache(datasets.features)
 
@@ -49,18 +54,17 @@ def _speed(options: Namespace) -> Iterator[Part]:
         "overlapping": make_blobs(n, d, centers=_K, cluster_std=6.0, random_state=0)[0],
         "no clusters, float32": datasets.gaussian(n, d),
     }
-    for name in METHODS[:2]:
+    for label, (name, settings) in _BESIDE_PEERS.items():
         for title, X in sets.items():
+            mean_cost = functools.partial(_mean_cost, X=X, k=_K, seeds=seeds)
             programs = {
-                library.__name__: functools.partial(
-                    _mean_cost, getattr(library, name), X, _K, seeds
-                )
-                for library in (fastclust, cluster)
+                "fastclust": functools.partial(mean_cost, getattr(fastclust, name), **settings),
+                "sklearn": functools.partial(mean_cost, getattr(cluster, name)),
             }
             ours, peer = race(programs, 2).values()
             rows.append(
                 {
-                    "estimator": name,
+                    "estimator": label,
                     "data": title,
                     "our seconds": ours.seconds / len(seeds),
                     "scikit-learn's": peer.seconds / len(seeds),
@@ -68,12 +72,11 @@ def _speed(options: Namespace) -> Iterator[Part]:
                     _COST: ours.result / peer.result,
                 }
             )
-    yield Table(f"Default fits, {n:,} x {d}, k={_K}", rows, Chart("data", _GAIN, "estimator"))
-    claim = "Mini-batch and bisecting"
-    yield Target(
-        f"{claim}: speed over scikit-learn, worst case", min(r[_GAIN] for r in rows), ">=", 3
-    )
-    yield Target(f"{claim}: {_COST}, worst case", max(row[_COST] for row in rows), "<=", 1)
+    yield Table(f"Fits of {n:,} x {d}, k={_K}", rows, Chart("data", _GAIN, "estimator"))
+    for label in _BESIDE_PEERS:
+        gains, costs = ([r[key] for r in rows if r["estimator"] == label] for key in (_GAIN, _COST))
+        yield Target(f"{label}: speed over scikit-learn, worst case", min(gains), ">=", 3)
+        yield Target(f"{label}: {_COST}, worst case", max(costs), "<=", 1)
 
 
 def _with_outliers(options: Namespace) -> Table:

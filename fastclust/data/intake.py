@@ -159,8 +159,9 @@ def as_data(X: Any, sample_weight: Any = None, *, sparse: bool = False) -> Data:
         return data
     if issparse(X) and not sparse:
         raise TypeError(
-            "X is sparse, and only KMeans and MiniBatchKMeans take sparse data. "
-            "Use one of them, reduce X with TruncatedSVD, or call X.toarray()."
+            "X is sparse, and only KMeans, MiniBatchKMeans, BisectingKMeans and SpectralClustering "
+            "take sparse data. Use one of them, reduce X with TruncatedSVD, "
+            "or call X.toarray()."
         )
     matrix = as_csr(X) if issparse(X) else as_matrix(X, "X")
     return InMemory(matrix, as_weights(sample_weight, matrix.shape[0]))

@@ -34,7 +34,8 @@ class InMemory(Data):
         return [function(self._block, *args)]
 
     def take(self, rows: I64) -> Any:
-        return self._block.X[rows]
+        X = self._block.X
+        return X[rows] if self.sparse else X.take(rows, axis=0)  # quicker than indexing
 
     def per_row(
         self, function: Callable[..., Any], *args: Any, dtype: Any, width: int | None = None

@@ -21,15 +21,15 @@ def _first_row(problem: Problem, rng: np.random.Generator) -> I64:
     return rows[[np.sort(apart, axis=1)[:, min(2, len(rows) - 1)].argmin()]]
 
 
-def plus_plus_rows(problem: Problem, rng: np.random.Generator) -> I64:
-    """Greedy k-means++: for each centre, the best of ``2 + ln k`` draws.
+def plus_plus_rows(problem: Problem, rng: np.random.Generator, draws: int | None = None) -> I64:
+    """Greedy k-means++: for each centre, the best of some draws, by default ``2 + ln k``.
 
     Trimming doubles the draws, since outliers take their share of them. Once the kept rows are
     all covered, the remaining centres repeat the first.
     """
     rows = _first_row(problem, rng).repeat(problem.k)
     sampler = problem.sampler(problem.centers_at(rows[:1]))
-    draws = min(_MOST_DRAWS, (2 + int(math.log(problem.k))) * (2 if problem.m else 1))
+    draws = draws or min(_MOST_DRAWS, (2 + int(math.log(problem.k))) * (2 if problem.m else 1))
     for j in range(1, problem.k):
         drawn = sampler.draw(draws, rng)
         if not len(drawn) and sampler.cap == 0:  # only dropped rows are left to cover

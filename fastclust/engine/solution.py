@@ -1,7 +1,11 @@
 """What every solver returns."""
 
 import dataclasses
-from typing import Any, Self
+import functools
+from collections.abc import Iterable
+from typing import Any, Self, TypeVar
+
+import numpy as np
 
 from fastclust.backends import Cut
 from fastclust_kernels.arrays import F64, I64
@@ -45,3 +49,21 @@ class Solution:
 
 
 _COMMON_FIELDS = dataclasses.fields(Solution)
+S = TypeVar("S", bound=Solution)
+
+
+def least_costly(solutions: Iterable[S]) -> S:
+    """The earliest of the best. The same clusters in another order may cost a hair less."""
+    return functools.reduce(lambda a, b: b if b.cost < a.cost * (1 - 1e-9) else a, solutions)
+
+
+def in_standard_order(centers: F64) -> F64:
+    """Sort centres along a fixed, oblique line.
+
+    Rounding steers a search along different paths to the same clusters. Sorted, they get the same
+    numbers whether the rows were float32 or float64, dense or sparse.
+    """
+    places = np.einsum("jc,c->j", centers, 1 / (np.pi + np.arange(centers.shape[1])))
+    repeats = np.ones(len(centers), bool)  # they get no rows, so they go last and leave no gap
+    repeats[np.unique(places, return_index=True)[1]] = False
+    return centers[np.lexsort((places, repeats))]

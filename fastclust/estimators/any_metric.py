@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastclust.data import Data
+from fastclust.data import Data, InMemory
 from fastclust.engine.problem import Problem
 from fastclust.engine.solution import Solution
 from fastclust.estimators.centers import CenterClusterer
@@ -41,6 +41,12 @@ class AnyMetricClusterer(CenterClusterer):
     def _centers_are_rows(self) -> bool:
         """Whether the problem is to choose rows, and not any points."""
         return True
+
+    def _complete_given_centers(self) -> None:
+        if self._precomputed:
+            raise ValueError("from_centers needs centres with features, not metric='precomputed'.")
+        self._metric(InMemory(self.cluster_centers_))
+        self.medoid_indices_ = np.arange(len(self.cluster_centers_))
 
     def _publish_centers(self, problem: Problem, solution: Solution) -> Solution:
         self.cluster_centers_ = problem.data.take(self.medoid_indices_)

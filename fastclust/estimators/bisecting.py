@@ -5,19 +5,22 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from fastclust.data import Data
 from fastclust.engine.problem import Problem
 from fastclust.engine.solution import Solution
 from fastclust.estimators.centers import CenterClusterer
 from fastclust.estimators.starts import as_start, count_runs, is_array
 from fastclust.solvers.bisecting import Splitting, bisect, grow_tree
+from fastclust.solvers.routing import Routed, Splits
 from fastclust.support import parameters
-from fastclust_kernels.arrays import I32
+from fastclust_kernels.arrays import F64, I32
 
 
 class BisectingKMeans(CenterClusterer):
     """A hierarchy of clusters, made by splitting one cluster in two at a time.
 
-    A row's label is its nearest final centre, not the leaf that a walk down the tree would reach.
+    A row's label is the cluster that it reaches by following the splits, which is not always that
+    of its nearest centre. So with one seed, the clusters for k + 1 lie within those for k.
 
     Parameters
     ----------
@@ -43,15 +46,16 @@ class BisectingKMeans(CenterClusterer):
     bisecting_strategy : {"biggest_inertia", "largest_cluster"}, default="biggest_inertia"
         Split the cluster with the highest cost, or with the most kept weight. A cluster whose
         kept rows are all equal is passed over.
-    refine : bool, default=True
-        Let rows change cluster between splits, undo splits that cut through a group, and end
-        with Lloyd iterations. With False, the centres are those of the splits alone.
+    refine : bool, default=False
+        Lower the cost: let rows change cluster between splits, undo splits that cut through a
+        group, and end with Lloyd iterations. Labels are then those of the nearest centres, and
+        fits with different ``n_clusters`` no longer nest.
 
     Attributes
     ----------
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
     labels_ : ndarray of shape (n_samples,)
-        Each row's nearest centre, or -1 for an outlier.
+        Each row's cluster, or -1 for an outlier.
     inertia_ : float
         The weighted sum of the kept rows' squared distances.
     tree_ : named tuple
@@ -71,6 +75,11 @@ class BisectingKMeans(CenterClusterer):
     np.int64(2)
     """
 
+    _stored_if_set = ("_parents", "_pairs")
+    _pairs: F64 | None = None
+    """The two centres of each split, unless rows go to their nearest centre."""
+
+    _takes_sparse = True
     _needs_all_rows = True
     _restarts_on_samples = True
 
@@ -88,7 +97,7 @@ class BisectingKMeans(CenterClusterer):
         copy_x: bool = True,
         algorithm: str = "lloyd",
         bisecting_strategy: str = "biggest_inertia",
-        refine: bool = True,
+        refine: bool = False,
     ) -> None:
         self.n_clusters = n_clusters
         self.n_outliers = n_outliers
@@ -119,11 +128,38 @@ class BisectingKMeans(CenterClusterer):
             strategy == "largest_cluster",
             parameters.flag("refine", self.refine),
         )
-        solution, self._parents = bisect(problem, rng, how)
+        solution = bisect(problem, rng, how)
+        self._parents, self._pairs = solution.parents, solution.pairs
         return solution
 
+    @property
+    def _format_version(self) -> int:
+        return 1 if self._pairs is None else 2
+
+    def _routed(self, problem: Problem) -> Problem:
+        if self._pairs is None:
+            return problem
+        parents, k = np.asarray(self._parents), problem.k
+        if (
+            parents.shape != (k,)
+            or not ((parents[1:] >= 0) & (parents[1:] < np.arange(1, k))).all()
+            or np.shape(self._pairs)[1:] != (2, problem.data.width)
+        ):
+            raise ValueError(f"The fitted splits are not those of {k} centres.")
+        return Routed(problem, Splits(parents, np.array(self._pairs, np.float64, order="C")))
+
+    def _against(self, data: Data) -> tuple[Problem, Any]:
+        problem, centers = super()._against(data)
+        return self._routed(problem), centers
+
+    def _labels_in(self, sample: Problem) -> Any:
+        return super()._labels_in(self._routed(sample))
+
+    def _publish_centers(self, problem: Problem, solution: Solution) -> Solution:
+        return super()._publish_centers(self._routed(problem), solution)
+
     def _publish(self, problem: Problem, solution: Solution) -> None:
-        super()._publish(problem, solution)
+        super()._publish(self._routed(problem), solution)
         self.tree_ = grow_tree(self._parents, solution)
 
     def labels_at(self, n_clusters: int) -> I32:

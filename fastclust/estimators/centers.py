@@ -1,20 +1,23 @@
 """Estimators whose model is a set of centres: publishing a solution, and predicting from it."""
 
+import math
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import validate_data
 
 from fastclust.backends import Cut
-from fastclust.data import Block, Data
+from fastclust.data import Block, Data, as_matrix, header_of
 from fastclust.engine.problem import Problem
 from fastclust.engine.repair import evaluate_repaired
 from fastclust.engine.solution import Solution
 from fastclust.estimators.base import Clusterer
 from fastclust.metrics import Metric
 from fastclust.outliers.threshold import finite_cut
-from fastclust.support import notices
+from fastclust.support import notices, parameters
 from fastclust.support.limits import check_memory
 from fastclust.support.work import tables
 from fastclust_kernels.arrays import Floats
@@ -60,6 +63,35 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
             self._publish(problem, self._publish_centers(problem, solution))
             self.n_iter_ = solution.n_iter
         return self
+
+    @classmethod
+    def from_centers(cls, centers: Any, threshold: float = math.inf, **params: Any) -> Self:
+        """Return a model that predicts from given centres, with no fit.
+
+        Parameters
+        ----------
+        centers : array-like of shape (n_clusters, n_features)
+            They are copied. The column names of a frame become ``feature_names_in_``.
+        threshold : float, default=inf
+            ``predict`` gives -1 to rows that are farther than this from their nearest centre.
+        **params
+            Further parameters of the constructor, such as ``metric``.
+        """
+        matrix = as_matrix(centers, "centers").copy()
+        if params.setdefault("n_clusters", len(matrix)) != len(matrix):
+            raise ValueError(
+                f"n_clusters={params['n_clusters']}, but centers has {len(matrix)} rows."
+            )
+        model = cls(**params)
+        validate_data(model, header_of(centers), skip_check_array=True)
+        finite = not (isinstance(threshold, Real) and threshold == math.inf)
+        model.threshold_ = parameters.number("threshold", threshold) if finite else math.inf
+        model.cluster_centers_, model.n_outliers_ = matrix, 0
+        model._complete_given_centers()
+        return model
+
+    def _complete_given_centers(self) -> None:
+        """Set whatever else the subclass stores, after ``from_centers``."""
 
     def _publish_centers(self, problem: Problem, solution: Solution) -> Solution:
         """Set ``cluster_centers_`` in the data's dtype, and return what exactly those give."""

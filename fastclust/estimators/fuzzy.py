@@ -117,6 +117,9 @@ class FuzzyCMeans(CenterClusterer):
         _report_merging(best, exponents[0])
         return best
 
+    def _complete_given_centers(self) -> None:
+        self.fuzziness_ = self._exponents()[0]
+
     def _publish_centers(self, problem: Problem, solution: Solution) -> Solution:
         """A centre that is nearest to no row still has shares in all, so it stays where it is."""
         self.cluster_centers_ = solution.centers.astype(problem.data.dtype)

@@ -178,6 +178,9 @@ class KernelKMeans(CenterClusterer):
             self._publish(best.problem, best)
         return self
 
+    def _complete_given_centers(self) -> None:
+        raise TypeError("The centres of KernelKMeans are no rows. Use save and load instead.")
+
     def _centers(self) -> F64:
         return np.array(self._means, dtype=np.float64, order="C")
 

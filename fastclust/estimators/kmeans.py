@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastclust.engine.problem import Problem
-from fastclust.engine.solution import Solution
+from fastclust.engine.solution import Solution, least_costly
 from fastclust.estimators.centers import CenterClusterer
 from fastclust.estimators.starts import as_start, count_runs, is_array
 from fastclust.solvers.lloyd import lloyd
@@ -106,4 +106,4 @@ class KMeans(CenterClusterer):
             else solve(problem, rng, start, max_iter, tol, effort)
             for _ in range(count_runs(self.n_init, self.init, 10 if plain else 1))
         )
-        return min(solutions, key=lambda solution: solution.cost)
+        return least_costly(solutions)

@@ -133,6 +133,10 @@ class MiniBatchKMeans(CenterClusterer):
         self._stream = Stream(solution.centers, self._counts, solution.cost)
         return solution
 
+    def _complete_given_centers(self) -> None:
+        """Each centre counts as one row, so ``partial_fit`` soon outweighs it."""
+        self._counts, self.n_steps_ = np.ones(len(self.cluster_centers_)), 0
+
     def _publish_labels(self, problem: Problem, solution: Solution) -> None:
         self.__dict__.pop("labels_", None)
         if self.compute_labels:

@@ -1,14 +1,18 @@
 """Bisecting k-means (Steinbach, Karypis and Kumar 2000): split one cluster in two, k - 1 times.
 
 Splits come in rounds, each of which adds a fixed share of clusters. Between rounds the outliers
-are chosen again among all rows, and a split sees only kept rows. With ``refine``, rows also move
-to their nearest centre then, and a group that an early split cut through is joined again; large
-data is split on its coreset, and a descent on all rows comes last.
+are chosen again among all rows, and a split sees only kept rows. No split depends on k, so the
+clusters for k + 1 lie within those for k.
+
+``refine`` gives that up for a lower cost. Rows then move to their nearest centre between rounds,
+and a group that an early split cut through is joined again. Large data is split on its coreset,
+and a descent on all rows comes last.
 
 Even splits take O(n d log k) in all, and each pass of refining takes O(n k d) at most.
 There is no approximation guarantee.
 """
 
+import dataclasses
 import heapq
 import math
 from collections.abc import Iterable
@@ -17,21 +21,23 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclust.backends import Cut
-from fastclust.data import UNIT_WEIGHTS, Block
+from fastclust.data import UNIT_WEIGHTS
 from fastclust.engine.coreset import coreset_size, draw_coreset
 from fastclust.engine.descent import descend
 from fastclust.engine.problem import Problem
 from fastclust.engine.repair import evaluate_repaired
 from fastclust.engine.seeding import plus_plus
-from fastclust.engine.solution import Solution
+from fastclust.engine.solution import Solution, least_costly
 from fastclust.metrics import EUCLIDEAN
 from fastclust.solvers.lloyd import Start
+from fastclust.solvers.routing import Routed, Splits
 from fastclust.support.progress import silent
 from fastclust.support.work import tables
 from fastclust_kernels.arrays import F64, I32, I64
 from fastclust_kernels.layout import COST, HEAD, WEIGHT
 
-_GROWTH, _MENDS = 1.4, 16
+_GROWTH = 1.4  # of the clusters in a round: less chooses the outliers more often, in more time
+_MENDS = 16  # the most splits to undo; each takes two passes over the coreset
 
 
 class Splitting(NamedTuple):
@@ -98,16 +104,10 @@ def _halve(leaf: Problem, rng: np.random.Generator, how: Splitting) -> Solution:
         rows = np.sort(leaf.data.draw_rows(size, rng))
         sample = leaf.on_rows(rows, UNIT_WEIGHTS, 0.0)
     runs = (descend(sample, how.start(sample, rng), how.max_iter, how.tol) for _ in range(how.runs))
-    best = min(runs, key=lambda solution: solution.cost)
+    best = least_costly(runs)
     if sample is leaf:
         return best
     return descend(leaf, best.centers, how.max_iter, how.tol, how.least_gain)
-
-
-def _kept_weights(block: Block, distances: F64, m: float) -> F64:
-    if m == 0:
-        return block.weights
-    return Cut.among(distances, block.weights, m).kept_weights(distances, block.row_weights)
 
 
 class _Leaves:
@@ -116,6 +116,8 @@ class _Leaves:
     def __init__(self, problem: Problem, centers: F64, parents: list[int]) -> None:
         self.problem, self.block = problem.replace(report=silent), problem.data.whole()
         self.parents = parents
+        self.pairs: list[F64] = []
+        """The two centres of each split."""
         self.reassign(centers)
 
     def reassign(self, centers: F64) -> None:
@@ -128,34 +130,36 @@ class _Leaves:
 
     def _scores(self, kept: F64, by_weight: bool) -> Iterable[float]:
         if by_weight:
-            return (kept[rows].sum() if len(kept) else len(rows) for rows in self.members)
-        costs = np.square(np.where(kept > 0, self.distances, 0.0) if len(kept) else self.distances)
-        costs *= kept if len(kept) else 1.0
+            return (kept[rows].sum() for rows in self.members)
+        costs = kept * np.square(np.where(kept > 0, self.distances, 0.0))
         return (costs[rows].sum() for rows in self.members)
 
     def _split(self, j: int, kept: F64, rng: np.random.Generator, how: Splitting) -> F64 | None:
         """Split leaf ``j`` and return its halves' sums, unless its kept rows are all equal."""
         rows = self.members[j]
-        weights = kept[rows] if len(kept) else kept
-        if (np.count_nonzero(weights) if len(kept) else len(rows)) < 2:
+        if np.count_nonzero(weights := kept[rows]) < 2:
             return None
         leaf = self.problem.replace(k=2).on_rows(rows, weights, 0.0)
         halves = _halve(leaf, rng, how)
         if len(halves.empty):
             return None
         assignment = leaf.assign(halves.centers)
-        if self.problem.m or not how.by_weight:
-            self.distances[rows] = assignment.distances()
+        self.distances[rows] = assignment.distances()
         second = assignment.nearest() == 1
         self.members[j], self.centers[j] = rows.compress(~second), halves.centers[0]
         self.members.append(rows.compress(second))
         self.centers.append(halves.centers[1])
         self.parents.append(j)
+        self.pairs.append(halves.centers)
         return halves.sums
 
     def split_up_to(self, count: int, rng: np.random.Generator, how: Splitting) -> bool:
         """Split until there are ``count`` leaves or none can be split. Was there any split?"""
-        before, kept = len(self.centers), _kept_weights(self.block, self.distances, self.problem.m)
+        before, cut = (
+            len(self.centers),
+            Cut.among(self.distances, self.block.weights, self.problem.m),
+        )
+        kept = cut.kept_weights(self.distances, self.block.row_weights)
         queue = sorted((-score, j) for j, score in enumerate(self._scores(kept, how.by_weight)))
         while queue and len(self.centers) < count:
             _, j = heapq.heappop(queue)
@@ -226,14 +230,32 @@ def _mend(problem: Problem, leaves: _Leaves, rng: np.random.Generator, how: Spli
     return leaves
 
 
-def bisect(problem: Problem, rng: np.random.Generator, how: Splitting) -> tuple[Solution, I64]:
-    """Return the solution, and for each cluster the one that it was split from."""
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Bisected(Solution):
+    parents: I64
+    """For each cluster, the one that it was split from."""
+    pairs: F64 | None
+    """As in ``Splits``. None after refining, when each row belongs to its nearest centre."""
+
+
+def bisect(problem: Problem, rng: np.random.Generator, how: Splitting) -> Bisected:
+    """Split rows in memory into k clusters."""
     rows = draw_coreset(problem, rng) if how.refine else problem
     leaves = _split_all(rows, rng, how)
     spare = problem.k - len(leaves.centers)  # too few distinct rows
     if how.refine and problem.k > 2 and not spare:
         leaves = _mend(rows, leaves, rng, how)
     centers = np.array(leaves.centers + leaves.centers[:1] * spare)
-    solution = descend(problem, centers, how.max_iter * how.refine, how.tol, how.least_gain)
-    solution = solution.replace(n_iter=max(1, solution.n_iter))
-    return solution, np.array(leaves.parents + [0] * spare)
+    parents, pairs = np.array(leaves.parents + [0] * spare), None
+    if how.refine:
+        solution = descend(problem, centers, how.max_iter, how.tol, how.least_gain)
+    else:
+        pairs = np.reshape(leaves.pairs, (-1, 2, centers.shape[1]))
+        routed = Routed(problem, Splits(parents, pairs))
+        routed.remember(leaves.members, centers, leaves.distances)
+        solution = routed.evaluate(centers)
+        if problem.m:  # the outliers have changed since the early splits
+            solution = routed.recentred(solution)
+    return Bisected.extending(
+        solution, n_iter=max(1, solution.n_iter), parents=parents, pairs=pairs
+    )

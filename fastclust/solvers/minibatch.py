@@ -27,7 +27,7 @@ from fastclust.engine.coreset import draw_coreset
 from fastclust.engine.descent import descend
 from fastclust.engine.problem import Problem
 from fastclust.engine.seeding import plus_plus
-from fastclust.engine.solution import Solution
+from fastclust.engine.solution import Solution, in_standard_order
 from fastclust.metrics import EUCLIDEAN
 from fastclust.solvers.lloyd import Start
 from fastclust.solvers.search.merging import is_wide_and_sparse, merge
@@ -110,7 +110,7 @@ def _first_centers(sample: Problem, rng: np.random.Generator, seeding: Seeding) 
         centers: F64 = seeding.start(sample, rng)
         return centers
     runs = (_improved(sample, seeding.start(sample, rng), rng) for _ in range(seeding.runs))
-    return min(runs, key=lambda run: run[0])[1]
+    return in_standard_order(min(runs, key=lambda run: run[0])[1])
 
 
 def _measure(batch: Problem, centers: F64) -> F64:

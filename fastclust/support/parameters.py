@@ -47,10 +47,10 @@ def flag(name: str, value: Any) -> bool:
 
 
 def generator(random_state: Any) -> np.random.Generator:
-    """Accept what scikit-learn accepts, and a ``Generator``. ``None`` uses no global state."""
-    if isinstance(random_state, np.random.RandomState):
-        return np.random.default_rng(random_state.randint(2**31, size=4))
-    if random_state is None or isinstance(random_state, np.random.Generator):
+    """Accept what scikit-learn accepts, and a ``Generator``. ``None`` follows NumPy's seed."""
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return np.random.default_rng((random_state or np.random).randint(2**31, size=4))
+    if isinstance(random_state, np.random.Generator):
         return np.random.default_rng(random_state)
     return np.random.default_rng(whole("random_state", random_state, 0, 2**128))
 

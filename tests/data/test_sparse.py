@@ -10,8 +10,18 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
 
-from fastclust import KMeans, KMedian, MiniBatchKMeans, trimmed_cost
+from fastclust import (
+    BisectingKMeans,
+    KMeans,
+    KMedian,
+    MiniBatchKMeans,
+    SpectralClustering,
+    load,
+    save,
+    trimmed_cost,
+)
 from fastclust.data import as_data
+from fastclust.engine.descent import descend
 from fastclust.engine.problem import Problem
 from fastclust.metrics import euclidean_for
 from fastclust_kernels.layout import COST, COUNT, HEAD, PULL, WEIGHT
@@ -144,5 +154,54 @@ def test_bad_entries_are_located():
 
 
 def test_other_estimators_say_which_take_sparse_rows():
-    with pytest.raises(TypeError, match="only KMeans and MiniBatchKMeans take sparse"):
+    with pytest.raises(TypeError, match=r"only KMeans, .* take sparse"):
         KMedian(5).fit(X)
+
+
+@pytest.mark.parametrize("width", [90, 50_000])
+@pytest.mark.parametrize("estimator", [BisectingKMeans, SpectralClustering])
+def test_hierarchies_and_graphs_of_sparse_rows(estimator, width, tmp_path):
+    rows, truth = topics(600, width, 5, 6)
+    model = estimator(5, n_outliers=6, random_state=0).fit(rows)
+    assert adjusted_rand_score(truth, model.labels_) == 1
+    save(model, tmp_path / "model.npz")
+    loaded = load(tmp_path / "model.npz")
+    np.testing.assert_array_equal(loaded.predict(rows), model.labels_)
+    np.testing.assert_array_equal(loaded.predict(rows[-9:].toarray()), model.labels_[-9:])
+
+
+@pytest.mark.parametrize("affinity", ["auto", "nearest_neighbors", "rbf", "cosine"])
+def test_a_graph_of_sparse_rows_with_repeats_is_that_of_the_dense_ones(affinity):
+    rows = X[np.r_[:200, :30]]
+    fits = [
+        SpectralClustering(5, affinity=affinity, random_state=0).fit(A)
+        for A in (rows, rows.toarray())
+    ]
+    np.testing.assert_array_equal(fits[0].labels_, fits[1].labels_)
+    np.testing.assert_allclose(
+        *(sparse.csr_array(fit.affinity_matrix_).toarray() for fit in fits), atol=1e-12
+    )
+
+
+@pytest.mark.parametrize("m", [0.0, 4.0])
+@pytest.mark.parametrize("offset", [0.0, 1.7e9])
+def test_single_moves_gain_what_they_claim(m, offset):
+    rng = np.random.default_rng(0)
+    dense, weights = rng.random((80, 30)) * (rng.random((80, 30)) < 0.3), rng.uniform(0.5, 2, 80)
+    dense[:, 3] += offset
+    data = as_data(sparse.csr_array(dense), weights, sparse=True)
+    problem = Problem(data, 6, m, 2, euclidean_for(data))
+    stuck = descend(problem, dense[:6])
+    means = stuck.centers.copy()
+    gain = problem.assign(stuck.centers).move_single_rows(stuck.cut, stuck.sums, means)
+    assert gain > 0 or offset  # so far out, rounding hides every gain
+    assert problem.evaluate(means).cost <= stuck.cost - gain + 1e-9
+
+
+@pytest.mark.parametrize(("n", "d", "k", "seeds"), [(100, 5, 8, 20), (1500, 200, 30, 1)])
+def test_sparse_fits_cost_no_more_than_dense_ones(n, d, k, seeds):
+    costs = np.zeros(2)
+    for seed in range(seeds):
+        rows = sparse.random_array((n, d), density=5 / d, rng=seed, format="csr")
+        costs += [KMeans(k, random_state=seed).fit(A).inertia_ for A in (rows, rows.toarray())]
+    assert costs[0] <= 1.005 * costs[1]

@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import check_estimator
 from sklearn.utils.validation import has_fit_parameter
 
@@ -103,7 +105,8 @@ def test_moving_an_outlier_farther_moves_no_centre(name, three_groups):
 @pytest.mark.parametrize(("n", "dtype"), [(400, "f4"), (400, "f8"), (50_000, "f8")])
 def test_centres_labels_and_cost_agree(name, n, dtype):
     X = np.random.default_rng(0).normal(size=(n, 4)).astype(dtype)
-    model = make(name, 5, 17).fit(X)
+    nearest = {"refine": True} if name == "BisectingKMeans" else {}  # or rows follow the splits
+    model = make(name, 5, 17).set_params(**nearest).fit(X)
     labels, cost, _ = naive.evaluate(X, model.cluster_centers_, 17, 1 if name in POWER_ONE else 2)
     np.testing.assert_array_equal(model.labels_, labels)
     assert model.inertia_ == pytest.approx(cost, rel=1e-9)
@@ -237,10 +240,51 @@ def test_one_seed_one_result_whatever_the_threads(name):
     np.testing.assert_array_equal(X, before)
 
 
-def test_global_random_state_is_untouched(name, three_groups):
+def test_a_seed_leaves_the_global_random_state_untouched(name, three_groups):
     state = np.random.get_state()  # noqa: NPY002
-    make(name, 3, 2, None).fit(three_groups)
+    make(name, 3, 2).fit(three_groups)
     np.testing.assert_equal(np.random.get_state(), state)  # noqa: NPY002
+
+
+def test_no_seed_follows_the_global_one(name):
+    X, labels = np.random.default_rng(0).normal(size=(120, 6)), []
+    for seed in (None, np.random.RandomState(5)):
+        np.random.seed(5)  # noqa: NPY002
+        labels.append(make(name, 9, 2, seed).fit_predict(X))
+    np.testing.assert_array_equal(*labels)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_clear_clusters_get_the_same_labels_in_any_form(name, seed):
+    k, rng = 3 + seed, np.random.default_rng(seed)
+    X = rng.uniform(-10, 10, (k, 10))[rng.integers(k, size=150)] + rng.normal(size=(150, 10))
+    forms = [X, X.astype("f4")]
+    if get_tags(make(name)).input_tags.sparse:
+        forms += [sparse.csr_array(form) for form in forms]
+    weights = rng.random(150) if seed > 1 else None
+    first, *others = (make(name, k, seed % 2, seed).fit_predict(A, None, weights) for A in forms)
+    for labels in others:
+        np.testing.assert_array_equal(labels, first)
+
+
+def test_fit_predict_takes_weights_by_position(name, three_groups):
+    X, weights = np.vstack([three_groups, [[999, 999]] * 50]), np.arange(350) < 300
+    assert naive.same_partition(make(name).fit_predict(X, None, weights)[:300], GROUPS)
+
+
+@with_centres
+def test_a_model_from_centres_predicts_and_can_be_saved(name, three_groups, tmp_path):
+    fitted = make(name, 3, 6).fit(three_groups)
+    model = EXPORTED[name].from_centers(fitted.cluster_centers_, fitted.threshold_)
+    assert not np.shares_memory(model.cluster_centers_, fitted.cluster_centers_)
+    fastclust.save(model, tmp_path / "model.npz")
+    for rebuilt in (model, fastclust.load(tmp_path / "model.npz")):
+        assert rebuilt.n_clusters == 3
+        for method in ("predict", "transform", "score_samples", "predict_proba"):
+            if hasattr(fitted, method):
+                answers = (getattr(one, method)(three_groups) for one in (rebuilt, fitted))
+                np.testing.assert_array_equal(*answers)
+    assert EXPORTED[name].from_centers([[0.0], [4.0]]).score([[1.0], [5.0]]) == -2
 
 
 def test_in_a_pipeline_a_search_and_a_pickle(name, three_groups):

@@ -3,8 +3,9 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 from bench.datasets import planted
-from fastclust import BisectingKMeans, trimmed_cost
+from fastclust import BisectingKMeans, load, lower_bound, save, trimmed_cost
 from fastclust.solvers.bisecting import without_leaf
+from sources import Sliceable
 
 STRATEGIES = ["biggest_inertia", "largest_cluster"]
 
@@ -72,7 +73,7 @@ def test_the_first_split_separates_the_two_families():
 def test_junk_of_any_size_does_no_harm(seed, init):
     data = planted(20_000, 8, 12, 400, seed=seed)
     X = np.where(data.labels[:, None] < 0, data.X * 10.0 ** (100 * seed), data.X)
-    model = BisectingKMeans(12, n_outliers=0.02, init=init, random_state=seed).fit(X)
+    model = BisectingKMeans(12, n_outliers=0.02, init=init, refine=True, random_state=seed).fit(X)
     assert adjusted_rand_score(data.labels, model.labels_) == 1
 
 
@@ -97,7 +98,7 @@ def test_removing_a_leaf_keeps_the_rest_of_the_tree():
 def test_groups_that_a_split_cut_through_are_joined_again():
     for seed in range(6):
         data = planted(3000, 3, 40, imbalance=3, seed=seed)
-        model = BisectingKMeans(40, random_state=seed).fit(data.X)
+        model = BisectingKMeans(40, refine=True, random_state=seed).fit(data.X)
         assert model.inertia_ < 1.01 * trimmed_cost(data.X, data.centers, 0)
 
 
@@ -114,3 +115,56 @@ def test_bad_arguments(three_groups):
         BisectingKMeans(2, bisecting_strategy="widest").fit(three_groups)
     with pytest.raises(ValueError, match="n_clusters must be at most 3"):
         BisectingKMeans(3).fit(three_groups).labels_at(4)
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize(("n", "m"), [(300, 0), (300, 10), (10_000, 100)])
+def test_clusters_nest_from_one_k_to_the_next(n, m, strategy):
+    X, coarse = np.random.default_rng(0).uniform(size=(n, 2)), np.zeros(n, int)
+    for k in range(2, 11):
+        model = BisectingKMeans(k, n_outliers=m, bisecting_strategy=strategy, random_state=0)
+        fine = model.fit_predict(X)
+        kept = (fine >= 0) & (coarse >= 0)
+        assert len(set(zip(fine[kept], coarse[kept], strict=True))) == k
+        np.testing.assert_array_equal(model.labels_at(k - 1)[kept], coarse[kept])
+        coarse = fine
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("m", [0, 17])
+def test_labels_cost_and_predictions_follow_the_splits(m, dtype, tmp_path):
+    X = np.random.default_rng(0).normal(size=(400, 3)).astype(dtype)
+    model = BisectingKMeans(7, n_outliers=m, random_state=0).fit(X)
+    kept, table = model.labels_ >= 0, model.transform(X)
+    assert (table.argmin(axis=1) != model.labels_)[kept].any() and (~kept).sum() == m
+    distances = np.linalg.norm(X.astype(float) - model.cluster_centers_[model.labels_], axis=1)
+    assert model.inertia_ == pytest.approx(np.square(distances[kept]).sum(), rel=1e-12)
+    assert model.score(X) == pytest.approx(-model.inertia_)
+    assert 0 < lower_bound(model, X, budget=20) < model.inertia_
+    np.testing.assert_allclose(-model.score_samples(X)[kept], distances[kept])
+    save(model, tmp_path / "model.npz")
+    loaded = load(tmp_path / "model.npz")
+    for one, rows in [(model, X), (loaded, X), (loaded, Sliceable(X))]:
+        np.testing.assert_array_equal(one.predict(rows), model.labels_)
+    assert b'"version": 2' in (tmp_path / "model.npz").read_bytes()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_outliers_of_any_size_bend_no_split(seed):
+    data = planted(5000, 8, 6, 100, seed=seed)
+    near, far = (
+        BisectingKMeans(6, n_outliers=100, random_state=seed).fit(
+            np.where(data.labels[:, None] < 0, data.X * size, data.X)
+        )
+        for size in (1e3, 1e200)
+    )
+    np.testing.assert_array_equal(far.labels_ < 0, data.labels < 0)
+    assert far.inertia_ == pytest.approx(near.inertia_, rel=0.02)
+
+
+def test_no_cluster_ends_up_with_outliers_alone():
+    for seed in range(60):
+        X = np.random.default_rng(seed).standard_cauchy((25, 2))
+        assert set(BisectingKMeans(8, n_outliers=8, random_state=seed).fit_predict(X)) == set(
+            range(-1, 8)
+        )

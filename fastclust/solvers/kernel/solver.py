@@ -14,7 +14,7 @@ from fastclust.data import InMemory
 from fastclust.engine.descent import descend
 from fastclust.engine.problem import Problem
 from fastclust.engine.seeding import plus_plus
-from fastclust.engine.solution import Solution
+from fastclust.engine.solution import Solution, least_costly
 from fastclust.solvers.kernel.feature_map import FeatureMap, fit_map, landmark_count
 from fastclust.solvers.kernel.functions import KernelFunction
 from fastclust.solvers.kernel.gamma import fitted_gamma, plain_gamma
@@ -110,7 +110,7 @@ def kernel_k_means(
         solutions = (search(mapped, rng, plus_plus, *limits) for _ in runs)
     else:
         solutions = (lloyd(mapped, rng, init, *limits) for _ in runs)
-    best = min(solutions, key=lambda solution: solution.cost)
+    best = least_costly(solutions)
     return InFeatureSpace.extending(
         best, problem=mapped, feature_map=feature_map, landmark_rows=landmark_rows
     )

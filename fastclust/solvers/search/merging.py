@@ -11,10 +11,10 @@ import numpy as np
 
 from fastclust.data import InMemory
 from fastclust.engine.coreset import draw_coreset
-from fastclust.engine.descent import descend
+from fastclust.engine.descent import descend, suits_single_moves
 from fastclust.engine.problem import Problem
 from fastclust.engine.seeding import plus_plus
-from fastclust.engine.solution import Solution
+from fastclust.engine.solution import Solution, in_standard_order
 from fastclust.metrics import EUCLIDEAN
 from fastclust.solvers.lloyd import Start
 from fastclust.solvers.search.population import improve
@@ -77,7 +77,8 @@ def crowd_and_merge(
     """Make a round for each unit of ``effort``. Later rounds merge the best centres in as well."""
     best = None
     for _ in range(math.ceil(effort)):
-        found = descend(problem, _merged_crowd(problem, rng, start, best), max_iter, tol, tol / 10)
+        centers = in_standard_order(_merged_crowd(problem, rng, start, best))
+        found = descend(problem, centers, max_iter, tol, tol / 10, suits_single_moves(problem))
         best = found if best is None or found.cost < best.cost else best
     assert best is not None
     return best

@@ -9,7 +9,7 @@ from fastclust.engine.coreset import coreset_around, coreset_size, draw_coreset
 from fastclust.engine.descent import descend, suits_single_moves
 from fastclust.engine.problem import Problem
 from fastclust.engine.seeding import plus_plus
-from fastclust.engine.solution import Solution
+from fastclust.engine.solution import Solution, in_standard_order, least_costly
 from fastclust.solvers.lloyd import Start
 from fastclust.solvers.search.population import improve
 from fastclust_kernels.arrays import F64
@@ -37,7 +37,8 @@ def search(
 
     def solve_on(coreset: Problem, centers: F64) -> tuple[Solution, float]:
         found = improve(coreset, centers, rng, effort)
-        return descend(problem, found.centers, max_iter, tol, tol / 10, single_moves), found.cost
+        centers = in_standard_order(found.centers)
+        return descend(problem, centers, max_iter, tol, tol / 10, single_moves), found.cost
 
     coreset = draw_coreset(problem, rng, size)
     with problem.sparing_threads():
@@ -55,4 +56,4 @@ def polish(problem: Problem, centers: F64, rng: np.random.Generator) -> Solution
     """
     bottom = descend(problem, centers, max_iter=50, least_gain=1e-5)
     found = search(problem, rng, lambda coreset, rng: bottom.centers)
-    return min(found, bottom, key=lambda solution: solution.cost)
+    return least_costly([bottom, found])

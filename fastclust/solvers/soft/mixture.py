@@ -6,6 +6,7 @@ variances and O(n k d²) with full matrices, and O(n) memory.
 """
 
 import contextlib
+import functools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -175,4 +176,5 @@ def likeliest_mixture(
     ):
         return _expect_and_maximise(problem, Gaussians(**given), limits, stopping)
     runs = _runs(problem, rng, limits, starts, given, stopping)
-    return max(runs, key=lambda mixture: mixture.likelihood)
+    # A later run must win by more than rounding, which would only renumber the components.
+    return functools.reduce(lambda a, b: b if b.likelihood > a.likelihood + 1e-9 else a, runs)
