@@ -72,6 +72,8 @@ class Links(NamedTuple):
     """The neighbours of group ``g`` are ``others[starts[g]:starts[g + 1]]``."""
     edges: I64
     """The edge that leads to each of ``others``."""
+    heads: I64
+    """The first row of each group."""
 
     @property
     def n_groups(self) -> int:
@@ -164,4 +166,5 @@ def as_links(must_link: Any, cannot_link: Any, n: int) -> Links:
     order = np.argsort(sources, kind="stable")
     starts = np.searchsorted(sources[order], np.arange(count + 1))
     others = np.append(high[distinct], low[distinct])[order]
-    return Links(rows, groups, cannot[distinct], starts, others, order % max(1, len(distinct)))
+    edges, heads = order % max(1, len(distinct)), rows[np.unique(groups, return_index=True)[1]]
+    return Links(rows, groups, cannot[distinct], starts, others, edges, heads)

@@ -1,15 +1,21 @@
-"""k-means with outliers, under must-link and cannot-link constraints."""
+"""k-means with outliers, under limits on size and must-link and cannot-link constraints."""
 
 from typing import Any, Self
 
 import numpy as np
 
 from fastclust.backends.protocol import Descent
+from fastclust.data import Data
 from fastclust.engine.problem import Problem
+from fastclust.engine.solution import Solution
 from fastclust.estimators.centers import CenterClusterer
 from fastclust.estimators.starts import as_start, count_runs, is_array
 from fastclust.links import as_links
-from fastclust.solvers.constrained.linked import linked
+from fastclust.solvers.constrained.linked import LinkedSolution, linked
+from fastclust.solvers.constrained.sized import sized
+from fastclust.solvers.constrained.sizes import as_sizes
+from fastclust.solvers.constrained.transport import transport_bytes
+from fastclust.solvers.constrained.whole import SizedSolution
 from fastclust.solvers.lloyd import lloyd
 from fastclust.solvers.search.solver import search
 from fastclust.support import parameters
@@ -18,15 +24,19 @@ from fastclust_kernels.arrays import F64
 
 
 class ConstrainedKMeans(CenterClusterer):
-    """k-means in which given pairs of rows must, or must not, share a cluster.
+    """k-means with limits on the clusters' sizes, or pairs that must, or must not, share one.
 
     Every constraint holds in ``labels_``, with -1 read as one more label. That overrides distance:
-    a row named in a constraint may be labelled with a centre that is not its nearest, or kept
-    though it is far, and then ``predict``, which knows no constraints, differs on it.
+    a row may be labelled with a centre that is not its nearest, or kept though it is far, and
+    then ``predict``, which knows no constraints, differs on it.
 
     Parameters
     ----------
     n_clusters : int, default=8
+    size_min, size_max : int or float, optional
+        The least and the most rows in each cluster, or weight if there is ``sample_weight``.
+        Outliers do not count. Without weights or pairs, no labels that meet these limits cost
+        less for ``cluster_centers_``.
     n_outliers : int, float or "auto", default=0
         The count, or the share in [0, 1), of rows to leave out and label -1. Must-linked rows
         go together or not at all, and of two rows that cannot link at most one goes.
@@ -38,8 +48,10 @@ class ConstrainedKMeans(CenterClusterer):
         The most iterations in one descent.
     tol : float, default=1e-4
         Stop once the centres' squared shifts add up to this share of the variance within clusters.
+        Under limits on size, also once a step would save less than this share of the cost.
     budget : int, default=1_000_000_000
-        The most steps to spend on satisfying ``cannot_link``. A step is about one look at one pair.
+        The most steps to spend on satisfying ``cannot_link``, or on packing weighted rows or
+        must-linked groups within the limits. A step is about one look at one pair of rows.
     verbose : bool, default=False
         Show progress on standard error.
     random_state : int, Generator or RandomState, optional
@@ -55,6 +67,7 @@ class ConstrainedKMeans(CenterClusterer):
         The count, or the weight, that was left out.
     threshold_ : float
         The distance of the farthest kept row, apart from rows that only a constraint keeps.
+        Under limits on size, the distance from the nearest centre that ``n_outliers`` exceed.
     n_iter_ : int
         Iterations in the best descent.
 
@@ -64,14 +77,21 @@ class ConstrainedKMeans(CenterClusterer):
     >>> labels = model.fit_predict([[0.0], [10.0], [4.0]], cannot_link=[(2, 0), (2, 1)])
     >>> bool(labels[0] == labels[1] != labels[2])
     True
+    >>> model = ConstrainedKMeans(2, size_max=2, random_state=0)
+    >>> np.bincount(model.fit_predict([[0.0], [1.0], [2.0], [10.0]]))
+    array([2, 2])
     """
 
     _needs_all_rows = True
+    size_min: float | None = None  # for pickles from before there were limits
+    size_max: float | None = None
 
     def __init__(
         self,
         n_clusters: int = 8,
         *,
+        size_min: float | None = None,
+        size_max: float | None = None,
         n_outliers: float | str = 0,
         init: Any = "k-means++",
         n_init: int = 5,
@@ -82,6 +102,8 @@ class ConstrainedKMeans(CenterClusterer):
         random_state: Any = None,
     ) -> None:
         self.n_clusters = n_clusters
+        self.size_min = size_min
+        self.size_max = size_max
         self.n_outliers = n_outliers
         self.init = init
         self.n_init = n_init
@@ -115,7 +137,7 @@ class ConstrainedKMeans(CenterClusterer):
         Raises
         ------
         fastclust.links.ImpossibleConstraintsError
-            If no ``n_clusters`` clusters satisfy the constraints. It names pairs that conflict.
+            If no ``n_clusters`` clusters satisfy the constraints. It names the pairs or the limit.
         fastclust.links.BudgetExhaustedError
             If ``budget`` was spent before that was settled. Both are a ``ValueError``.
         """
@@ -127,29 +149,49 @@ class ConstrainedKMeans(CenterClusterer):
             links = as_links(must_link, cannot_link, problem.data.shape[0])
             size = 32.0 * (links.n_groups + problem.data.shape[1]) * problem.k
             check_memory(size, "The costs of the linked rows", "Lower n_clusters, or link fewer.")
+            limited = self._limits_sizes
+            sizes = as_sizes(self.size_min, self.size_max, problem, links) if limited else None
+            further = None if is_array(self.init) else [start] * (runs - 1)
 
             def searched(problem: Problem, rng: np.random.Generator) -> F64:
                 centers: F64 = search(problem, rng, start, max_iter, tol).centers
                 return centers
 
+            found: Solution
             if links.n_groups:
-                starts = [start if is_array(self.init) else searched] + [start] * (runs - 1)
+                starts = [start] if further is None else [searched, *further]
                 found = linked(problem, rng, links, starts, Descent(max_iter, tol), budget)
-                self.cluster_centers_ = found.centers.astype(problem.data.dtype)
-                self.labels_ = found.labels(problem)
-                self.threshold_ = (
-                    found.threshold(problem)
-                    if problem.m
-                    else self._with_threshold(problem, found).cut.threshold
-                )
-                self.inertia_, self.n_iter_ = found.cost, found.n_iter
-                self._warn_of_empty(problem, found)
             else:
-                solver = lloyd if is_array(self.init) else search
-                solution = solver(problem, rng, start, max_iter, tol)
-                self._publish(problem, self._publish_centers(problem, solution))
-                self.n_iter_ = solution.n_iter
+                solver = lloyd if further is None else search
+                found = solver(problem, rng, start, max_iter, tol)
+                found = self._publish_centers(problem, found).replace(n_iter=found.n_iter)
+            if sizes and not sizes.hold(found.sizes):
+                how = Descent(max_iter, tol, least_gain=tol)
+                found = sized(problem, rng, sizes, links, found, further, how, budget)
+            self._publish(problem, found)
+            self.n_iter_ = found.n_iter
         return self
+
+    @property
+    def _limits_sizes(self) -> bool:
+        return self.size_min is not None or self.size_max is not None
+
+    def _check_size(self, data: Data, k: int) -> None:
+        super()._check_size(data, k)
+        if self._limits_sizes:
+            what = f"Limits on the sizes of {k:,} clusters of {data.shape[0]:,} rows"
+            check_memory(transport_bytes(data.shape[0], k), what, "Use fewer clusters or rows.")
+
+    def _publish(self, problem: Problem, solution: Solution) -> None:
+        if not isinstance(solution, LinkedSolution | SizedSolution):
+            return super()._publish(problem, solution)
+        self.cluster_centers_ = solution.centers.astype(problem.data.dtype)
+        self.labels_, self.inertia_ = solution.labels(problem), solution.cost
+        if problem.m:
+            self.threshold_ = solution.threshold(problem)
+        else:
+            self.threshold_ = self._with_threshold(problem, solution).cut.threshold
+        self._warn_of_empty(problem, solution)
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None, **links: Any) -> Any:
         """Fit, with ``must_link`` and ``cannot_link``, then return the distances to the centres."""

@@ -1,1 +1,1 @@
-"""k-means under constraints on which rows may share a cluster."""
+"""k-means under constraints on which rows may share a cluster, and on the clusters' sizes."""

@@ -37,12 +37,14 @@ class Groups:
         self.free_weight = float(self.free_weights.sum())
         shares = np.where(self.weights[groups] > 0, self.row_weights, 1.0)
         shares /= np.bincount(groups, shares)[groups]
-        average = csr_array((shares, (groups, np.arange(len(groups)))))
+        average = csr_array(
+            (shares, (groups, np.arange(len(groups)))), (links.n_groups, len(groups))
+        )
         rows = problem.centers_at(links.rows)
         rough = average @ rows  # the second pass below recovers the digits that this one loses
         gaps = np.clip(rows - rough[groups], -_FAR, _FAR)
         self.means, self.spreads = rough + average @ gaps, average @ np.square(gaps).sum(axis=1)
-        self.stakes = np.maximum(self.weights / (self.weights.max() or 1.0), _LEAST_STAKE)
+        self.stakes = np.maximum(self.weights / (self.weights.max(initial=0) or 1.0), _LEAST_STAKE)
         """The weights by which groups compete for colours, scaled to at most 1."""
 
     def costs(self, centers: F64) -> F64:
