@@ -49,6 +49,8 @@ SECTIONS = {
     "variants": Entry("variants", Runs.IN_FULL),
     "stochastic": Entry("variants", Runs.IN_FULL),
     "silhouette": Entry("scores", Runs.IN_FULL),
+    "sizes": Entry("sizes", Runs.IN_FULL),
+    "index": Entry("sizes", Runs.IN_FULL),
     "soft": Entry("soft", Runs.IN_FULL),
     "shapes": Entry("shapes", Runs.IN_FULL),
     "paper": Entry("paper", Runs.IN_FULL),

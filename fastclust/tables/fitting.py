@@ -12,7 +12,7 @@ from fastclust.estimators.base import Clusterer
 from fastclust.estimators.catalog import estimator_class
 from fastclust.outliers.tight_groups import TightGroupWarning
 from fastclust.support import notices, parameters
-from fastclust.tables.labelled import Labelled, Scores
+from fastclust.tables.labelled import Labelled
 from fastclust.tables.model import TableModel, own_centers
 from fastclust.tables.options import TableError, counted
 from fastclust.tables.phases import phase
@@ -107,11 +107,15 @@ def _farthest(intake: Intake, distances: F64, m: float) -> tuple[Bools, float]:
     return dropped, float(np.fmax.reduce(distances, where=~dropped, initial=least))
 
 
-def _numbers_by_size(intake: Intake, scores: Scores, dropped: Bools, centers: F64) -> I32:
+def _numbers_by_size(intake: Intake, clusters: I32, dropped: Bools, centers: F64) -> I32:
     sizes = np.zeros(len(centers))
     for rows in intake.scan.slices():
         weights = ~dropped[rows] * (1.0 if intake.weights is None else intake.weights[rows])
+<<<<<<< HEAD
         sizes += np.bincount(scores.nearest[rows] + 1, weights, len(centers) + 1)[1:]
+=======
+        sizes += np.bincount(clusters[rows], weights, len(centers))
+>>>>>>> fdf5c4c (Keep limits on size in the command's output, and benchmark them)
     return np.argsort(np.lexsort((*centers.T[::-1], -sizes))).astype(np.int32)
 
 
@@ -201,6 +205,9 @@ def fit_table(
             f"{counted(k, 'cluster')} and {counted(round(m), 'outlier')} need more than the "
             f"{counted(len(indices), 'row')} with data in {scan.table.title}."
         )
+    limited = getattr(estimator, "_limits_sizes", False)
+    if limited and sampled:
+        raise TableError(f"size_min and size_max need all rows: pass --sample {scan.n_rows}.")
     if sampled and m:  # a sample may hold more than its share of the junk
         margin = (3 * math.sqrt(share * len(indices)) + 1) / len(indices)
         estimator.n_outliers = share + min(margin, (1 - share) / 2)
@@ -241,9 +248,14 @@ def fit_table(
     else:
         dropped, model.threshold = _farthest(intake, scores.distances, m)
 
-    model.numbers = _numbers_by_size(intake, scores, dropped, centers)
+    clusters = scores.nearest
+    if limited:  # the limits hold for the fit's labels, and not for the nearest centres
+        clusters = clusters.copy()
+        clusters[indices], dropped[indices] = estimator.labels_.clip(0), estimator.labels_ < 0
+    model.numbers = _numbers_by_size(intake, clusters, dropped, centers)
     model.scaled_centers = centers[np.argsort(model.numbers)]
     for part in scan.slices():
+<<<<<<< HEAD
         scores.nearest[part] = np.append(model.numbers, -1)[scores.nearest[part]]
     scores = scores._replace(rows_far_beyond=0)
     result = Labelled(
@@ -257,4 +269,10 @@ def fit_table(
         is_fit=True,
     )
     model.training = Training.of(result)
+=======
+        scores.nearest[part] = model.numbers[scores.nearest[part]]
+    result = Labelled(model, scan, intake.positions, scores, dropped, intake.left_out)
+    if limited:
+        result.labels[~dropped] = model.numbers[clusters[~dropped]]
+>>>>>>> fdf5c4c (Keep limits on size in the command's output, and benchmark them)
     return result

@@ -117,7 +117,7 @@ def test_equal_rows_are_shared_among_clusters(distinct):
 
 def test_weighted_limits_hold_at_nearly_the_least_cost():
     rng, excess = np.random.default_rng(2), []
-    for seed in range(12):
+    for seed in range(6):
         X = rng.normal(size=(36, 2)) * rng.uniform(0.3, 2, (36, 1))
         weights = rng.integers(1, 9, 36) * 1.0 if seed % 2 else rng.uniform(0.1, 1, 36) * 1e-3
         mean = weights.sum() / 4

@@ -171,3 +171,16 @@ def test_a_missing_extra_names_the_install_command(module):
         "sys.exit(main(['fit', '-', '-k', '2']))"
     )
     assert done.returncode == 1 and done.stderr.endswith("pip install 'fastclust[cli]'\n")
+
+
+def test_limits_on_size_hold_in_the_output(command, three_groups, file):
+    frame = pd.DataFrame([*three_groups[:210], [999, 0]], columns=["x", "y"])
+    table = file(frame.to_csv(index=False))
+    fit = "fit", table, "-k", 3, "--outliers", 1, "--method", "constrained", "--set", "size_min=60"
+    status, out, _ = command(*fit, "--set", "size_max=80")
+    sizes = np.bincount(labels(out)[:-1]).tolist()
+    assert status == 0 and labels(out)[-1] == -1 and sizes == sorted(sizes, reverse=True)
+    assert sizes[0] <= 80 and sizes[2] >= 60
+    for more, message in [(["--sample", 99], "--sample 211"), (["--set", "size_max=69"], "to 70")]:
+        status, out, err = command(*fit, *more)
+        assert status and not out and message in err

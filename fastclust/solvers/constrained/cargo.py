@@ -7,7 +7,7 @@ thousands of equal rows move at once.
 import numpy as np
 
 from fastclust.backends.cut import allowance
-from fastclust.solvers.constrained.transport import TOLERANCE, Shipment, heaviest
+from fastclust.solvers.constrained.transport import TOLERANCE, Shipment, heaviest, weight_by
 from fastclust_kernels.arrays import F64, I32, I64, Floats, frozen
 
 _PROBES = 2048  # rows looked at for copies: more would notice rarer ones, which cost little time
@@ -31,7 +31,7 @@ class Cargo:
 
     def gather(self, weights: F64) -> F64:
         """The weights of the merged rows."""
-        return weights if self.merged is None else np.bincount(self.merged, weights)
+        return weights if self.merged is None else weight_by(self.merged, weights, len(self.X))
 
     def gather_labels(self, labels: I32) -> I32:
         """Labels for the merged rows, from those of all rows."""

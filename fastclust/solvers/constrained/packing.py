@@ -11,7 +11,13 @@ import numpy as np
 
 from fastclust.links import Links
 from fastclust.solvers.constrained.sizes import Sizes
-from fastclust.solvers.constrained.transport import TOLERANCE, by_label, by_margin, priced_table
+from fastclust.solvers.constrained.transport import (
+    TOLERANCE,
+    by_label,
+    by_margin,
+    priced_table,
+    weight_by,
+)
 from fastclust.support import work
 from fastclust_kernels.arrays import F64, I32, I64, Floats
 from fastclust_kernels.transport import packing
@@ -69,7 +75,7 @@ class Packing:
         self, labels: I32, items: packing.Items, rng: np.random.Generator, budget: int
     ) -> tuple[bool, int]:
         """Search on ``labels`` in place. Return whether all holds, and the steps spent."""
-        loads = np.bincount(labels, self.weights, self.k + 1)[: self.k]
+        loads = weight_by(labels, self.weights, self.k + 1)[: self.k]
         bins = Bins(*self.sizes.of_bins(self.k, 0), loads, self.prices, TOLERANCE * loads.sum() / 2)
         # Penalties start at what a short move costs, so that cheap repairs are found first.
         regrets = np.where(items.regrets > 0, items.regrets, np.inf).min(axis=1)

@@ -91,14 +91,14 @@ class Relaxed:
         while step < how.max_iter and not settled:
             step += 1
             means, settled = problem.backend.step(solution.sums, solution.centers, 2, how)
-            plain = before is None or settled or step == how.max_iter
-            centers = means if plain else means + _MOMENTUM * (means - before)
+            before = None if settled or step == how.max_iter else before  # end on the means
+            centers = means if before is None else means + _MOMENTUM * (means - before)
             centers = as_published(problem, centers)
             trial = self.assign(centers, solution.prices, solution.shipment.labels)
             if trial.cost < solution.cost:
                 solution, before = trial, means
             else:
-                settled, before = plain, None
+                settled, before = before is None, None
             problem.report("descent", step, solution.cost)
         return solution.replace(n_iter=step)
 

@@ -18,10 +18,10 @@ from fastclust.solvers.constrained.groups import Groups
 from fastclust.solvers.constrained.linked import LinkedSolution
 from fastclust.solvers.constrained.relaxed import Priced, Relaxed
 from fastclust.solvers.constrained.sizes import Sizes
-from fastclust.solvers.constrained.transport import by_label
+from fastclust.solvers.constrained.transport import by_label, priced_table
 from fastclust.solvers.constrained.whole import SizedSolution, Whole, has_unit_weights
 from fastclust.solvers.lloyd import Start
-from fastclust_kernels.arrays import I32
+from fastclust_kernels.arrays import F64, I32
 
 # The first sample's rows, in all and for each cluster. Fewer make the search faster, but let it
 # mistake the sample's noise for better centres.
@@ -62,6 +62,27 @@ def _samples(
     return [*samples, Relaxed(problem, sizes)]
 
 
+def _shared_out(relaxed: Relaxed, unlimited: Solution, rng: np.random.Generator) -> F64:
+    """Give a cluster that is several times too large that many centres, among its own rows.
+
+    They are the centres that would be missed least, by their size and their nearest neighbour.
+    """
+    centers, problem = unlimited.centers.copy(), relaxed.problem
+    lacking = np.maximum(unlimited.sizes // relaxed.sizes.upper - 1, 0).astype(np.int64)
+    if not lacking.any():
+        return np.asarray(centers)
+    starts, order = by_label(problem.labels(unlimited) + 1, problem.k + 1)
+    gaps = priced_table(centers, centers, np.zeros(problem.k))
+    np.fill_diagonal(gaps, np.inf)
+    losses = np.where(lacking > 0, np.inf, unlimited.sizes * gaps.min(axis=1))
+    for crowded in np.repeat(np.arange(problem.k), lacking):
+        spare, rows = losses.argmin(), order[starts[crowded + 1] : starts[crowded + 2]]
+        if losses[spare] < np.inf and len(rows):
+            centers[spare] = (centers[crowded] + problem.centers_at(rng.choice(rows, 1))[0]) / 2
+            losses[spare] = np.inf
+    return np.asarray(centers)
+
+
 def _descend_split(
     samples: list[Relaxed],
     rng: np.random.Generator,
@@ -70,9 +91,11 @@ def _descend_split(
     how: Descent,
 ) -> Priced:
     first = samples[0]
-    best = first.start(unlimited.centers)
-    if starts is not None:
-        best = first.descend(best, how)
+    if starts is None:
+        best = first.start(unlimited.centers)
+    else:
+        centers = _shared_out(samples[-1], unlimited, rng)
+        best = first.descend(first.start(centers), how)
         for start in starts:
             other = first.descend(first.start(start(first.problem, rng)), how)
             best = other if other.cost < best.cost else best
@@ -99,9 +122,9 @@ def sized(
     """
     groups, k = Groups(problem, links), problem.k
     merged = _merged(problem, groups)
-    labels = merged.labels(merged.evaluate(unlimited.centers))
-    samples = _samples(merged, sizes, labels, rng)
-    split, relaxed = _descend_split(samples, rng, unlimited, starts, how), samples[-1]
+    nearest = merged.evaluate(unlimited.centers)
+    samples = _samples(merged, sizes, merged.labels(nearest), rng)
+    split, relaxed = _descend_split(samples, rng, nearest, starts, how), samples[-1]
     weights = problem.data.row_weights
     if not links.n_groups and has_unit_weights(weights):
         return SizedSolution.extending(

@@ -42,13 +42,18 @@ class Shipment(NamedTuple):
 
 def transport_bytes(n: int, k: int) -> float:
     """About the most memory that a descent needs, for its rows and for its pairs of bins."""
-    return 200.0 * n + 44.0 * (k + 1) ** 2
+    return 200.0 * n + 60.0 * (k + 1) ** 2
 
 
 def priced_table(X: Floats, centers: F64, prices: F64) -> F64:
     """(rows, k): each squared distance plus its cluster's price."""
     table: F64 = np.square(np.minimum(EUCLIDEAN.distances(frozen(X), centers), _FAR))
     return table + prices[: len(centers)]
+
+
+def weight_by(labels: I32 | I64, weights: F64, count: int) -> F64:
+    """The total weight with each of ``count`` labels."""
+    return np.bincount(labels, weights, count).astype(np.float64, copy=False)
 
 
 def by_label(labels: I32, count: int) -> tuple[I64, I32]:
@@ -77,24 +82,23 @@ def _scan(X: Floats, centers: F64, prices: F64, labels: I32, costs: F64) -> tupl
     """Move each label to the cheapest bin and fill in its cost. Return margins and least moves."""
     n, count = len(X), len(prices)
     margins, least = np.empty(n), np.full((count, count), np.inf)
-    rows, before = None, labels.copy()
+    rows, before = np.arange(n, dtype=np.int32), labels.copy()  # all, then those that just moved
     while len(before):
         starts, order = by_label(before, count)
-        members = order if rows is None else rows[order]
+        members = order if len(rows) == n else rows[order]
         for bins in work.calls(count, work.scan_work(np.diff(starts).max(), *centers.shape)):
             scan.scan(
                 X, centers, prices, starts, members, bins.start, min(bins.stop, count), shares(),
                 labels, costs, margins, least,
             )  # fmt: skip
-        moved = np.flatnonzero((labels if rows is None else labels[rows]) != before)
-        rows = moved.astype(np.int32) if rows is None else rows[moved]
+        rows = rows[(labels if len(rows) == n else labels[rows]) != before]
         before = labels[rows]
     return margins, least
 
 
 def _with_more_room(pieces: Pieces, room: int) -> Pieces:
-    grown = (np.concatenate([array, np.empty(room, array.dtype)]) for array in pieces[:-2])
-    return pieces._replace(**dict(zip(pieces._fields, grown, strict=False)))
+    grown = [np.pad(array, (0, room)) for array in pieces[:-2]]
+    return Pieces._make([*grown, pieces.last_arrival, pieces.used])
 
 
 def transport(
@@ -115,18 +119,20 @@ def transport(
     prices = np.where(upper < np.inf, prices, np.minimum(prices, 0.0))
     margins, least = _scan(X, centers, prices, pieces.bins[:n], pieces.costs[:n])
     members = Members(*by_margin(pieces.bins[:n], margins, count), prices.copy())
-    loads = np.bincount(pieces.bins[:n], pieces.weights[:n], count)
+    loads = weight_by(pieces.bins[:n], pieces.weights[:n], count)
     bins = Bins(lower, upper, loads, prices, TOLERANCE * loads.sum())
     lists = count, count, max(2, min(max(n, _LISTED) // count**2, n))
     counts = np.zeros(least.shape, np.int32)
-    moves = Moves(least, least.copy(), counts, np.empty(lists, np.int32), np.empty(lists))
+    gaps, both_ways = EUCLIDEAN.distances(frozen(centers), centers), np.array([least, least.T])
+    moves = Moves(gaps, both_ways, least, counts, np.empty(lists, np.int32), np.empty(lists))
     looks = work.rows_per_call(work.EXACT * work.distance_work(X.shape[1]))
     while not paths.balance(X, centers, bins, pieces, members, moves, looks):
         if pieces.used[0] + count > len(pieces.rows):
             pieces = _with_more_room(pieces, len(pieces.rows) - n)
 
-    rows, homes, amounts, costs = (array[: pieces.used[0]] for array in pieces[:4])
+    used = slice(pieces.used[0])
+    rows, homes, amounts = pieces.rows[used], pieces.bins[used], pieces.weights[used]
     labels, arrivals = homes[:n].copy(), n + np.flatnonzero(amounts[n:] > amounts[rows[n:]])
     heaviest(rows[arrivals], homes[arrivals], amounts[arrivals], labels)
     margins[rows[n:]] = 0.0
-    return Shipment(rows, homes, amounts, costs, labels, margins, prices)
+    return Shipment(rows, homes, amounts, pieces.costs[used], labels, margins, prices)

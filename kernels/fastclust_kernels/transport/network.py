@@ -56,8 +56,13 @@ class Members(NamedTuple):
 class Moves(NamedTuple):
     """For each pair of bins, a short list of the pieces that are cheapest to move between them."""
 
-    least: Writes[F64, "bins, bins"]
-    """A lower bound on the extra cost of moving any piece from the first bin to the second."""
+    gaps: Reads[F64, "k, k"]
+    """The distances between centres."""
+    least: Writes[F64, "2, bins, bins"]
+    """``least[0, a, b]`` bounds from below the extra cost of moving any piece from a to b.
+
+    ``least[1]`` is its transpose, so that a search in either direction reads along rows.
+    """
     unlisted: Writes[F64, "bins, bins"]
     """The same for the pieces that are not on the list."""
     counts: Writes[I32, "bins, bins"]

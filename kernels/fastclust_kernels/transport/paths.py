@@ -12,6 +12,16 @@ import numpy as np
 
 from fastclust_kernels.arrays import F64, I64, Floats, Reads, signed
 from fastclust_kernels.runtime.jit import inline_routine, routine, serial_kernel
+from fastclust_kernels.simd.vector import (
+    add,
+    load4,
+    maximum,
+    minimum,
+    smallest,
+    splat4,
+    store,
+    subtract,
+)
 from fastclust_kernels.transport.moves import cheapest, move
 from fastclust_kernels.transport.network import Bins, Members, Moves, Pieces
 
@@ -31,9 +41,23 @@ def _until_free(bins: Bins, a: int, direction: int) -> float:
 
 
 @inline_routine
-def _length(bins: Bins, moves: Moves, u: int, v: int, direction: int) -> float:
-    extra = moves.least[u, v] if direction > 0 else moves.least[v, u]
-    return max(float(extra + direction * (bins.prices[v] - bins.prices[u])), 0.0)
+def _relax(extras: F64, tolls: F64, toll: float, here: float, keys: F64) -> int:
+    """Lower ``keys`` along a settled bin's edges, and return the bin with the least key."""
+    count, best, zero = len(keys), splat4(np.inf), splat4(0.0)
+    for w in range(0, count - 3, 4):
+        length = add(load4(extras, w), subtract(load4(tolls, w), splat4(toll)))
+        # The added 0 keeps LLVM from making this a masked store, which is slow on AMD.
+        key = minimum(add(splat4(here), maximum(length, zero)), add(load4(keys, w), zero))
+        store(keys, w, key)
+        best = minimum(key, best)
+    nearest = smallest(best)
+    for w in range(count - count % 4, count):
+        keys[w] = min(keys[w], here + max(extras[w] + (tolls[w] - toll), 0.0))
+        nearest = min(nearest, keys[w])
+    for w in range(count):
+        if keys[w] == nearest:
+            return w
+    return 0
 
 
 @routine
@@ -46,60 +70,52 @@ def _search(
     moves: Moves,
     source: int,
     direction: int,
-    distances: F64,
+    scratch: F64,
     parents: I64,
-    order: I64,
+    settled: I64,
 ) -> tuple[int, int]:
     """Find the nearest bin that can absorb weight or whose price reaches 0, and change the prices.
 
     Return that bin, or -1 if there is none, and the looks made. ``parents`` holds the path.
     Edges are lower bounds until a bin is about to be settled through one.
     """
-    count, looks = len(order), 0
-    for v in range(count):
-        distances[v], parents[v], order[v] = np.inf, source, v
-    # ``order`` lists the settled bins, and then the others.
-    distances[source], settled, at = 0.0, 0, source
+    # A settled bin has its distance, and an infinite key and toll, so that it is never chosen.
+    distances, keys, tolls, prices = scratch[0], scratch[1], scratch[2], bins.prices
+    onward, back = moves.least[signed(direction < 0)], moves.least[signed(direction > 0)]
+    for w in range(len(keys)):
+        keys[w], tolls[w] = np.inf, direction * prices[w]
+    keys[source], v, count, looks = 0.0, source, 0, 0
     end, reach, freed = signed(-1), np.inf, False
-    while at >= 0 and distances[order[at]] < reach:
-        v = order[at]
+    while keys[v] < reach:
+        looks += len(keys)
         if v != source:
+            key, keys[v] = keys[v], np.inf
+            for u in settled[:count]:
+                through = distances[u] + max(back[v, u] + (tolls[v] - direction * prices[u]), 0.0)
+                if through < keys[v]:
+                    keys[v], parents[v] = through, u
             a, b = (parents[v], v) if direction > 0 else (v, parents[v])
-            bound = moves.least[a, b]
-            looks += cheapest(X, centers, pieces, members, moves, a, b)[1]
-            if moves.least[a, b] > bound:  # the edge was longer than its bound, so choose again
-                distances[v] = np.inf
-                for u in order[:settled]:
-                    through = distances[u] + _length(bins, moves, u, v, direction)
-                    if through < distances[v]:
-                        distances[v], parents[v] = through, u
-                nearest = np.inf
-                for other in range(settled, count):
-                    if distances[order[other]] < nearest:
-                        at, nearest = other, distances[order[other]]
-                looks += count
+            if keys[v] > key:  # an edge was longer than its bound, so choose again
+                v = _relax(onward[source], tolls, 0.0, np.inf, keys)
                 continue
+            bound = moves.least[0, a, b]
+            looks += cheapest(X, centers, pieces, members, moves, a, b)[1]
+            if moves.least[0, a, b] > bound:
+                continue
+        distances[v], keys[v], tolls[v] = keys[v], np.inf, np.inf
         if _surplus(bins, v, direction) < -bins.tolerance:
             end, reach, freed = v, distances[v], False
             break
         if distances[v] + _until_free(bins, v, direction) < reach:
             end, reach, freed = v, distances[v] + _until_free(bins, v, direction), True
-        order[at], order[settled] = order[settled], v
-        settled, at, nearest, here = settled + 1, signed(-1), np.inf, distances[v]
-        for other in range(settled, count):
-            w = order[other]
-            through = here + _length(bins, moves, v, w, direction)
-            if through < distances[w]:
-                distances[w], parents[w] = through, v
-            if distances[w] < nearest:
-                at, nearest = other, distances[w]
-        looks += count
+        settled[count], count = v, count + 1
+        v = _relax(onward[v], tolls, direction * prices[v], distances[v], keys)
     if end >= 0:
-        for v in order[:settled]:
+        for v in settled[:count]:
             change = min(max(reach - distances[v], 0.0), _until_free(bins, v, direction))
-            bins.prices[v] += direction * change
+            prices[v] += direction * change
         if freed:
-            bins.prices[end] = 0.0
+            prices[end] = 0.0
     return end, looks
 
 
@@ -132,7 +148,7 @@ def _push(
         held = pieces.weights[chosen[v]]
         # Leave no sliver behind: that of a far outlier could outweigh the whole cost.
         moved = held if held - weight <= min(weight, bins.tolerance / 2) else weight
-        move(X, centers, pieces, moves, chosen[v], b, moved)
+        move(X, centers, bins.prices, pieces, moves, chosen[v], b, moved)
         bins.loads[a] -= moved
         bins.loads[b] += moved
         v, looks = parents[v], looks + len(parents)
@@ -155,7 +171,7 @@ def balance(
     path, and can then be called again. A limit that no path can meet is left unmet.
     """
     count = len(bins.prices)
-    distances, parents = np.empty(count), np.empty(count, np.int64)
+    scratch, parents = np.empty((3, count)), np.empty(count, np.int64)
     order = np.empty(count, np.int64)
     for direction in range(1, -2, -2):
         for source in range(count):
@@ -164,7 +180,7 @@ def balance(
                     return False
                 end, made = _search(
                     X, centers, bins, pieces, members, moves, source, direction,
-                    distances, parents, order,
+                    scratch, parents, order,
                 )  # fmt: skip
                 if end < 0:
                     break
