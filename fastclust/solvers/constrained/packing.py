@@ -5,8 +5,6 @@ starts from the transportation problem's assignment, in which few rows are split
 first at a few rows on the borders of each cluster.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from fastclust.links import Links
@@ -30,8 +28,75 @@ _WIDER = 4  # each failure multiplies the reach by this: less would fail more of
 _ATTEMPTS = 16  # more would meet a few more very tight limits, and refuse impossible ones later
 _SWEEPS = 400  # in one attempt: enough for penalties to dwarf all costs, and search on for a while
 _RAISE = 0.6  # the most that a penalty grows in a sweep: more ends sooner, at a higher cost
-_POLISH = 8  # sweeps that lower the cost once all holds; later ones seldom change anything
-_FORBIDDEN = 1e12  # multiplies the penalties for those sweeps
+_RELIEF = 0.5  # scales all penalties when nothing is broken: less strays farther, for longer
+_FIRST_FINE = 32  # short moves: less breaks cannot-links more freely, but takes longer to mend them
+# Once a packing is known, the search ends after this many sweeps without a cheaper one, or this
+# many steps in all. More would lower the cost a little where clusters have few rows.
+_PATIENCE, _ENOUGH = 100, 10**7
+
+
+class _Attempt:
+    """A search among some of the rows, whose ``labels`` it changes in place."""
+
+    def __init__(
+        self, whole: "Packing", items: packing.Items, labels: I32, rng: np.random.Generator
+    ) -> None:
+        self.whole, self.items, self.labels, self.rng = whole, items, labels, rng
+        loads = weight_by(labels, whole.weights, whole.k + 1)[: whole.k]
+        limits = whole.sizes.of_bins(whole.k, 0)
+        self.bins = Bins(*limits, loads, whole.prices, TOLERANCE * loads.sum() / 2)
+        # Penalties start at what a short move costs, so that cheap repairs are found first.
+        regrets = np.where(items.regrets > 0, items.regrets, np.inf).min(axis=1)
+        unit = float(np.median(regrets[regrets < np.inf])) if (regrets < np.inf).any() else 1.0
+        self.penalties = np.full(whole.k, unit / (items.weights.mean() or 1.0))
+        self.fines = np.full(len(whole.links.pairs), unit * _FIRST_FINE)
+        self.conflicts, self.steps = whole.conflicts(items.rows, self.fines), 0
+
+    def _sweep(self) -> None:
+        items = self.items
+        members = by_label(self.labels[items.rows], self.whole.k)
+        turns = self.rng.permutation(len(items.rows))
+        for part in work.calls(len(turns), work.SCALAR * items.choices.shape[1] * _PARTNERS):
+            self.steps += packing.sweep(
+                items, self.conflicts, self.bins, self.penalties, *members, turns[part],
+                _PARTNERS, self.labels,
+            )  # fmt: skip
+
+    def _broken(self) -> tuple[I64, I64]:
+        """The clusters outside their limits, and the cannot-links that are violated."""
+        bins, (one, other) = self.bins, self.whole.ends
+        excess = np.maximum(bins.loads - bins.upper, bins.lower - bins.loads)
+        violated = self.whole.links.edges[self.labels[one] == self.labels[other]]
+        return np.flatnonzero(excess > 2 * bins.tolerance), violated
+
+    def _cost(self) -> float:
+        """The cost of the labels, but for a constant."""
+        chosen = self.items.choices == self.labels[self.items.rows, None]
+        return float(self.items.regrets[chosen].sum() - self.bins.prices @ self.bins.loads)
+
+    def run(self, budget: int) -> bool:
+        """Leave the cheapest labels found that meet every constraint. Return whether any did.
+
+        Penalties rise where a rule is broken, and all fall whenever none is. So the search keeps
+        crossing the border of what is allowed, where the cheap packings lie.
+        """
+        best, least, found_at = None, np.inf, 0
+        for sweep in range(_SWEEPS):
+            clusters, pairs = self._broken()
+            if len(clusters) or len(pairs):
+                self.penalties[clusters] *= 1.0 + self.rng.uniform(0.0, _RAISE, len(clusters))
+                self.fines[pairs] *= 1.0 + self.rng.uniform(0.0, _RAISE, len(pairs))
+            else:
+                if (cost := self._cost()) < least:
+                    best, least, found_at = self.labels[self.items.rows], cost, sweep
+                self.penalties *= _RELIEF
+            content = self.steps >= _ENOUGH or sweep - found_at > _PATIENCE
+            if self.steps >= budget or (best is not None and content):
+                break
+            self._sweep()
+        if best is not None:
+            self.labels[self.items.rows] = best
+        return best is not None
 
 
 class Packing:
@@ -44,12 +109,13 @@ class Packing:
         self.k, self.sizes, self.heads = len(centers), sizes, links.heads
         self.prices = prices[: self.k].copy()
         sources = np.repeat(np.arange(links.n_groups), np.diff(links.starts))
-        self._ends = self.heads[sources], self.heads[links.others]
+        self.ends = self.heads[sources], self.heads[links.others]
+        """The two heads of each cannot-link, once in each order."""
 
     def _border_rows(self, labels: I32, margins: F64, count: int) -> I32:
         """The ``count`` rows of each cluster that have the least reason to be there."""
         idle = self.weights == 0
-        idle[self._ends[0]] = False  # even a weightless row may be in another's way
+        idle[self.ends[0]] = False  # even a weightless row may be in another's way
         starts, order, _ = by_margin(np.where(idle, np.int32(self.k), labels), margins, self.k + 1)
         return np.concatenate([order[starts[a] : starts[a + 1]][:count] for a in range(self.k)])
 
@@ -64,64 +130,12 @@ class Packing:
         weights = self.weights[rows]
         return packing.Items(rows, weights, choices, regrets * weights[:, None])
 
-    def _conflicts(self, rows: I32, fines: F64) -> packing.Conflicts:
+    def conflicts(self, rows: I32, fines: F64) -> packing.Conflicts:
         links, group = self.links, np.full(len(self.X), -1)
         group[self.heads] = np.arange(links.n_groups)
         stops = links.starts[group[rows] + 1]  # 0 for a free row
         starts = np.where(group[rows] < 0, 0, links.starts[group[rows]])
-        return packing.Conflicts(starts, stops, self._ends[1], links.edges, fines)
-
-    def _attempt(
-        self, labels: I32, items: packing.Items, rng: np.random.Generator, budget: int
-    ) -> tuple[bool, int]:
-        """Search on ``labels`` in place. Return whether all holds, and the steps spent."""
-        loads = weight_by(labels, self.weights, self.k + 1)[: self.k]
-        bins = Bins(*self.sizes.of_bins(self.k, 0), loads, self.prices, TOLERANCE * loads.sum() / 2)
-        # Penalties start at what a short move costs, so that cheap repairs are found first.
-        regrets = np.where(items.regrets > 0, items.regrets, np.inf).min(axis=1)
-        unit = float(np.median(regrets[regrets < np.inf])) if (regrets < np.inf).any() else 1.0
-        penalties = np.full(self.k, unit / (items.weights.mean() or 1.0))
-        fines = np.full(len(self.links.pairs), unit * _ROWS)
-        conflicts, spent = self._conflicts(items.rows, fines), 0
-
-        def sweep() -> int:
-            nonlocal spent
-            members, changes = by_label(labels[items.rows], self.k), 0
-            turns, row_steps = rng.permutation(len(items.rows)), items.choices.shape[1] * _PARTNERS
-            for part in work.calls(len(turns), work.SCALAR * row_steps):
-                made, steps = packing.sweep(
-                    items, conflicts, bins, penalties, *members, turns[part], _PARTNERS, labels
-                )
-                changes, spent = changes + made, spent + steps
-            return changes
-
-        def broken() -> Iterator[tuple[F64, I64]]:
-            """Each array of penalties, with the places in it whose rule is broken."""
-            excess = np.maximum(loads - bins.upper, bins.lower - loads)
-            yield penalties, np.flatnonzero(excess > 2 * bins.tolerance)
-            yield fines, self.links.edges[labels[self._ends[0]] == labels[self._ends[1]]]
-
-        def holds() -> bool:
-            return not any(len(places) for _, places in broken())
-
-        for _ in range(_SWEEPS):
-            if holds() or spent >= budget:
-                break
-            sweep()
-            for values, places in broken():
-                values[places] *= 1.0 + rng.uniform(0.0, _RAISE, len(places))
-        if not holds():
-            return False, spent
-        penalties *= _FORBIDDEN
-        fines *= _FORBIDDEN
-        for _ in range(_POLISH):
-            sound = labels[items.rows]
-            if not sweep():
-                break
-            if not holds():
-                labels[items.rows] = sound
-                break
-        return True, spent
+        return packing.Conflicts(starts, stops, self.ends[1], links.edges, fines)
 
     def search(
         self, labels: I32, margins: F64, rng: np.random.Generator, budget: int, persist: bool
@@ -133,11 +147,10 @@ class Packing:
         count, width = _ROWS, _CHOICES
         for _ in range(_ATTEMPTS if persist else 1):
             rows, packed = self._border_rows(labels, margins, count), labels.copy()
-            items = self._items(rows, labels, min(width, self.k))
-            found, spent = self._attempt(packed, items, rng, budget)
-            if found:
+            attempt = _Attempt(self, self._items(rows, labels, min(width, self.k)), packed, rng)
+            if attempt.run(budget):
                 return packed
-            if (budget := budget - spent) <= 0:
+            if (budget := budget - attempt.steps) <= 0:
                 break
             count, width = min(_WIDER * count, len(labels)), min(_WIDER * width, self.k)
         return None

@@ -73,13 +73,13 @@ def sweep(
     turns: Reads[I64, "turns"],
     partners: int,
     labels: Writes[I32, "n"],
-) -> tuple[int, int]:
-    """Give each item in ``turns`` its best move or swap. Count the changes and the steps.
+) -> int:
+    """Give each item in ``turns`` its best move or swap. Return the steps that took.
 
     ``members`` lists the items by the bin that they were in at first. An item tries up to
     ``partners`` of a bin's members.
     """
-    changes, steps, nobody = 0, 0, signed(-1)
+    steps, nobody = 0, signed(-1)
     for turn in range(len(turns)):
         i = turns[turn]
         row, weight = signed(items.rows[i]), items.weights[i]
@@ -113,10 +113,10 @@ def sweep(
                 if change < best:
                     best, target, partner = change, b, j
         if target >= 0:
-            labels[row], changes = target, changes + 1
+            labels[row] = target
             if partner >= 0:
                 labels[items.rows[partner]] = a
                 weight -= items.weights[partner]
             bins.loads[a] -= weight
             bins.loads[target] += weight
-    return changes, steps
+    return steps
