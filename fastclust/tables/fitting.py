@@ -111,11 +111,7 @@ def _numbers_by_size(intake: Intake, clusters: I32, dropped: Bools, centers: F64
     sizes = np.zeros(len(centers))
     for rows in intake.scan.slices():
         weights = ~dropped[rows] * (1.0 if intake.weights is None else intake.weights[rows])
-<<<<<<< HEAD
-        sizes += np.bincount(scores.nearest[rows] + 1, weights, len(centers) + 1)[1:]
-=======
-        sizes += np.bincount(clusters[rows], weights, len(centers))
->>>>>>> fdf5c4c (Keep limits on size in the command's output, and benchmark them)
+        sizes += np.bincount(clusters[rows] + 1, weights, len(centers) + 1)[1:]
     return np.argsort(np.lexsort((*centers.T[::-1], -sizes))).astype(np.int32)
 
 
@@ -251,11 +247,10 @@ def fit_table(
     clusters = scores.nearest
     if limited:  # the limits hold for the fit's labels, and not for the nearest centres
         clusters = clusters.copy()
-        clusters[indices], dropped[indices] = estimator.labels_.clip(0), estimator.labels_ < 0
+        clusters[indices], dropped[indices] = estimator.labels_, estimator.labels_ < 0
     model.numbers = _numbers_by_size(intake, clusters, dropped, centers)
     model.scaled_centers = centers[np.argsort(model.numbers)]
     for part in scan.slices():
-<<<<<<< HEAD
         scores.nearest[part] = np.append(model.numbers, -1)[scores.nearest[part]]
     scores = scores._replace(rows_far_beyond=0)
     result = Labelled(
@@ -268,11 +263,7 @@ def fit_table(
         intake.described,
         is_fit=True,
     )
-    model.training = Training.of(result)
-=======
-        scores.nearest[part] = model.numbers[scores.nearest[part]]
-    result = Labelled(model, scan, intake.positions, scores, dropped, intake.left_out)
     if limited:
-        result.labels[~dropped] = model.numbers[clusters[~dropped]]
->>>>>>> fdf5c4c (Keep limits on size in the command's output, and benchmark them)
+        result.labels[:] = np.append(model.numbers, -1)[np.where(dropped, -1, clusters)]
+    model.training = Training.of(result)
     return result
