@@ -65,16 +65,13 @@ def find_drift(result: "Labelled", training: "Training") -> dict[str, Any] | Non
         was = figure(training.median_distance)
         signs.append(f"the median distance is {figure(median)}, and was {was}")
     shares = np.append(sample.sizes, n - sample.sizes.sum()) / n
-    for j, (before, now) in enumerate(zip(training.shares, shares, strict=True)):
-        is_cluster = j < len(sample.sizes)
-        if (is_cluster or now > before) and _has_moved(before, now, training.rows, n):
-            who = (
-                f"cluster {j} has {now:.1%} of rows, and had"
-                if is_cluster
-                else f"{now:.1%} of rows are outliers, against"
-            )
-            signs.append(f"{who} {before:.1%}")
+    before, now = training.shares[-1], shares[-1]
+    if now > before and _has_moved(before, now, training.rows, n):
+        signs.append(f"{now:.1%} of rows are outliers, against {before:.1%}")
     signs += _column_signs(result, training)
+    for j, (before, now) in enumerate(zip(training.shares[:-1], shares[:-1], strict=True)):
+        if _has_moved(before, now, training.rows, n):
+            signs.append(f"cluster {j} has {now:.1%} of rows, and had {before:.1%}")
     return {
         "drifted": bool(signs),
         "signs": signs,

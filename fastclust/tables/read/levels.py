@@ -1,6 +1,7 @@
 """The distinct values of a column that may hold categories."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,7 +21,7 @@ _ANSWERS = {"none", "nil", "unknown"}
 
 def level_key(text: str) -> str:
     """Return what the spellings of one value share: "Male" and "male ", or 2 and 2.0."""
-    return re.sub(r"^(-?[0-9]+)[.,]0+$", r"\1", name_key(text))
+    return re.sub(r"^(-?[0-9]+)[.,]0+$", r"\1", name_key(unicodedata.normalize("NFKC", text)))
 
 
 class Levels:
