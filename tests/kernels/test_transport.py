@@ -67,3 +67,13 @@ def test_prices_prove_a_large_assignment_optimal(offset, unit):
     sizes = np.bincount(found.labels)
     assert (sizes >= np.where(found.prices > 0, upper, lower)).all()
     assert (sizes <= np.where(found.prices < 0, lower, upper)).all()
+
+
+def test_the_result_does_not_depend_on_how_bins_are_shared_among_threads(monkeypatch):
+    case, results = random_case(np.random.default_rng(3), 500, 4, 9, np.ones(500)), []
+    for count in (1, 2, 16):
+        monkeypatch.setattr(module, "shares", lambda count=count: count)
+        results.append(check(*case))
+    for other in results[1:]:
+        np.testing.assert_array_equal(other.labels, results[0].labels)
+        np.testing.assert_array_equal(other.prices, results[0].prices)

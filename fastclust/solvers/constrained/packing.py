@@ -26,9 +26,9 @@ _ROWS, _CHOICES = 32, 8  # rows that may leave each cluster, and the clusters th
 _PARTNERS = 64  # that a row tries in a cluster, in one sweep: more make sweeps better but slower
 _WIDER = 4  # each failure multiplies the reach by this: less would fail more often on the way
 _ATTEMPTS = 16  # more would meet a few more very tight limits, and refuse impossible ones later
-_SWEEPS = 400  # in one attempt: enough for penalties to dwarf all costs, and search on for a while
-_RAISE = 0.6  # the most that a penalty grows in a sweep: more ends sooner, at a higher cost
-_RELIEF = 0.5  # scales all penalties when nothing is broken: less strays farther, for longer
+_SWEEPS = 1000  # in one attempt: enough for penalties to dwarf all costs, and search on for a while
+_RAISE = 0.3  # the most that a penalty grows in a sweep: more ends sooner, at a higher cost
+_RELIEF = 0.25  # scales all penalties when nothing is broken: less strays farther, for longer
 _FIRST_FINE = 32  # short moves: less breaks cannot-links more freely, but takes longer to mend them
 # Once a packing is known, the search ends after this many sweeps without a cheaper one, or this
 # many steps in all. More would lower the cost a little where clusters have few rows.

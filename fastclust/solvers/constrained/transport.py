@@ -75,7 +75,7 @@ def heaviest(rows: I32 | I64, bins: I32, weights: F64, labels: I32) -> None:
     """Label each row that has pieces with the bin of its heaviest."""
     order = np.argsort(-weights, kind="stable")
     listed, firsts = np.unique(rows[order], return_index=True)
-    labels[listed] = bins[order[firsts]]
+    labels[listed.astype(np.intp)] = bins[order[firsts]]
 
 
 def _scan(X: Floats, centers: F64, prices: F64, labels: I32, costs: F64) -> tuple[F64, F64]:
