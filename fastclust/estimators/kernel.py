@@ -13,7 +13,7 @@ from fastclust.estimators.starts import as_start
 from fastclust.solvers.kernel.feature_map import FeatureMap
 from fastclust.solvers.kernel.functions import KernelFunction
 from fastclust.solvers.kernel.sampling import Labelled
-from fastclust.solvers.kernel.solver import Options, kernel_k_means
+from fastclust.solvers.kernel.solver import KernelOptions, kernel_k_means
 from fastclust.support import parameters
 from fastclust_kernels.arrays import F64
 
@@ -139,7 +139,7 @@ class KernelKMeans(CenterClusterer):
             raise ValueError(f"init as labels needs {n} integers from -1 to {k - 1}.")
         return Labelled(np.arange(n), problem.data.row_weights, labels.astype(np.int32))
 
-    def _options(self, problem: Problem) -> Options:
+    def _options(self, problem: Problem) -> KernelOptions:
         gamma = landmarks = None
         if self.gamma is not None:
             gamma = parameters.number("gamma", self.gamma, strict=True)
@@ -147,7 +147,7 @@ class KernelKMeans(CenterClusterer):
             parameters.choice("n_landmarks", self.n_landmarks, ["auto"])
         else:
             landmarks = parameters.whole("n_landmarks", self.n_landmarks)
-        return Options(
+        return KernelOptions(
             gamma,
             landmarks,
             self._init(problem),

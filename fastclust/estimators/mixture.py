@@ -26,9 +26,9 @@ from fastclust.solvers.soft.gaussians import (
 )
 from fastclust.solvers.soft.mixture import (
     USUAL_REG_COVAR,
-    Constraints,
+    Convergence,
+    CovarianceConstraints,
     Mixture,
-    Stopping,
     likeliest_mixture,
 )
 from fastclust.support import notices, parameters
@@ -214,7 +214,7 @@ class GaussianMixture(Clusterer):
         super().set_params(**params)
         return self
 
-    def _constraints(self, problem: Problem) -> Constraints:
+    def _constraints(self, problem: Problem) -> CovarianceConstraints:
         kind = parameters.choice("covariance_type", self.covariance_type, KINDS)
         (n, d), k = problem.data.shape, problem.k
         if has_matrices(kind):
@@ -230,7 +230,9 @@ class GaussianMixture(Clusterer):
         elif math.isnan(ratio := _number_or_auto("max_eigenvalue_ratio", ratio, 1.0)):
             ratio = ratio if problem.m else math.inf
         floor = parameters.number("variance_floor", self.variance_floor, 0.0, 1.0)
-        return Constraints(kind, _number_or_auto("reg_covar", self.reg_covar, 0.0), floor, ratio)
+        return CovarianceConstraints(
+            kind, _number_or_auto("reg_covar", self.reg_covar, 0.0), floor, ratio
+        )
 
     def _given(self, kind: str, k: int, d: int) -> dict[str, F64]:
         """The fields of the first mixture that parameters set."""
@@ -247,7 +249,7 @@ class GaussianMixture(Clusterer):
     def _solve(self, problem: Problem, rng: np.random.Generator) -> Mixture:
         limits, k, d = self._constraints(problem), problem.k, problem.data.shape[1]
         max_iter = parameters.whole("max_iter", self.max_iter, 0)
-        stopping = Stopping(max_iter, parameters.number("tol", self.tol))
+        stopping = Convergence(max_iter, parameters.number("tol", self.tol))
         init = _INITS[parameters.choice("init_params", self.init_params, _INITS)]
         if parameters.flag("warm_start", self.warm_start) and hasattr(self, "means_"):
             if (self._fitted_kind(), np.shape(self.means_)) != (limits.kind, (k, d)):

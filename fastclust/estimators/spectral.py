@@ -17,7 +17,7 @@ from fastclust.estimators.matrices import as_pairwise, in_memory, placeless
 from fastclust.solvers.spectral import affinity, precomputed
 from fastclust.solvers.spectral.affinity import Recipe
 from fastclust.solvers.spectral.neighbours import TREE_COLUMNS
-from fastclust.solvers.spectral.normalised_cuts import Options
+from fastclust.solvers.spectral.normalised_cuts import CutOptions
 from fastclust.solvers.spectral.reference import Reference
 from fastclust.solvers.spectral.solver import Clustering, cluster_rows
 from fastclust.support import notices, parameters
@@ -148,10 +148,10 @@ class SpectralClustering(Clusterer):
             return parameters.whole("n_neighbors", self.n_neighbors, 2)
         return affinity.TUNED_NEIGHBOURS if self.affinity == "auto" else _PLAIN_NEIGHBOURS
 
-    def _options(self, problem: Problem) -> Options:
+    def _options(self, problem: Problem) -> CutOptions:
         if self.eigen_solver is not None:
             parameters.choice("eigen_solver", self.eigen_solver, ["arpack", "lobpcg", "amg"])
-        options, n = Options(report=problem.report), problem.data.shape[0]
+        options, n = CutOptions(report=problem.report), problem.data.shape[0]
         if self.eigen_tol != "auto":
             tol = parameters.number("eigen_tol", self.eigen_tol)
             options = options._replace(tol=max(tol, 1e-10))

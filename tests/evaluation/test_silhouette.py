@@ -68,7 +68,7 @@ def test_a_matrix_with_rounding_and_labels_of_text():
 
 def test_memory_is_linear():
     X, labels = labelled(6000, 4, 5)
-    silhouette_score(X[:50], labels[:50])
+    silhouette_score(X, labels)  # loads the kernels
     tracemalloc.start()
     silhouette_score(X, labels)
     peak = tracemalloc.get_traced_memory()[1]

@@ -11,6 +11,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
+from fastclust.backends import Cut
 from fastclust.engine.problem import Problem
 from fastclust.metrics import EUCLIDEAN
 from fastclust.solvers.discrete.choice import HUGE, Choice, Standing, powered
@@ -96,7 +97,7 @@ def _largest_gain(survey: Survey, X: F64, enough: float, slack: float, boxes: in
 
 def _limits(near: Standing, multipliers: F64, weights: F64) -> F64:
     """How high each multiplier may go in one round, since the pool was found for these ones."""
-    dropped = near.least[:, 0] > near.threshold
+    dropped = ~Cut.at(near.threshold).keeps(near.least[:, 0])
     most = 1.3 * multipliers + 0.3 * np.average(multipliers[~dropped], weights=weights[~dropped])
     # The outliers keep the highest multipliers, so the trimmed sum is linear in the others.
     most[dropped] = most[~dropped].max()

@@ -29,7 +29,7 @@ from fastclust_kernels.arrays import F64, I64, Floats
 _START_ROWS, _MATRIX_START_ROWS, _ROWS_PER_CLUSTER = 10_000, 2_000, 20
 
 
-class Options(NamedTuple):
+class KernelOptions(NamedTuple):
     gamma: float | None
     """None leaves it to the data."""
     landmarks: int | None
@@ -67,7 +67,7 @@ def _spectral_start(
     size = max(_MATRIX_START_ROWS if is_matrix else _START_ROWS, _ROWS_PER_CLUSTER * problem.k)
     rows, weights = sample(problem.data, size, rng)
     m = problem.m if len(X) <= size else outlier_share(problem, size) * weights.sum()
-    options = normalised_cuts.Options(report=problem.report)
+    options = normalised_cuts.CutOptions(report=problem.report)
     if is_matrix:
         ties = np.maximum(X[np.ix_(rows, rows)], 0.0, dtype=np.float64)
         scores = precomputed.from_affinities(ties, weights).sparsity
@@ -78,7 +78,11 @@ def _spectral_start(
 
 
 def kernel_k_means(
-    problem: Problem, X: Floats, kernel: KernelFunction, options: Options, rng: np.random.Generator
+    problem: Problem,
+    X: Floats,
+    kernel: KernelFunction,
+    options: KernelOptions,
+    rng: np.random.Generator,
 ) -> InFeatureSpace:
     """Cluster the rows ``X``, or the kernel matrix ``X``. ``problem`` has their weights."""
     name, init = kernel.name, options.init

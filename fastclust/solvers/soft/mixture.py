@@ -38,7 +38,7 @@ _RATIO_SLACK = 1000.0  # times the start's ratio: less would bend real shapes, m
 _TRIAL_PASSES = 3  # to compare two starts: more would judge better, but slow every fit
 
 
-class Constraints(NamedTuple):
+class CovarianceConstraints(NamedTuple):
     """What the covariances may be. NaN stands for a value that the first start is to choose."""
 
     kind: str
@@ -47,7 +47,7 @@ class Constraints(NamedTuple):
     ratio: float
 
 
-class Stopping(NamedTuple):
+class Convergence(NamedTuple):
     max_iter: int
     tol: float
     likelihood: float = -math.inf
@@ -58,7 +58,7 @@ class Mixture(NamedTuple):
     """The outcome of one run."""
 
     gaussians: Gaussians
-    constraints: Constraints
+    constraints: CovarianceConstraints
     likelihoods: list[float]
     """The kept rows' mean log density at the start of each pass."""
     converged: bool
@@ -74,7 +74,7 @@ def _row_weight(problem: Problem) -> float:
     return 1.0 if data.counts_rows else data.total_weight / np.count_nonzero(data.weights)
 
 
-def _maximise(moments: Moments, limits: Constraints, row_weight: float) -> Gaussians:
+def _maximise(moments: Moments, limits: CovarianceConstraints, row_weight: float) -> Gaussians:
     masses, means, scatter, _ = moments
     weights = np.maximum(masses / masses.sum(), _TINY)
     if limits.kind == "tied":
@@ -97,8 +97,8 @@ def _suitable_reg_covar(moments: Moments) -> float:
 
 
 def _first_mixture(
-    problem: Problem, nearest: Components, limits: Constraints
-) -> tuple[Gaussians, Constraints]:
+    problem: Problem, nearest: Components, limits: CovarianceConstraints
+) -> tuple[Gaussians, CovarianceConstraints]:
     """Fit one Gaussian to the kept rows nearest each component, and complete the constraints."""
     sweeper, row_weight = Sweeper(problem, has_matrices(limits.kind)), _row_weight(problem)
     moments = sweeper.moments(nearest._replace(fuzziness=_HARD), precise_to=0.0)
@@ -113,7 +113,7 @@ def _first_mixture(
 
 
 def _expect_and_maximise(
-    problem: Problem, start: Gaussians, limits: Constraints, stopping: Stopping
+    problem: Problem, start: Gaussians, limits: CovarianceConstraints, stopping: Convergence
 ) -> Mixture:
     """Iterate until a pass changes the mean log density by less than ``tol``."""
     kept, row_weight = problem.data.total_weight - problem.m, _row_weight(problem)
@@ -128,19 +128,21 @@ def _expect_and_maximise(
     return Mixture(gaussians, limits, history[1:], converged)
 
 
-def _promise(sample: Problem, nearest: Components, limits: Constraints, tol: float) -> float:
+def _promise(
+    sample: Problem, nearest: Components, limits: CovarianceConstraints, tol: float
+) -> float:
     """The likelihood after a few passes."""
     start, _ = _first_mixture(sample, nearest, limits)
-    return _expect_and_maximise(sample, start, limits, Stopping(_TRIAL_PASSES, tol)).likelihood
+    return _expect_and_maximise(sample, start, limits, Convergence(_TRIAL_PASSES, tol)).likelihood
 
 
 def _runs(
     problem: Problem,
     rng: np.random.Generator,
-    limits: Constraints,
+    limits: CovarianceConstraints,
     starts: Starts,
     given: dict[str, F64],
-    stopping: Stopping,
+    stopping: Convergence,
 ) -> Iterator[Mixture]:
     """A run from each start, and one from whitened rows wherever that looks better on a coreset."""
     whitens = starts.by_k_means and not given and problem.k > 1 and limits.kind != "spherical"
@@ -164,10 +166,10 @@ def _runs(
 def likeliest_mixture(
     problem: Problem,
     rng: np.random.Generator,
-    limits: Constraints,
+    limits: CovarianceConstraints,
     starts: Starts,
     given: dict[str, F64],
-    stopping: Stopping,
+    stopping: Convergence,
 ) -> Mixture:
     """Return the best run. ``given`` holds those fields of the first ``Gaussians`` that are set."""
     if (

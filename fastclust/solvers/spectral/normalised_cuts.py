@@ -28,7 +28,7 @@ _SPLINTER = 0.1
 """A cut with a cluster below this share of the mean weight is taken only if all cuts have one."""
 
 
-class Options(NamedTuple):
+class CutOptions(NamedTuple):
     n_components: int | None = None
     assign_labels: str = "kmeans"
     n_init: int = 1
@@ -76,7 +76,9 @@ def membership(labels: I32, weights: F64, k: int) -> Graph:
     return sparse.csr_array((shares, (labels[rows], rows)), (k, len(labels)))
 
 
-def _assign(modes: Modes, weights: F64, k: int, options: Options, rng: np.random.Generator) -> I32:
+def _assign(
+    modes: Modes, weights: F64, k: int, options: CutOptions, rng: np.random.Generator
+) -> I32:
     points = modes.vectors[:, : options.n_components or k]
     points = points / np.maximum(np.abs(points).max(axis=1, keepdims=True), 1e-300)
     points /= np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1.0)
@@ -105,7 +107,7 @@ def partition(
     graphs: Iterable[Graph],
     weights: F64,
     k: int,
-    options: Options,
+    options: CutOptions,
     rng: np.random.Generator,
     X: Any = None,
 ) -> Partition:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fastclust.backends import Cut
-from fastclust.solvers.spectral.normalised_cuts import Options
+from fastclust.solvers.spectral.normalised_cuts import CutOptions
 from fastclust.solvers.spectral.solver import Clustering, cluster_matrix
 from fastclust_kernels.arrays import F64, I32
 
@@ -70,7 +70,7 @@ def labels_at(ties: Ties, training_labels: I32, threshold: float) -> I32:
 
 
 def cluster_ties(
-    ties: Ties, weights: F64, k: int, m: float, options: Options, rng: np.random.Generator
+    ties: Ties, weights: F64, k: int, m: float, options: CutOptions, rng: np.random.Generator
 ) -> tuple[Clustering, I32]:
     """Also return the labels of the rows that may vote on others: those that have weight."""
     edges = ties.A.sign() if ties.ranked else ties.A

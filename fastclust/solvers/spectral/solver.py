@@ -16,7 +16,7 @@ from fastclust.solvers.spectral import affinity
 from fastclust.solvers.spectral.affinity import SPARSITY_NEIGHBOURS, Nodes, Recipe
 from fastclust.solvers.spectral.embedding import Graph
 from fastclust.solvers.spectral.neighbours import TREE_COLUMNS, Neighbours, index_of
-from fastclust.solvers.spectral.normalised_cuts import Options, Partition, partition
+from fastclust.solvers.spectral.normalised_cuts import CutOptions, Partition, partition
 from fastclust.solvers.spectral.reference import Reference
 from fastclust_kernels.arrays import F64, I32, I64, Bools
 
@@ -85,7 +85,7 @@ def _isolated_clumps(rows: I32, weights: F64, k: int, m: float) -> Bools:
 
 
 def _cut_nodes(
-    nodes: Nodes, k: int, recipe: Recipe, options: Options, rng: np.random.Generator
+    nodes: Nodes, k: int, recipe: Recipe, options: CutOptions, rng: np.random.Generator
 ) -> Partition:
     """Cut into k parts. Lone remote rows get clusters of their own if no clear cut needs them."""
 
@@ -108,7 +108,7 @@ def cluster_rows(
     k: int,
     m: float,
     recipe: Recipe,
-    options: Options,
+    options: CutOptions,
     rng: np.random.Generator,
 ) -> tuple[Clustering, Reference]:
     """Cluster dense or CSR rows. ``weights`` has an entry for every row."""
@@ -138,7 +138,13 @@ def cluster_rows(
 
 
 def cluster_matrix(
-    A: Any, scores: F64, weights: F64, k: int, m: float, options: Options, rng: np.random.Generator
+    A: Any,
+    scores: F64,
+    weights: F64,
+    k: int,
+    m: float,
+    options: CutOptions,
+    rng: np.random.Generator,
 ) -> Clustering:
     """Cluster by sparse affinities, without the highest ``scores``. Weightless rows get -1."""
     trimmed = _trim(scores, weights, m)
