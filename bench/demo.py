@@ -1,13 +1,12 @@
 """Reduce a photograph to a few colours, though some of its pixels are corrupt."""
 
+import importlib
 import time
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from rich.console import Console
 from rich.table import Table
-from sklearn import cluster
-from sklearn.datasets import load_sample_image
 
 import fastclust
 from fastclust_kernels.arrays import F64
@@ -46,30 +45,32 @@ def needed() -> list[precompile.Build]:
     ]
 
 
-def compile_needed() -> None:
-    """Compile on all cores now, where the fits would do so on one."""
-    missing = precompile.missing()
-    if builds := [build for build in needed() if build in missing]:
-        print(f"Compiling {len(builds)} kernels. They are stored for next time.", flush=True)
-        precompile.compile_all(builds)
+def prepare() -> None:
+    """Compile on all cores, where the fits would do so on one, and load before the timing."""
+    builds, missing = needed(), precompile.missing()
+    if waiting := [build for build in builds if build in missing]:
+        print(f"Compiling {len(waiting)} kernels. They are stored for next time.", flush=True)
+    with ThreadPoolExecutor(1) as pool:
+        compiling = pool.submit(precompile.compile_all, waiting)
+        importlib.import_module("sklearn.cluster")  # takes seconds in a new environment
+        compiling.result()
+    kernels = precompile.kernels()
+    for build in builds:
+        kernels[build.name].compiled(build.variant, build.parallel)
 
 
 def pixels_and_junk(step: int) -> tuple[F64, int]:
     """Every ``step``-th pixel's colour, then rows of 16-bit noise, and how many of those."""
+    from sklearn.datasets import load_sample_image
+
     pixels = load_sample_image("china.jpg").reshape(-1, 3)[::step]
     m = round(JUNK_SHARE * len(pixels))
     return np.vstack([pixels, np.random.default_rng(0).uniform(0, 2**16, (m, 3))]), m
 
 
-def timed_fit(model: Any, X: F64) -> float:
-    """The seconds of a second fit, so that loading does not count."""
-    model.fit(X)
-    start = time.perf_counter()
-    model.fit(X)
-    return time.perf_counter() - start
-
-
 def main(step: int = 1) -> None:
+    from sklearn import cluster
+
     X, m = pixels_and_junk(step)
     print(f"{len(X) - m:,} pixels of a photograph and {m:,} junk rows, in {CLUSTERS} clusters.")
     models = {
@@ -81,7 +82,9 @@ def main(step: int = 1) -> None:
     for title in ("k-means cost", "k-median cost", "Seconds", "Junk found"):
         table.add_column(title, justify="right")
     for name, model in models.items():
-        seconds, dropped = timed_fit(model, X), model.labels_ < 0
+        start = time.perf_counter()
+        model.fit(X)
+        seconds, dropped = time.perf_counter() - start, model.labels_ < 0
         if not dropped.any():
             dropped[np.argsort(model.transform(X).min(axis=1))[-m:]] = True
         costs = [fastclust.trimmed_cost(X, model.cluster_centers_, m, power) for power in (2, 1)]
@@ -94,5 +97,5 @@ def main(step: int = 1) -> None:
 
 
 if __name__ == "__main__":
-    compile_needed()
+    prepare()
     main()

@@ -26,11 +26,6 @@ def test_the_demo_precompiles_just_the_kernels_that_it_calls(monkeypatch):
         called.add((kernel.name, variant, parallel))
         return compiled(kernel, variant, parallel)
 
-    def fit_once(model, X):
-        model.fit(X)
-        return 0.0
-
     monkeypatch.setattr(Kernel, "compiled", note)
-    monkeypatch.setattr(demo, "timed_fit", fit_once)
     demo.main()
     assert called == {build[:3] for build in demo.needed()}, "Update KERNELS in bench/demo.py."
