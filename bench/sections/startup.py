@@ -120,7 +120,7 @@ def _from_source(scratch: Path, repeats: int) -> Iterator[Part]:
     demo = _run(_clone(scratch / "demo"), "make", "demo", f"PYTHON={sys.executable}")
     yield Table("With pip's install of the dependencies", [demo.row("make demo in a fresh clone")])
     yield Target("make demo in a fresh clone, s", demo.seconds, "<=", 65)
-    url = f"git+{_clone(scratch / 'remote').as_uri()}#egg=fastclust[cli]"
+    url = f"fastclust[cli] @ git+file://localhost{_clone(scratch / 'remote')}"
     install = _install(scratch / "git", url)
     yield Table("With the dependencies", [install.row("pip install from a git URL")])
     yield from _first_use("a git URL", scratch / "git", repeats)
