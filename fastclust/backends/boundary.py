@@ -1,11 +1,13 @@
 """The boundary cache: one reading of a block gives the cut, the sums and the labels.
 
 Trimming needs two passes, one to find the cut and one to sum the rows before it. Where rows come
+import hashlib
 from a disk or a network, the first pass does both. It sums the rows nearer than the band that
 should hold the cut, and copies the few rows inside that band to the block's memo.
 """
 
 import functools
+import hashlib
 import math
 from typing import Any, NamedTuple
 
@@ -26,11 +28,11 @@ from fastclust.data import Block, Data
 from fastclust_kernels.arrays import F64, I32, frozen
 
 _LARGEST_SHARE = 0.5  # of a block's rows: a wider band is not worth copying
+_DEAR_SCAN = 2048  # values in the centres: from here a pass keeps its labels, in case it is last
 
 
 class _Boundary(NamedTuple):
-    question: tuple[Backend, int]
-    centers: Any
+    question: tuple[Backend, int, bytes]
     band: Band
     members: Members
     rows: Any
@@ -49,12 +51,21 @@ class _CachedAssignment(Assignment):
     def _read(self) -> Assignment:
         return self._backend.assign(self._block, self._centers, self._power)
 
+    @functools.cached_property
+    def _question(self) -> tuple[Backend, int, bytes]:
+        """The centres are known by their hash, since they may be larger than the whole memo."""
+        return self._backend, self._power, hashlib.sha256(frozen(self._centers).data).digest()
+
+    def _remember_labels(self, cut: Cut) -> None:
+        narrow = np.min_scalar_type(-len(self._centers))
+        self._block.memo["labels"] = self._question, cut, self._read.labels(cut).astype(narrow)
+
     def _recall(self, low: float, high: float) -> _Boundary | None:
         known: _Boundary | None = self._block.memo.get("boundary")
-        if known is None or known.question != (self._backend, self._power):
+        if known is None or known.question != self._question:
             return None
         covers = known.band[0] <= low and high <= known.band[1] and low < math.inf
-        return known if covers and np.array_equal(known.centers, self._centers) else None
+        return known if covers else None
 
     def nearest(self) -> I32:
         return self._read.nearest()
@@ -78,15 +89,16 @@ class _CachedAssignment(Assignment):
         members = Members(rows.copy(), distances, above)  # a view would hold on to a whole column
         if len(rows) <= _LARGEST_SHARE * block.n and band[0] < math.inf:
             block.memo["boundary"] = _Boundary(
-                (self._backend, self._power), self._centers, band, members,
+                self._question, band, members,
                 frozen(block.X[rows]), self._read.sums(Cut.below(band[0])),
             )  # fmt: skip
-            narrow = np.min_scalar_type(-len(self._centers))
-            block.memo["labels"] = self._read.labels(Cut.at(band[1])).astype(narrow)
+            self._remember_labels(Cut.at(band[1]))
         return members
 
     def sums(self, cut: Cut) -> F64:
         if not (known := self._recall(cut.threshold, cut.threshold)):
+            if np.size(self._centers) >= _DEAR_SCAN:
+                self._remember_labels(cut)
             return self._read.sums(cut)
         rows, weights = known.members.rows, self._block.weights
         if not len(rows):
@@ -98,10 +110,15 @@ class _CachedAssignment(Assignment):
         return known.inner_sums + assigned.sums(cut._replace(row=place))
 
     def labels(self, cut: Cut) -> I32:
-        known = self._recall(cut.threshold, cut.threshold)
-        if known is None or "labels" not in self._block.memo:
+        question, labelled_at, stored = self._block.memo.get("labels", (None, None, None))
+        if question is None or question != self._question:
             return self._read.labels(cut)
-        labels: I32 = self._block.memo["labels"].astype(np.int32)
+        labels: I32 = stored.astype(np.int32)
+        if labelled_at == cut:
+            return labels
+        known = self._recall(cut.threshold, cut.threshold)
+        if known is None or labelled_at != Cut.at(known.band[1]):
+            return self._read.labels(cut)
         rows, distances, _ = known.members
         labels[rows[~cut.counted_from(self._block.start).keeps(distances, rows)]] = -1
         return labels
@@ -111,7 +128,7 @@ class Rereading(Backend):
     """Another back end with the boundary cache, for rows that each pass must fetch anew."""
 
     def __init__(self, backend: Backend) -> None:
-        self._backend = backend
+        self._backend, self.grows_clusters = backend, backend.grows_clusters
 
     def assign(self, block: Block, centers: Any, power: int) -> Assignment:
         return _CachedAssignment(self._backend, block, centers, power)

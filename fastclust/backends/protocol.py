@@ -150,6 +150,8 @@ class Backend(ABC):
 
     moves_single_rows = False
     """Whether its assignments can make Hartigan's moves."""
+    grows_clusters = False
+    """Whether the search by growth applies, which needs dense rows and Euclidean distance."""
 
     @abstractmethod
     def assign(self, block: Block, centers: Any, power: int) -> Assignment:

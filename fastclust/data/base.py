@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fastclust.support.progress import Watch, unwatched
-from fastclust_kernels.arrays import F64, I64, frozen
+from fastclust_kernels.arrays import F64, I64, Floats, frozen
 
 R = TypeVar("R")
 
@@ -138,6 +138,14 @@ class Data(ABC):
         """Return the user's weights in the order in which this form numbers its rows."""
         return sample_weight
 
+    def in_place(self) -> tuple[Floats, Floats] | None:
+        """Dense rows in memory, if there are such, and the factors that make them this data's.
+
+        There is a factor for each row, or a single one for all.
+        """
+        dense = self.resident and not self.sparse
+        return (self.whole().X, np.ones(1, self.dtype)) if dense else None
+
     def loaded(self) -> "Data":
         """Return these rows in a form whose ``whole`` works, or refuse before reading any."""
         self.whole()
@@ -177,4 +185,5 @@ class Data(ABC):
     @functools.cached_property
     def pilot(self) -> Block:
         """A fixed sample in memory, drawn by weight, from which to guess without a pass."""
-        return Block(frozen(self.take(self.pilot_rows)), UNIT_WEIGHTS, 0, {})
+        X = self.take(self.pilot_rows)
+        return Block(X if self.sparse else frozen(X), UNIT_WEIGHTS, 0, {})

@@ -65,11 +65,24 @@ def coreset_around(
     return problem.on_rows(rows, weights, min(problem.m, float(most)))
 
 
-def _rough_centers(problem: Problem, size: int, rng: np.random.Generator) -> Any:
+def _all_rows(problem: Problem) -> Problem:
+    if problem.data.resident:
+        return problem
+    return problem.on_rows(np.arange(problem.data.shape[0]), problem.data.weights, problem.m)
+
+
+def uniform_sample(problem: Problem, size: int, rng: np.random.Generator) -> Problem:
+    """Draw ``size`` rows by weight, without a pass, unless there are at most twice as many.
+
+    It drops three standard deviations more than its share, since one outlier too many would take
+    a centre.
+    """
+    if problem.data.shape[0] <= 2 * size:
+        return _all_rows(problem)
     rows = np.sort(problem.data.draw_rows(size, rng))
     expected = size * problem.m / problem.data.total_weight
     m = min(expected + 3 * expected**0.5, (size + expected) / 2)
-    return plus_plus(problem.on_rows(rows, UNIT_WEIGHTS, m), rng)
+    return problem.on_rows(rows, UNIT_WEIGHTS, m)
 
 
 def draw_coreset(problem: Problem, rng: np.random.Generator, size: int | None = None) -> Problem:
@@ -79,10 +92,8 @@ def draw_coreset(problem: Problem, rng: np.random.Generator, size: int | None = 
     """
     n, size = problem.data.shape[0], size or coreset_size(problem.k)
     if n <= 2 * size:
-        if problem.data.resident:
-            return problem
-        return problem.on_rows(np.arange(n), problem.data.weights, problem.m)
-    rough = problem.evaluate(_rough_centers(problem, size // 2, rng))
+        return _all_rows(problem)
+    rough = problem.evaluate(plus_plus(uniform_sample(problem, size // 2, rng), rng))
     problem.report("coreset", 1, rough.cost)
     return coreset_around(problem, rough, size, rng)
 

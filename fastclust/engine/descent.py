@@ -1,7 +1,5 @@
 """The iteration loop: assign, trim, move the centres, by Lloyd's step or Weiszfeld's."""
 
-import numpy as np
-
 from fastclust.backends import Trial
 from fastclust.backends.protocol import Descent
 from fastclust.engine.problem import Problem
@@ -22,6 +20,14 @@ def suits_single_moves(problem: Problem) -> bool:
     applies = problem.power == 2 and problem.backend.moves_single_rows and problem.shrinkage == 1
     small = n <= max(8192, problem.k * (100 + 10 * d)) and problem.scan_work <= _SERIAL_WORK
     return applies and small
+
+
+def _as_published(problem: Problem, centers: F64) -> F64:
+    """Round new centres, in place, to the data's type. Rounding them later would cost a pass."""
+    centers = problem.admissible(centers)
+    if problem.data.dtype != centers.dtype:
+        centers[:] = centers.astype(problem.data.dtype)
+    return centers
 
 
 def descend(
@@ -47,10 +53,28 @@ def descend(
             gain = assignment.move_single_rows(solution.cut, solution.sums, centers)
             settled &= gain <= least_gain * solution.cost
         if settled or step == max_iter:
-            # Centres are published in the data's type. Rounding them later would cost a pass.
-            centers = centers.astype(problem.data.dtype).astype(np.float64)
+            centers = _as_published(problem, centers)
         solution = evaluate_repaired(problem, centers)
         problem.report("descent", step, solution.cost)
+    return solution.replace(n_iter=step)
+
+
+def descend_frugally(
+    problem: Problem, centers: F64, max_iter: int, tol: float, least_gain: float
+) -> Solution:
+    """``descend`` where a pass is dear: the step that would end it is not worth taking.
+
+    ``centers`` are changed in place.
+    """
+    how, solution = Descent(max_iter, tol, least_gain), None
+    for step in range(1, max_iter + 1):
+        del solution  # as large as the centres, twice
+        solution = evaluate_repaired(problem, _as_published(problem, centers))
+        problem.report("descent", step, solution.cost)
+        centers, settled = problem.backend.step(solution.sums, solution.centers, problem.power, how)
+        if settled:
+            break
+    assert solution is not None
     return solution.replace(n_iter=step)
 
 

@@ -19,7 +19,7 @@ from fastclust.metrics import EUCLIDEAN, Metric
 from fastclust.support import work
 from fastclust.support.progress import Report, silent
 from fastclust_kernels.arrays import F64, I32, I64
-from fastclust_kernels.layout import COST
+from fastclust_kernels.layout import COST, HEAD
 
 Assign = Callable[[Block], Assignment]
 """Assigns a block's rows to fixed centres. It can be sent to wherever the block is."""
@@ -39,6 +39,9 @@ def block_labels(block: Block, rank: Callable[[Block], Ranking], cut: Cut) -> I3
 
 class Problem:
     """Choose ``k`` centres and drop weight ``m``, to minimise the sum of distances ** ``power``."""
+
+    set_aside = 0.0
+    """Weight that is dropped besides ``m``, and that ``data`` no longer has."""
 
     def __init__(
         self,
@@ -125,6 +128,38 @@ class Problem:
     def distances(self, centers: Any) -> Any:
         """Each row's distance to its nearest centre."""
         return self.data.per_row(_distances, self.assigning(centers), dtype=np.float64)
+
+    # A problem with constrained centres or another unit of distance overrides these.
+
+    def drop(self, m: float, limited: bool = True) -> None:
+        """Set the weight to drop. If it is ``limited``, ``set_aside`` may not exceed it."""
+        self.m = m
+
+    def means(self, solution: Solution) -> F64:
+        """The mean of each cluster's kept rows, for k-means, or its centre if it has none."""
+        sizes = solution.sizes
+        means: F64 = solution.sums[:, HEAD:] / np.where(sizes > 0, sizes, np.inf)[:, None]
+        means += solution.centers
+        return means
+
+    def admissible(self, centers: F64) -> F64:
+        """The nearest centres that this problem allows, which are the same array if it does."""
+        return centers
+
+    def cost_of_means(self, cost: float) -> float:
+        """What to expect of clusters that cost this much about their means."""
+        return cost
+
+    def published(self, distances: Any) -> Any:
+        """Distances in the user's unit."""
+        return distances
+
+    def published_cost(self, cost: float) -> float:
+        return cost
+
+    def cut_at(self, threshold: float) -> Cut:
+        """The cut at a threshold in the user's unit."""
+        return Cut.at(threshold)
 
     # The rest need rows in memory.
 

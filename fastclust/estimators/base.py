@@ -55,6 +55,10 @@ class Clusterer(CallsBack, ClusterMixin, BaseEstimator):  # type: ignore[misc]
     def _metric(self, data: Data) -> Metric:
         return euclidean_for(data)
 
+    def _pose(self, data: Data, k: int) -> Problem:
+        """The problem that some rows pose, as yet without outliers."""
+        return Problem(data, k, 0.0, self._power(), self._metric(data))
+
     def _problem(self, X: Any, sample_weight: Any) -> Problem:
         """Check the data and the parameters that all estimators have."""
         name = self._count_parameter
@@ -73,7 +77,9 @@ class Clusterer(CallsBack, ClusterMixin, BaseEstimator):  # type: ignore[misc]
                 f"fewer than {name}={k}."
             )
         self._check_size(data, k)
-        return Problem(data, k, m, self._power(), self._metric(data))
+        problem = self._pose(data, k)
+        problem.drop(m, limited=not parameters.is_auto(self.n_outliers))
+        return problem
 
     def _repeats(self, name: str) -> float:
         """A parameter that multiplies the work. A bad value is left for its own check to name."""
@@ -121,8 +127,7 @@ class Clusterer(CallsBack, ClusterMixin, BaseEstimator):  # type: ignore[misc]
                 problem.report, problem.data.watch = progress
                 if parameters.is_auto(self.n_outliers):
                     problem.m = junk_weight(problem)
-                self.n_outliers_ = int(problem.m) if problem.m.is_integer() else problem.m
-                self._outlier_share = problem.m / problem.data.total_weight
+                self._outlier_share = self._publish_count(problem)
                 yield problem, rng
             if problem.m and getattr(self, "labels_", None) is not None:
                 sample, n = at_hand(problem), problem.data.shape[0]
@@ -131,6 +136,12 @@ class Clusterer(CallsBack, ClusterMixin, BaseEstimator):  # type: ignore[misc]
         except BaseException:
             self.__dict__ = before
             raise
+
+    def _publish_count(self, problem: Problem) -> float:
+        """Set ``n_outliers_``, and return its share of the weight."""
+        dropped = problem.m + problem.set_aside
+        self.n_outliers_ = int(dropped) if dropped.is_integer() else dropped
+        return dropped / (problem.data.total_weight + problem.set_aside)
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None, **more: Any) -> Any:
         """Fit, then return each row's cluster, or -1 for an outlier."""
@@ -146,6 +157,10 @@ class Clusterer(CallsBack, ClusterMixin, BaseEstimator):  # type: ignore[misc]
 
     def _new_data(self, X: Any, sample_weight: Any = None) -> Data:
         """Check rows given after the fit."""
+        fitted = vars(self)
+        plain = type(X) is np.ndarray and X.ndim == 2 and "feature_names_in_" not in fitted
+        if plain and X.shape[1] == fitted.get("n_features_in_"):  # the checks below are slow
+            return as_data(X, sample_weight)
         check_is_fitted(self)
         header = header_of(X)
         if hasattr(header, "columns"):  # a wrong name explains more than the faults that it causes

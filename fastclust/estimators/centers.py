@@ -9,7 +9,6 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import validate_data
 
-from fastclust.backends import Cut
 from fastclust.data import Block, Data, as_matrix, header_of
 from fastclust.engine.problem import Problem
 from fastclust.engine.repair import evaluate_repaired
@@ -19,16 +18,16 @@ from fastclust.metrics import Metric
 from fastclust.outliers.threshold import finite_cut
 from fastclust.support import notices, parameters
 from fastclust.support.limits import check_memory
-from fastclust.support.work import tables
-from fastclust_kernels.arrays import Floats
+from fastclust_kernels.arrays import F64, Floats
 from fastclust_kernels.layout import HEAD
 
 
-def _distances(block: Block, metric: Metric, centers: Any) -> Floats:
-    table = np.empty((block.n, len(centers)), block.X.dtype)
-    for rows in tables(block.n, len(centers)):
-        table[rows] = metric.distances(block.X[rows], centers)
-    return table
+def _table(block: Block, metric: Metric, centers: Any) -> Floats:
+    return metric.table(block.X, centers)
+
+
+def _nearest(block: Block, metric: Metric, centers: Any, count: int) -> F64:
+    return np.hstack(metric.nearest(block.X, centers, count))
 
 
 class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):  # type: ignore[misc]
@@ -110,8 +109,12 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
     def _publish(self, problem: Problem, solution: Solution) -> None:
         solution = self._with_threshold(problem, solution)
         self._publish_labels(problem, solution)
-        self.inertia_, self.threshold_ = solution.cost, solution.cut.threshold
+        self._publish_figures(problem, solution.cost, solution.cut.threshold)
         self._warn_of_empty(problem, solution)
+
+    def _publish_figures(self, problem: Problem, cost: float, threshold: float) -> None:
+        self.inertia_ = problem.published_cost(cost)
+        self.threshold_ = float(problem.published(threshold)) if threshold < math.inf else math.inf
 
     def _publish_labels(self, problem: Problem, solution: Solution) -> None:
         self.labels_ = problem.labels(solution)
@@ -136,25 +139,26 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
         shape = np.shape(getattr(self, "cluster_centers_", np.empty((1, data.width))))
         if len(shape) != 2 or not shape[0] or shape[1] != data.width:
             raise ValueError(f"cluster_centers_ has shape {shape}, but X has {data.width} columns.")
-        return Problem(data, len(centers), 0.0, self._power(), self._metric(data)), centers
+        problem = self._pose(data, len(centers))
+        return problem, problem.admissible(centers)
 
     def predict(self, X: Any) -> Any:
         """Return each row's nearest centre, or -1 if that is farther than ``threshold_``."""
         return self._labels_in(self._against(self._new_data(X))[0])
 
     def _labels_in(self, sample: Problem) -> Any:
-        return sample.labels_at(self._centers(), Cut.at(self._threshold()))
+        return sample.labels_at(self._centers(), sample.cut_at(self._threshold()))
 
     def score_samples(self, X: Any) -> Any:
         """Return minus each row's distance to its nearest centre: lower is more outlying."""
         problem, centers = self._against(self._new_data(X))
-        return -problem.distances(centers)
+        return -problem.published(problem.distances(centers))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the cost of ``X``, without the same share of outliers as in the fit."""
-        problem, centers = self._against(self._new_data(X, sample_weight))
-        problem.m = self._outlier_share * problem.data.total_weight
-        return -problem.evaluate(centers).cost
+        problem, centers = self._against(data := self._new_data(X, sample_weight))
+        problem.drop(self._outlier_share * data.total_weight, limited=not self._wants_outliers)
+        return -problem.published_cost(problem.evaluate(centers).cost)
 
     def transform(self, X: Any) -> Any:
         """Return the distance from each row to each centre."""
@@ -162,7 +166,29 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
         data = problem.data
         size = 0 if data.lazy else data.shape[0] * problem.k * data.dtype.itemsize
         check_memory(size, "The table of distances", "Transform fewer rows at a time.")
-        return data.per_row(_distances, problem.metric, centers, dtype=data.dtype, width=problem.k)
+        table = data.per_row(_table, problem.metric, centers, dtype=data.dtype, width=problem.k)
+        return problem.published(table)
+
+    def nearest_centers(self, X: Any, n: int = 1) -> tuple[Any, Any]:
+        """Return each row's ``n`` nearest centres, the nearest first, without a table of all.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        n : int, default=1
+
+        Returns
+        -------
+        distances : ndarray of shape (n_samples, n)
+        indices : ndarray of shape (n_samples, n)
+            Outliers too get their nearest centres. Ties go to the lower index.
+        """
+        problem, centers = self._against(self._new_data(X))
+        data, n = problem.data, parameters.whole("n", n, 1, problem.k)
+        size = 0 if data.lazy else 32.0 * data.shape[0] * n
+        check_memory(size, "The nearest centres", "Lower n, or pass fewer rows at a time.")
+        both = data.per_row(_nearest, problem.metric, centers, n, dtype=np.float64, width=2 * n)
+        return problem.published(both[:, :n]).astype(data.dtype), both[:, n:].astype(np.int32)
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Fit, then return the distance from each row to each centre."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastclust.engine.problem import Problem
 from fastclust.engine.solution import Solution, least_costly
-from fastclust.estimators.centers import CenterClusterer
+from fastclust.estimators.means import MeansClusterer
 from fastclust.estimators.starts import as_start, count_runs, is_array
 from fastclust.solvers.lloyd import lloyd
 from fastclust.solvers.search.merging import crowd_and_merge, is_wide_and_sparse
@@ -14,7 +14,7 @@ from fastclust.solvers.search.solver import search
 from fastclust.support import parameters
 
 
-class KMeans(CenterClusterer):
+class KMeans(MeansClusterer):
     """Least sum of squared distances to k free centres, without the rows that fit worst.
 
     Parameters
@@ -22,6 +22,9 @@ class KMeans(CenterClusterer):
     n_clusters : int, default=8
     n_outliers : int, float or "auto", default=0
         The count, or the share in [0, 1), of rows to leave out and label -1.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        With "cosine" the centres have unit length, and every distance and cost is 1 - cosine.
+        A row of zeros has no direction: it is the first outlier, or else an error.
     effort : float, default=1.0
         How long the default solver searches. The work grows about in proportion.
     init : {"k-means++", "random"}, callable or array, default="k-means++"
@@ -30,7 +33,7 @@ class KMeans(CenterClusterer):
         Independent runs, of which the best is kept. "auto" is 10 for Lloyd iterations from a
         random or callable ``init``, as in scikit-learn, and otherwise 1.
     max_iter : int, default=300
-        The most Lloyd iterations over all rows, in one run.
+        The most passes of Lloyd's method over all rows, in one run.
     tol : float, default=1e-4
         Stop once the centres' squared shifts add up to this share of the variance within
         clusters. With 0, stop when no row changes cluster.
@@ -63,13 +66,12 @@ class KMeans(CenterClusterer):
     array([[1.]])
     """
 
-    _takes_sparse = True
-
     def __init__(
         self,
         n_clusters: int = 8,
         *,
         n_outliers: float | str = 0,
+        metric: str = "euclidean",
         effort: float = 1.0,
         init: Any = "k-means++",
         n_init: int | str = "auto",
@@ -82,6 +84,7 @@ class KMeans(CenterClusterer):
     ) -> None:
         self.n_clusters = n_clusters
         self.n_outliers = n_outliers
+        self.metric = metric
         self.effort = effort
         self.init = init
         self.n_init = n_init

@@ -9,13 +9,13 @@ from fastclust.engine.coreset import coreset_size
 from fastclust.engine.problem import Problem
 from fastclust.engine.repair import evaluate_repaired
 from fastclust.engine.solution import Solution
-from fastclust.estimators.centers import CenterClusterer
+from fastclust.estimators.means import MeansClusterer
 from fastclust.estimators.starts import as_start, count_runs, is_array
 from fastclust.solvers.minibatch import Seeding, Stopping, Stream, begin, extend, minibatch, primed
 from fastclust.support import parameters
 
 
-class MiniBatchKMeans(CenterClusterer):
+class MiniBatchKMeans(MeansClusterer):
     """k-means from small random batches, or from a stream through ``partial_fit``.
 
     Parameters
@@ -24,6 +24,9 @@ class MiniBatchKMeans(CenterClusterer):
     n_outliers : int, float or "auto", default=0
         The count, or the share in [0, 1), of rows to leave out and label -1. In ``partial_fit``
         it applies to each batch.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        With "cosine" the centres have unit length, and every distance and cost is 1 - cosine.
+        A row of zeros has no direction: it is the first outlier, or else an error.
     init : {"k-means++", "random"}, callable or array, default="k-means++"
         The first centres. Unless it is an array, they are first improved on a sample.
     max_iter : int, default=100
@@ -69,9 +72,8 @@ class MiniBatchKMeans(CenterClusterer):
     array([[3.]])
     """
 
-    _stored: ClassVar[tuple[str, ...]] = (*CenterClusterer._stored, "_counts", "n_steps_")
+    _stored: ClassVar[tuple[str, ...]] = (*MeansClusterer._stored, "_counts", "n_steps_")
 
-    _takes_sparse = True
     _restarts_on_samples = True
 
     def __init__(
@@ -79,6 +81,7 @@ class MiniBatchKMeans(CenterClusterer):
         n_clusters: int = 8,
         *,
         n_outliers: float | str = 0,
+        metric: str = "euclidean",
         init: Any = "k-means++",
         max_iter: int = 100,
         batch_size: int = 1024,
@@ -93,6 +96,7 @@ class MiniBatchKMeans(CenterClusterer):
     ) -> None:
         self.n_clusters = n_clusters
         self.n_outliers = n_outliers
+        self.metric = metric
         self.init = init
         self.max_iter = max_iter
         self.batch_size = batch_size
@@ -171,23 +175,26 @@ class MiniBatchKMeans(CenterClusterer):
         return self
 
     def _continue_stream(self, X: Any, sample_weight: Any) -> None:
-        batch, centers = self._against(self._new_data(X, sample_weight))
+        batch, centers = self._against(data := self._new_data(X, sample_weight))
         if batch.k != self.n_clusters or batch.k != len(self._counts):
             raise ValueError(
                 f"n_clusters={self.n_clusters}, but partial_fit began with {len(self._counts)} "
                 f"centres and cluster_centers_ has {batch.k}. Call fit, or start from a clone."
             )
-        data = batch.data
         asked = self._outlier_share if isinstance(self.n_outliers, str) else self.n_outliers
-        batch.m = parameters.outlier_weight(asked, data.total_weight, data.counts_rows)
+        m = parameters.outlier_weight(asked, data.total_weight, data.counts_rows)
+        batch.drop(m, limited=not self._wants_outliers)
         # Its float64 centres go on moving where float32 ones would round each step away.
         stream: Stream | None = getattr(self, "_stream", None)
         dtype = np.asarray(self.cluster_centers_).dtype
-        if stream is None or not np.array_equal(stream.centers.astype(dtype), centers):
+        if stream is None or not np.array_equal(
+            batch.admissible(stream.centers).astype(dtype), centers
+        ):
             stream = Stream(centers, np.asarray(self._counts))
         if not stream.seen.size and self.threshold_ < math.inf:
             row_weight = data.total_weight / data.shape[0]
-            stream = primed(stream, float(self.threshold_), self._outlier_share, row_weight)
+            threshold = batch.cut_at(float(self.threshold_)).threshold
+            stream = primed(stream, threshold, self._outlier_share, row_weight)
         self._take_in(batch, stream, parameters.generator(self.random_state))
 
     def _take_in(self, batch: Problem, stream: Stream, rng: np.random.Generator) -> None:
@@ -202,10 +209,12 @@ class MiniBatchKMeans(CenterClusterer):
             filled = evaluate_repaired(batch, stream.centers)
             stream = stream._replace(centers=filled.centers, counts=np.maximum(filled.sizes, 0.0))
             self._warn_of_empty(batch, filled)
-        centers = stream.centers.astype(batch.data.dtype)
+        centers = batch.admissible(stream.centers).astype(batch.data.dtype)
         solution = batch.evaluate(centers.astype(np.float64))
+        if batch.set_aside:
+            solution = self._with_threshold(batch, solution)
         self._publish_labels(batch, solution)
         self._stream, self._counts, self.cluster_centers_ = stream, stream.counts, centers
-        self.inertia_, self.threshold_ = solution.cost, stream.threshold
-        self.n_outliers_ = int(batch.m) if batch.m.is_integer() else batch.m
+        self._publish_figures(batch, solution.cost, stream.threshold)
+        self._publish_count(batch)
         self._outlier_share, self.n_steps_ = share, self.n_steps_ + 1

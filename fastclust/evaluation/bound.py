@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastclust.engine.sphere import OnSphere
 from fastclust.estimators.any_metric import AnyMetricClusterer
 from fastclust.estimators.centers import CenterClusterer
 from fastclust.estimators.kernel import KernelKMeans
@@ -48,6 +49,8 @@ def lower_bound(model: Any, X: Any, sample_weight: Any = None, *, budget: int = 
         )
     budget = parameters.whole("budget", budget)
     problem, centers = model._against(model._new_data(X, sample_weight))
+    if isinstance(problem, OnSphere):
+        raise TypeError("lower_bound has no bound for free centres with metric='cosine'.")
     data, problem.m = problem.data, float(model.n_outliers_)
     if data.sparse:
         raise TypeError("lower_bound needs a dense X. Pass X.toarray().")

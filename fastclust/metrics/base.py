@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastclust.data import Block
-from fastclust.support.work import distance_work
-from fastclust_kernels.arrays import F64, I64
+from fastclust.support.work import distance_work, tables
+from fastclust_kernels.arrays import F64, I32, I64, Floats
 
 
 class Metric(ABC):
@@ -36,6 +36,22 @@ class Metric(ABC):
     @abstractmethod
     def distances(self, X: Any, centers: Any) -> F64:
         """Return the float64 table from each row of ``X`` to each centre."""
+
+    def table(self, X: Any, centers: Any) -> Floats:
+        """``distances`` in the rows' own type, to within its rounding."""
+        table = np.empty((X.shape[0], len(centers)), X.dtype)
+        for rows in tables(X.shape[0], len(centers)):
+            table[rows] = self.distances(X[rows], centers)
+        return table
+
+    def nearest(self, X: Any, centers: Any, count: int) -> tuple[F64, I32]:
+        """The distances to each row's ``count`` nearest centres in order, and those centres."""
+        distances, nearest = np.empty((X.shape[0], count)), np.empty((X.shape[0], count), np.int32)
+        for rows in tables(X.shape[0], len(centers)):
+            table = self.distances(X[rows], centers)
+            nearest[rows] = np.argsort(table, axis=1, kind="stable")[:, :count]
+            distances[rows] = np.take_along_axis(table, nearest[rows], axis=1)
+        return distances, nearest
 
     def as_centers(self, rows: Any, indices: I64) -> Any:
         """Return the centres that stand at ``rows``, which are the user's rows ``indices``."""

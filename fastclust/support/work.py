@@ -7,7 +7,7 @@ about 3e10 in a second.
 import contextlib
 from collections.abc import Iterator
 
-from fastclust_kernels.runtime.threads import at_most
+from fastclust_kernels.runtime.threads import at_most, shares
 
 EXACT = 8
 """The work of one float64 multiply-add in an exact distance."""
@@ -15,6 +15,7 @@ SCALAR = 32
 """The work of one multiply-add in a loop that is not vectorised."""
 _PER_CALL = 10**10  # Python sees Ctrl-C only between calls; shorter ones add their overhead
 _TABLE_VALUES = 2**20  # a scratch table of this size stays in the last-level cache
+_LEAST_SCAN = 1024  # rows
 _WORTH_A_THREAD = 1e5  # less work ends before a sleeping thread has woken
 
 
@@ -47,6 +48,15 @@ def calls(n: int, row_work: float, row_values: int = 0) -> Iterator[slice]:
 def rows_per_table(row_values: float) -> int:
     """How many rows of ``row_values`` each make a scratch table that stays small."""
     return max(1, int(_TABLE_VALUES / row_values))
+
+
+def scans(n: int, k: int, d: int) -> Iterator[slice]:
+    """Equal runs of rows for the screen, each a fraction of a second for all threads.
+
+    None is short, since each call packs the centres, and packs them another way for few rows.
+    """
+    count = -(-n // max(_LEAST_SCAN, rows_per_call(scan_work(1, k, d) / shares())))
+    return (slice(n * run // count, n * (run + 1) // count) for run in range(count))
 
 
 def tables(n: int, row_values: int) -> Iterator[slice]:

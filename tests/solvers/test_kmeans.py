@@ -183,3 +183,13 @@ def test_a_clump_of_junk_nearly_as_heavy_as_a_cluster(name, power):
         X = np.vstack([data.X, np.full((150, 2), 999999999.0)])
         model = getattr(fastclust, name)(3, n_outliers=150, random_state=seed).fit(X)
         assert model.inertia_ <= 1.01 * trimmed_cost(X, data.centers, 150, power)
+
+
+def test_small_far_clusters_are_told_from_scattered_outliers():
+    rng = np.random.default_rng(0)
+    large, small = np.outer(20.0 * np.arange(5), [1, 0]), [[0, 300], [0, -300], [-300, 0]]
+    centers = np.vstack([large, small])
+    clean = centers.repeat([197_940] * 5 + [100] * 3, axis=0) + rng.normal(size=(990_000, 2))
+    X = np.vstack([clean, rng.uniform(-1500, 1500, (10_000, 2))])
+    costs = [KMeans(8, n_outliers=10_000, random_state=seed).fit(X).inertia_ for seed in range(20)]
+    assert (np.array(costs) <= 1.01 * trimmed_cost(X, centers, 10_000)).sum() >= 19

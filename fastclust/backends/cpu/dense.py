@@ -10,7 +10,7 @@ from fastclust.backends.cut import Cut
 from fastclust.backends.protocol import Descent, Trial
 from fastclust.data import Block
 from fastclust.metrics import Metric
-from fastclust.support.work import calls, scan_work, stripe_count
+from fastclust.support.work import scan_work, scans, stripe_count
 from fastclust_kernels.arrays import F64
 from fastclust_kernels.assign import hamerly
 from fastclust_kernels.layout import HEAD
@@ -34,6 +34,15 @@ def group_count(n: int, k: int, d: int) -> int:
     """
     size = max(-(-512 // d), -(-k * n // _GROUP_BOUNDS))
     return -(-k // size) if k >= 24 * size else 0
+
+
+def _partial_sums(n: int, k: int, d: int) -> int:
+    """Into how many stripes of rows to divide the sums, or 0 to divide them by cluster.
+
+    Stripes must be merged, which takes longer the more centres there are. Without them each thread
+    looks at every row's label, which is little only beside the sum of a wide row.
+    """
+    return 0 if d >= 64 and k >= 32 else stripe_count(n, max(2048, 32 * k))
 
 
 class BoundedTracker(Tracker):
@@ -66,7 +75,7 @@ class BoundedTracker(Tracker):
             self._wind_clock(centers)
         self._last_work = 0
         work = np.empty(shares(), np.int64)
-        for rows in calls(block.n, scan_work(1, *centers.shape) / len(work)):
+        for rows in scans(block.n, *centers.shape):
             hamerly.reassign(
                 block.X[rows], before, centers,
                 self.labels[rows], self.distances[rows], self.second[rows],
@@ -88,12 +97,12 @@ class BoundedTracker(Tracker):
         if self._summed is None or self._summed[1] != power:
             self._summed = self.centers, power
             self._tally = np.zeros((k, HEAD + d))
-            self._parts = np.zeros((stripe_count(block.n, max(2048, 32 * k)), k, HEAD + d))
+            self._parts = np.zeros((_partial_sums(block.n, k, d), k, HEAD + d))
             self.counted[:] = -1
         sums = np.empty_like(self._tally)
         accumulate(
             block.X, block.weights, self._summed[0], self.centers, power, self.labels,
-            cut[:], self.distances, self.counted, self._parts, self._tally, sums,
+            cut[:], shares(), self.distances, self.counted, self._parts, self._tally, sums,
         )  # fmt: skip
         self._summed = self.centers, power
         return sums
@@ -132,7 +141,7 @@ class _ScreenedSampler(TableSampler):
 
 
 class Dense(AnyMetric):
-    moves_single_rows = True
+    moves_single_rows = grows_clusters = True
     _tracker, _assignment, _sampler = BoundedTracker, _DenseAssignment, _ScreenedSampler
 
     def descend_each(

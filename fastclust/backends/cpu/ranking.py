@@ -34,9 +34,9 @@ class ArrayRanking(Ranking):
         return Members(rows, distances[rows], float(above.sum()))
 
     def labels(self, cut: Cut) -> I32:
-        labels = self._labels.copy()
-        if cut.trims:
-            distances = self._exact_from(cut.threshold)
-            far = np.flatnonzero(distances >= cut.threshold)
-            labels[far[~cut.counted_from(self._block.start).keeps(distances[far], far)]] = -1
+        if not cut.trims:
+            return self._labels.copy()
+        threshold, row, _ = cut.counted_from(self._block.start)
+        labels = np.empty_like(self._labels)
+        select.trimmed_labels(self._exact_from(threshold), self._labels, threshold, row, labels)
         return labels

@@ -11,7 +11,14 @@ from numba import prange
 
 from fastclust_kernels.arrays import F64, I32, I64, Floats, Reads, Writes, signed
 from fastclust_kernels.assign.nearest import VERDICT_SIZE, assign_rows
-from fastclust_kernels.assign.screen import Panel, aligned, make_panel, tile_size
+from fastclust_kernels.assign.screen import (
+    SHARED_FROM,
+    Panel,
+    aligned,
+    blank_panel,
+    fill_panel,
+    tile_size,
+)
 from fastclust_kernels.assign.yinyang import settle_by_groups
 from fastclust_kernels.runtime.jit import allocating_routine, kernel, routine
 from fastclust_kernels.simd.rows import (
@@ -184,7 +191,12 @@ def reassign(
     ``clock`` and ``bounds`` are for ``yinyang``, which is not compiled if ``bounds`` is None.
     ``work`` has an entry for each thread, which receives its count of distances.
     """
-    fields = make_panel(X, centers)[:]  # a parallel loop cannot take a named tuple
+    fields = blank_panel(X, centers)[:]  # a parallel loop cannot take a named tuple
+    if centers.size < SHARED_FROM:
+        fill_panel(centers, Panel(*fields), signed(0), signed(1))
+    else:
+        for part in prange(len(work)):
+            fill_panel(centers, Panel(*fields), signed(part), len(work))
     motion = make_motion(before, centers, len(X))
     for share in prange(len(work)):
         work[share] = reassign_share(

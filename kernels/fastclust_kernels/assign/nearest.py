@@ -10,6 +10,7 @@ import numpy as np
 
 from fastclust_kernels.arrays import F32, F64, I32, I64, Floats, signed
 from fastclust_kernels.assign.screen import (
+    RUN,
     TRUSTED,
     UNDERFLOW,
     Panel,
@@ -70,21 +71,36 @@ def _fold(panel: Panel, k: int, tile: F32, verdict: F32) -> None:
 
 
 @routine
+def _note_least_of_runs(panel: Panel, k: int, tile: F32) -> None:
+    at = norms_at(panel) + TILE
+    for start in range(0, k, RUN):
+        least = splat(np.inf)
+        for j in range(start, min(k, start + RUN)):
+            least = minimum(load(tile, at + j * TILE), least)
+        store(tile, at + (len(panel.norms) + start // RUN) * TILE, least)
+
+
+@routine
 def _recheck(
     X: Floats, i: int, centers: F64, panel: Panel, tile: F32, lane: int, limit: float
 ) -> tuple[int, float, float]:
     """Decide a row in float64 among the centres whose score is not above ``limit``."""
     at = norms_at(panel) + lane
     label, best, second, passed = 0, np.inf, np.inf, np.inf
-    for j in range(len(centers)):
-        score = widen(tile, at + (j + 1) * TILE)
-        if score > limit:
-            passed = min(passed, score)
-        else:
-            cost = squared_distance(X, i, centers, j)
-            second = min(second, max(best, cost))
-            if cost < best:
-                label, best = j, cost
+    for start in range(0, len(centers), RUN):
+        least = widen(tile, at + (1 + len(panel.norms) + start // RUN) * TILE)
+        if least > limit:
+            passed = min(passed, least)
+            continue
+        for j in range(start, min(len(centers), start + RUN)):
+            score = widen(tile, at + (j + 1) * TILE)
+            if score > limit:
+                passed = min(passed, score)
+            else:
+                cost = squared_distance(X, i, centers, j)
+                second = min(second, max(best, cost))
+                if cost < best:
+                    label, best = j, cost
     lower = min(math.sqrt(second), FAR)
     if passed < np.inf:
         passed += widen(tile, at) * (1.0 - panel.error) - UNDERFLOW
@@ -115,6 +131,7 @@ def assign_rows(
         screen(X, rows, first, panel, tile)
         fetch_ahead(X, rows, first + TILE, min(count, first + 2 * TILE))
         _fold(panel, len(centers), tile, verdict)
+        noted = False
         for lane in range(min(TILE, count - first)):
             i = np.uint64(rows[first + lane])
             near, other = widen(verdict, _UPPER + lane), widen(verdict, _LOWER + lane)
@@ -122,6 +139,9 @@ def assign_rows(
                 labels[i] = np.int32(widen(verdict, _LABEL + lane))
                 upper[i], lower[i] = near * unscale, min(other * unscale, FAR)
             else:
+                if not noted:
+                    _note_least_of_runs(panel, len(centers), tile)
+                    noted = True
                 limit = widen(verdict, _LIMIT + lane)
                 labels[i], upper[i], lower[i] = _recheck(
                     X, rows[first + lane], centers, panel, tile, lane, limit

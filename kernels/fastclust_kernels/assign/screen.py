@@ -23,23 +23,28 @@ from fastclust_kernels.runtime.jit import (
     reordering_routine,
     routine,
 )
-from fastclust_kernels.simd.rows import squared_distance
+from fastclust_kernels.simd.rows import squared_distance, stripe
 from fastclust_kernels.simd.vector import (
     FAST_PAIRS,
     LANES,
+    ROUNDED_LENGTH,
+    ROUNDER,
     TILE,
     add,
     divide,
     from_integers,
     load,
+    load1,
     maximum,
     minimum,
     multiply,
     multiply_add,
     pair_dot,
     pair_up,
+    prefetch,
     root,
     splat,
+    splat1,
     spread,
     store,
     transpose,
@@ -54,16 +59,19 @@ UNDERFLOW = 1e-30
 TRUSTED = 1e24
 """A larger scaled square may involve a clipped centre or an overflow."""
 _DEPTH = 16384 // (4 * TILE)  # columns of a tile that fill half of a first-level cache
-_PROBES = 5
-_LENGTH = 32000.0  # each coordinate fits 16 bits, and each product of vectors 31
-_ROUNDER = 1.5 * 2.0**23  # adding this leaves the nearest integer in a float32's low bits
+RUN = 32
+"""Consecutive centres that a recheck can rule out together."""
+_PROBES = 5  # centres that stand for all in choosing the frame
+_RIVALS = 512  # centres with which a probe is compared
+SHARED_FROM = 2**15
+"""Work on the centres alone is worth sharing among threads from this many values."""
 
 
 class Panel(NamedTuple):
     """Centres as the screen needs them, padded to a multiple of four."""
 
     packed: F32
-    """(k, d): -2 times the shifted and scaled centres."""
+    """-2 times the shifted and scaled centres: (k, d) floats, or half as many pairs of integers."""
     norms: F32
     """(k,): their shrunken squared norms, infinite in the padding."""
     lengths: F32
@@ -113,71 +121,91 @@ def _choose_frame(centers: F64, shift: Floats, probe: F64) -> float:
 
 
 @reordering_routine
-def _pack_center(centers: F64, j: int, shift: Floats, scale: float, packed: F32) -> float:
+def _pack_center(centers: F64, j: int, shift: Floats, scale: float, out: F32) -> float:
     norm = 0.0
     for c in range(centers.shape[1]):
         value = max(-BOX, min(BOX, (centers[j, c] - shift[c]) * scale))
-        packed[j, c] = -2.0 * value
+        out[c] = -2.0 * value
         norm += value * value
     return norm
 
 
 @routine
-def _stand_apart(centers: F64, lengths: F32, scale: float, rounding: float) -> bool:
+def _stand_apart(centers: F64, shift: Floats, scale: float, rounding: float) -> bool:
     """Whether most of a few centres have no neighbour that rounding would confuse them with."""
     k, votes = len(centers), 0
     for j in range(0, k // _PROBES * _PROBES, k // _PROBES):
-        gap = np.inf
-        for other in range(k):
+        gap, norm = np.inf, 0.0
+        for other in range(0, k, 1 + k // _RIVALS):
             gap = gap if other == j else min(gap, squared_distance(centers, j, centers, other))
-        votes += gap * scale * scale > 40.0 * rounding * lengths[j] * lengths[j]
+        for c in range(len(shift)):
+            norm += ((centers[j, c] - shift[c]) * scale) ** 2
+        votes += gap * scale * scale > 40.0 * rounding * norm
     return 2 * votes > _PROBES
 
 
 @routine
-def _round_centers(lengths: F32, packed: F32) -> None:
-    """Replace the start of each packed centre by pairs of 16-bit integers."""
-    d = packed.shape[1]
-    for j in range(len(lengths)):
-        factor = -0.5 * _LENGTH / lengths[j]
-        for p in range((d + 1) // 2):
-            low = signed(np.rint(packed[j, 2 * p] * factor))
-            high = signed(np.rint(packed[j, 2 * p + 1] * factor)) if 2 * p + 1 < d else 0
-            packed[j, p] = np.int32(low & 0xFFFF | high << 16).view(np.float32)
+def _round_center(center: F32, length: float, out: F32) -> None:
+    """Write a packed centre as 16-bit pairs, each of one value from either half of it."""
+    d, pairs, factor, p = len(center), len(out), -0.5 * ROUNDED_LENGTH / length, 0
+    while p + LANES <= d - pairs:
+        first = multiply_add(load1(center, p), splat1(factor), splat1(ROUNDER))
+        second = multiply_add(load1(center, pairs + p), splat1(factor), splat1(ROUNDER))
+        store(out, p, pair_up(first, second))
+        p += LANES
+    for rest in range(p, pairs):
+        low = signed(np.rint(center[rest] * factor))
+        high = signed(np.rint(center[pairs + rest] * factor)) if pairs + rest < d else 0
+        out[rest] = np.int32(low & 0xFFFF | high << 16).view(np.float32)
+
+
+@allocating_routine
+def blank_panel(X: Floats, centers: F64) -> Panel:
+    """Choose the frame and the kind of products. ``fill_panel`` adds the centres."""
+    k, d = centers.shape
+    padded = (k + 3) // 4 * 4
+    norms, lengths = np.empty(padded, np.float32), np.empty(padded, np.float32)
+    shift = np.empty(d, X.dtype)
+    scale = _choose_frame(centers, shift, np.empty(_PROBES))
+    half_step = 0.51 * math.sqrt(d)
+    rounding = 4.0 * half_step * (2.0 * ROUNDED_LENGTH + half_step) / ROUNDED_LENGTH**2
+    worthwhile = FAST_PAIRS and 12 <= d <= 2**14 and k >= 32 and len(X) >= 512
+    if not (worthwhile and _stand_apart(centers, shift, scale, rounding)):
+        rounding = 0.0
+    packed = np.empty((padded, (d + 1) // 2 if rounding else d), np.float32)
+    return Panel(packed, norms, lengths, shift, scale, (d + 12) * 2.0**-23, rounding)
+
+
+@allocating_routine
+def fill_panel(centers: F64, panel: Panel, share: int, shares: int) -> None:
+    k, floats = len(centers), np.empty(centers.shape[1], np.float32)
+    start, stop = stripe(len(panel.norms), share, shares)
+    for j in range(start, stop):
+        out = floats if panel.rounding > 0.0 else panel.packed[j]
+        norm = _pack_center(centers, j if j < k else k - 1, panel.shift, panel.scale, out)
+        panel.norms[j] = norm * (1.0 - panel.error) if j < k else np.inf
+        panel.lengths[j] = math.sqrt(norm + UNDERFLOW)
+        if panel.rounding > 0.0:
+            _round_center(floats, float(panel.lengths[j]), panel.packed[j])
 
 
 @allocating_routine
 def make_panel(X: Floats, centers: F64) -> Panel:
-    k, d = centers.shape
-    padded = (k + 3) // 4 * 4
-    packed, norms = np.empty((padded, d), np.float32), np.empty(padded, np.float32)
-    shift, lengths = np.empty(d, X.dtype), np.empty(padded, np.float32)
-    scale = _choose_frame(centers, shift, np.empty(_PROBES))
-    error = (d + 12) * 2.0**-23
-    for j in range(padded):
-        norm = _pack_center(centers, j if j < k else k - 1, shift, scale, packed)
-        norms[j] = norm * (1.0 - error) if j < k else np.inf
-        lengths[j] = math.sqrt(norm + UNDERFLOW)
-    half_step = 0.51 * math.sqrt(d)
-    rounding = 4.0 * half_step * (2.0 * _LENGTH + half_step) / (_LENGTH * _LENGTH)
-    worthwhile = FAST_PAIRS and 12 <= d <= 2**14 and k >= 32 and len(X) >= 1024
-    if worthwhile and _stand_apart(centers, lengths, scale, rounding):
-        _round_centers(lengths, packed)
-    else:
-        rounding = 0.0
-    return Panel(packed, norms, lengths, shift, scale, error, rounding)
+    panel = blank_panel(X, centers)
+    fill_panel(centers, panel, signed(0), signed(1))
+    return panel
 
 
 @inline_routine
 def tile_size(panel: Panel) -> int:
-    """Room for the packed rows, their norms and their products with each centre."""
-    return norms_at(panel) + (1 + len(panel.norms)) * TILE
+    """Room for the packed rows, their norms, their scores, and the least score of each run."""
+    return norms_at(panel) + (2 + len(panel.norms) + len(panel.norms) // RUN) * TILE
 
 
 @inline_routine
 def norms_at(panel: Panel) -> int:
     """Where a tile holds ``|x|²``. One strip further on is centre 0's ``|c|² - 2 x·c``."""
-    return int(panel.packed.shape[1]) * TILE
+    return len(panel.shift) * TILE
 
 
 @inline_routine
@@ -236,36 +264,45 @@ def _float_products(packed: F32, norms: F32, tile: F32) -> None:
             store(tile, at + 3 * TILE, a3)
 
 
+@inline_routine
+def _store_score(dots: Any, unit: Any, margin: Any, panel: Panel, j: int, tile: F32) -> None:
+    product = multiply_add(from_integers(dots), unit, margin)
+    score = multiply_add(product, spread(panel.lengths, j), spread(panel.norms, j))
+    store(tile, norms_at(panel) + (1 + j) * TILE, score)
+
+
 @routine
-def _integer_products(packed: F32, norms: F32, lengths: F32, rounding: float, tile: F32) -> None:
-    d = packed.shape[1]
+def _integer_products(X: Floats, upcoming: int, panel: Panel, tile: F32) -> None:
+    packed, d, k = panel.packed, X.shape[1], len(panel.norms)
     pairs = (d + 1) // 2
     length = root(add(load(tile, d * TILE), splat(UNDERFLOW)))
-    factor, rounder = divide(splat(_LENGTH), length), splat(_ROUNDER)
-    for p in range(pairs):  # for odd d the last half is stale, which meets a zero in each centre
-        low, high = load(tile, 2 * p * TILE), load(tile, (2 * p + 1) * TILE)
+    factor, rounder = divide(splat(ROUNDED_LENGTH), length), splat(ROUNDER)
+    for p in range(pairs):  # for odd d the last half is no coordinate, and meets a zero in centres
+        low, high = load(tile, p * TILE), load(tile, (pairs + p) * TILE)
         low, high = multiply_add(low, factor, rounder), multiply_add(high, factor, rounder)
         store(tile, p * TILE, pair_up(low, high))
 
-    for group in range(0, len(norms), 3):  # a product needs a register too, so not four
-        j = min(group, len(norms) - 3)
+    # The next tile's rows are fetched a few cache lines at a time, between the products.
+    line, ahead = 64 // X.itemsize, upcoming * d
+    end = (upcoming + TILE) * d if upcoming >= 0 else ahead
+    stride = (3 * TILE * d // (k * line) + 1) * line
+    for group in range(0, k, 3):  # a product needs a register too, so not four
+        j, until = min(group, k - 3), min(end, ahead + stride)
+        while ahead < until:
+            prefetch(X, ahead)
+            ahead += line
         a0 = a1 = a2 = splat(0.0)
         for p in range(pairs):
             x = load(tile, p * TILE)
-            a0 = pair_dot(x, spread(packed, j * d + p), a0)
-            a1 = pair_dot(x, spread(packed, (j + 1) * d + p), a1)
-            a2 = pair_dot(x, spread(packed, (j + 2) * d + p), a2)
-        at = (d + 1 + j) * TILE
-        store(tile, at, a0)
-        store(tile, at + TILE, a1)
-        store(tile, at + 2 * TILE, a2)
-
-    unit = multiply(length, splat(-2.0 / (_LENGTH * _LENGTH)))
-    margin = multiply(length, splat(-0.5 * rounding))
-    for j in range(len(norms)):
-        at = (d + 1 + j) * TILE
-        product = multiply_add(from_integers(load(tile, at)), unit, margin)
-        store(tile, at, multiply_add(product, spread(lengths, j), spread(norms, j)))
+            prefetch(packed, (j + 6) * pairs + 3 * p)  # thousands of centres outgrow the caches
+            a0 = pair_dot(x, spread(packed, j * pairs + p), a0)
+            a1 = pair_dot(x, spread(packed, (j + 1) * pairs + p), a1)
+            a2 = pair_dot(x, spread(packed, (j + 2) * pairs + p), a2)
+        unit = multiply(length, splat(-2.0 / ROUNDED_LENGTH**2))
+        margin = multiply(length, splat(-0.5 * panel.rounding))
+        _store_score(a0, unit, margin, panel, j, tile)
+        _store_score(a1, unit, margin, panel, j + 1, tile)
+        _store_score(a2, unit, margin, panel, j + 2, tile)
 
 
 @routine
@@ -273,6 +310,8 @@ def screen(X: Floats, rows: I64, first: int, panel: Panel, tile: F32) -> None:
     """Fill ``tile`` for the rows ``rows[first:first + TILE]``."""
     _pack_rows(X, rows, first, panel.shift, panel.scale, tile)
     if panel.rounding > 0.0:
-        _integer_products(panel.packed, panel.norms, panel.lengths, panel.rounding, tile)
+        after = rows[first] + TILE
+        in_a_run = rows[first + TILE - 1] == after - 1 and after + TILE <= len(X)
+        _integer_products(X, after if in_a_run else -1, panel, tile)
     else:
         _float_products(panel.packed, panel.norms, tile)

@@ -39,7 +39,7 @@ def _three_rows(A: F64, first: int, panel: F64, depth: int, differences: bool, o
 
 
 @routine
-def _block(A: F64, panels: F64, depths: I64, differences: bool, work: F64, out: F64) -> None:
+def compare_block(A: F64, panels: F64, depths: I64, differences: bool, work: F64, out: F64) -> None:
     for p in range(len(panels)):
         for first in range(0, len(A), 3):
             _three_rows(A, first, panels[p], depths[p], differences, work)
@@ -64,4 +64,6 @@ def table(
     """
     for b in prange((len(A) + _BLOCK - 1) // _BLOCK):
         start, stop = b * _BLOCK, (b + 1) * _BLOCK
-        _block(A[start:stop], panels, depths, differences, np.empty((3, WIDTH)), out[start:stop])
+        compare_block(
+            A[start:stop], panels, depths, differences, np.empty((3, WIDTH)), out[start:stop]
+        )

@@ -81,7 +81,7 @@ def descend_one(
         while True:
             accumulate_rows(
                 X, weights, centers, power, labels, threshold, boundary, zero, n,
-                upper, counted, tally,
+                (zero, k), upper, counted, tally,
             )  # fmt: skip
             if not forget_worn(counted, tally):
                 break

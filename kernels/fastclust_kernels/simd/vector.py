@@ -56,6 +56,7 @@ class _VectorModel(extending.models.PrimitiveModel):
 
 
 _STRIP = Vector(types.float32, LANES, TILE // LANES)
+_REGISTER = Vector(types.float32, LANES, 1)
 _QUAD = Vector(types.float64, 4, 1)
 _FOUR_QUADS = Vector(types.float64, 4, 4)
 
@@ -132,6 +133,7 @@ def _splatter(vector: Vector) -> Callable[..., Any]:
 
 
 load, splat = _loader(_STRIP), _splatter(_STRIP)
+load1, splat1 = _loader(_REGISTER), _splatter(_REGISTER)
 load4, splat4 = _loader(_QUAD), _splatter(_QUAD)
 load16, splat16 = _loader(_FOUR_QUADS), _splatter(_FOUR_QUADS)
 
@@ -244,6 +246,10 @@ def _from_integers(builder: Any, register: Any) -> Any:
     return builder.sitofp(_as_integers(builder, register), _STRIP.register)
 
 
+ROUNDED_LENGTH = 32000.0
+"""In a vector of this length each coordinate fits 16 bits, and a product of two vectors 31."""
+ROUNDER = 1.5 * 2.0**23
+"""Adding this leaves the nearest integer in a float32's low bits."""
 # These three treat a strip's lanes as 32-bit integers, or as pairs of 16-bit ones.
 pair_up = _binary(_pair_up)
 pair_dot = intrinsic(lambda typer, a, b, sums: _lanewise(_pair_dot, a, b, sums))
@@ -270,6 +276,29 @@ def _reduction(operation: Callable[..., Any]) -> Callable[..., Any]:
 
 
 total, smallest = _reduction(ir.IRBuilder.fadd), _reduction(_minimum)
+
+
+@intrinsic
+def totals(typer: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """The sums of four registers' lanes, as a quad."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def fold(x: Any, y: Any, *patterns: tuple[int, ...]) -> Any:
+            orders = (
+                [g + p % 4 + p // 4 * LANES for g in range(0, LANES, 4) for p in pattern]
+                for pattern in patterns
+            )
+            return builder.fadd(*(_shuffle(builder, x, y, order) for order in orders))
+
+        w, x, y, z = (_REGISTER.split(builder, arg)[0] for arg in args)
+        first, second = (fold(*pair, (0, 4, 1, 5), (2, 6, 3, 7)) for pair in ((w, x), (y, z)))
+        value = fold(first, second, (0, 1, 4, 5), (2, 3, 6, 7))
+        while (half := value.type.count // 2) >= 4:
+            halves = (list(range(start, start + half)) for start in (0, half))
+            value = builder.fadd(*(_shuffle(builder, value, value, order) for order in halves))
+        return _QUAD.join(builder, [builder.fpext(value, ir.VectorType(ir.DoubleType(), 4))])
+
+    return _QUAD(a, b, c, d), emit
 
 
 @intrinsic

@@ -112,6 +112,19 @@ def cut(
     return find_cut(values, weights, m, np.float64(0.0)) if found[1] < 0 < floor else found
 
 
+@kernel
+def trimmed_labels(
+    values: Reads[F64, "n"],
+    labels: Reads[I32, "n"],
+    threshold: float,
+    boundary: int,
+    out: Writes[I32, "n"],
+) -> None:
+    """Copy the labels of the rows up to the boundary row, and give the others -1."""
+    for i in prange(len(out)):
+        out[i] = labels[i] if is_counted(values[i], signed(i), threshold, boundary + 1) else -1
+
+
 @allocating_routine
 def _survey_rows(
     values: F64, weights: F64, low: float, high: float, start: int, stop: int, rows: I32

@@ -86,6 +86,19 @@ def add_row(X: Floats, i: int, centers: F64, j: int, mass: float, power: int, ta
     return distance
 
 
+@routine
+def _touching(rows: I64, count: int, labels: I32, counted: I32, low: int, high: int) -> int:
+    """Keep of ``rows[:count]`` those that are or were in a range of clusters."""
+    kept = 0
+    for r in range(count):
+        at = np.uint64(rows[r])
+        rows[kept] = at
+        kept += ((low <= labels[at]) & (labels[at] < high)) | (
+            (low <= counted[at]) & (counted[at] < high)
+        )
+    return kept
+
+
 @allocating_routine
 def accumulate_rows(
     X: Floats,
@@ -97,11 +110,18 @@ def accumulate_rows(
     boundary: int,
     start: int,
     stop: int,
+    clusters: tuple[int, int],
     upper: F64,
     counted: I32,
     tally: F64,
 ) -> None:
-    """Make ``tally`` hold the rows before the cut. ``counted`` says where it has each, or -1."""
+    """Make ``tally`` hold the rows before the cut. ``counted`` says where it has each, or -1.
+
+    Only the ``clusters`` in a range are summed. Unless that is all of them or none, other threads
+    sum the rest, so ``counted`` is left for a later call to update.
+    """
+    low, high = clusters
+    records = high - low == 0 or high - low == len(centers)
     rows: I64 = np.empty(BATCH + 4, np.int64)
     limit, dropped = splat4(threshold), splat4(-1.0)
     # A row tied with the threshold never matches, so it is looked at. For k-median all rows are.
@@ -114,17 +134,21 @@ def accumulate_rows(
             change = subtract(target, load4(counted, i))
             count = append_unless_less(rows, count, i, multiply(change, change), least)
         count = append_rest(rows, count, first, last)
-        fetch_ahead(X, rows, signed(0), min(count, AHEAD))
+        if not records:
+            count = _touching(rows, count, labels, counted, low, high)
+        fetched = count * (high > low)
+        fetch_ahead(X, rows, signed(0), min(fetched, AHEAD))
         for r in range(count):
-            fetch_ahead(X, rows, r + AHEAD, min(count, r + AHEAD + 1))
+            fetch_ahead(X, rows, r + AHEAD, min(fetched, r + AHEAD + 1))
             row = rows[r]
             at = np.uint64(row)
             kept = threshold == np.inf or is_counted(upper[at], row, threshold, boundary)
             old, new = signed(counted[at]) if power == 2 else -1, signed(labels[at]) if kept else -1
-            counted[at] = new
-            if old != new and old >= 0:
+            if records:
+                counted[at] = new
+            if old != new and low <= old < high:
                 add_row(X, row, centers, old, -weight(weights, row), power, tally)
-            if old != new and new >= 0:
+            if old != new and low <= new < high:
                 upper[at] = add_row(X, row, centers, new, weight(weights, row), power, tally)
 
 
@@ -202,25 +226,34 @@ def accumulate(
     power: int,
     labels: Reads[I32, "n"],
     cut: tuple[float, int, float],
+    shares: int,
     upper: Writes[F64, "n"],
     counted: Writes[I32, "n"],
-    parts: Writes[F64, "stripes, k, HEAD + d"],
+    parts: Writes[F64, "stripes or 0, k, HEAD + d"],
     tally: Writes[F64, "k, HEAD + d"],
     out: Writes[F64, "k, HEAD + d"],
 ) -> None:
     """Bring a tally from ``before`` to ``centers`` and a new cut, and write the sums to ``out``.
 
-    ``parts`` is a zero tally for each stripe. They are merged in order and left zero.
+    Threads divide the rows if ``parts`` has a zero tally for each stripe; these are merged in
+    order and left zero. Without parts they divide the clusters, and add to the tally itself.
+    Either way the order of each sum does not depend on the threads.
     """
-    threshold, boundary, kept = cut
+    (threshold, boundary, kept), n, k = cut, len(X), len(centers)
+    stripes, zero = len(parts), signed(0)
+    owners = 0 if stripes else min(shares, k)
     carry(before, centers, power, tally)
     while True:
-        for s in prange(len(parts)):
-            start, stop = stripe(len(X), signed(s), len(parts))
-            accumulate_rows(
-                X, weights, centers, power, labels, threshold, boundary, start, stop,
-                upper, counted, parts[s],
-            )  # fmt: skip
+        # With several owners, a second sweep that sums nothing brings `counted` up to date.
+        for sweep in range(1 + (owners > 1)):
+            for task in prange(stripes + owners):
+                piece = stripe(n if stripes or sweep else k, signed(task), stripes + owners)
+                rows = piece if stripes or sweep else (zero, n)
+                clusters = (zero, zero) if sweep else (zero, k) if stripes else piece
+                accumulate_rows(
+                    X, weights, centers, power, labels, threshold, boundary, rows[0], rows[1],
+                    clusters, upper, counted, parts[task] if stripes else tally,
+                )  # fmt: skip
         _merge(parts, tally)
         if not forget_worn(counted, tally):
             break

@@ -1,0 +1,164 @@
+"""Embeddings and large k: default fits beside faiss and superkmeans, an index, and serving."""
+
+import functools
+import time
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import sklearn.cluster
+
+from bench import datasets
+from bench.datasets.embeddings import sentences, word_vectors
+from bench.harness.cases import Case, need_real_sets, rows_at_scale, thinned
+from bench.harness.contest import EXCESS, RATIO, contest, table
+from bench.harness.memory import allocated
+from bench.harness.peers import OURS, Fitted, Program, estimator, need
+from bench.harness.report import Chart, Part, Table, Target
+from bench.harness.timing import geometric_mean, race
+from fastclust import KMeans
+from fastclust_kernels.arrays import F32
+from fastclust_kernels.runtime.threads import threads
+
+_QUICK = f"{OURS}, effort=0.25"
+
+
+def _some_tokens() -> F32:
+    X = word_vectors("tokens")
+    return X[np.sort(np.random.default_rng(0).choice(len(X), 80_000, replace=False))]
+
+
+_CASES: list[tuple[str, Callable[[], F32], int]] = [
+    ("tokens", _some_tokens, 1024),
+    ("GPT-2", functools.partial(word_vectors, "GPT-2"), 256),
+    ("sentences", sentences, 200),
+    ("MNIST", lambda: datasets.features("highdim/mnist_5k").astype(np.float32), 64),
+    ("tokens", functools.partial(word_vectors, "tokens"), 100),
+    ("tokens", functools.partial(word_vectors, "tokens"), 4096),
+    ("BERT", functools.partial(word_vectors, "BERT"), 512),  # no constant was chosen on these
+]
+
+
+def _case(name: str, load: Callable[[], F32], k: int, options: Namespace) -> Case:
+    X, k = load(), max(2, round(k * min(1.0, options.scale)))
+    X = thinned(X, rows_at_scale(len(X), k, options))
+    return Case(f"{name} {len(X):,} x {X.shape[1]}, k={k:,}", X, k)
+
+
+def _faiss(k: int) -> Program:
+    def program(X: F32, seed: int) -> Fitted:
+        model = need("faiss").Kmeans(X.shape[1], k, seed=seed, min_points_per_centroid=1)
+        model.train(X)
+        model.index.search(X, 1)
+        return Fitted(model.centroids)
+
+    return program
+
+
+def _superkmeans(k: int) -> Program:
+    def program(X: F32, seed: int) -> Fitted:
+        model = need("superkmeans").SuperKMeans(k, X.shape[1], seed=seed, n_threads=threads())
+        model.assign(X, centers := model.train(X))
+        return Fitted(centers)
+
+    return program
+
+
+def embeddings(options: Namespace) -> Iterator[Part]:
+    need_real_sets()
+    contests = []
+    for case in (_case(*entry, options) for entry in _CASES):
+        programs = {
+            OURS: estimator(KMeans, case.k),
+            _QUICK: estimator(KMeans, case.k, effort=0.25),
+            "faiss": _faiss(case.k),
+            "superkmeans": _superkmeans(case.k),
+        }
+        contests.append(contest(case, programs, options))
+    yield table("Default fits, with all rows labelled", contests, omit="iterations")
+    over_faiss = [rows["faiss"][RATIO] for rows in contests]
+    yield Target("Default fit: speed over faiss", geometric_mean(over_faiss), ">=", 3)
+    yield Target("The same, worst case", min(over_faiss), ">=", 1)
+    least = min(rows[peer][EXCESS] for rows in contests for peer in ("faiss", "superkmeans"))
+    yield Target("The peers' extra cost in percent, closest case", least, ">", 0)
+    quick = [(rows["superkmeans"], rows[_QUICK]) for rows in contests]
+    speeds = [theirs["seconds"] / ours["seconds"] for theirs, ours in quick]
+    yield Target("effort=0.25: speed over superkmeans", geometric_mean(speeds), ">=", 1.5)
+    costs = [ours["cost"] / theirs["cost"] for theirs, ours in quick]
+    yield Target("effort=0.25: cost over superkmeans's, worst case", max(costs), "<", 1)
+
+
+def _searches(X: F32, queries: F32, truth: np.ndarray, centers: F32) -> Iterator[dict[str, float]]:
+    """An inverted file reads the rows of a query's few nearest lists, and finds what lies there."""
+    model = KMeans.from_centers(centers)
+    labels, probed = model.predict(X), model.nearest_centers(queries, min(64, len(centers)))[1]
+    sizes = np.bincount(labels, minlength=len(centers))
+    for lists in (1, 4, 16, 64):
+        found = (labels[truth][:, :, None] == probed[:, None, :lists]).any(axis=2)
+        scanned = sizes[probed[:, :lists]].sum(axis=1).mean()
+        yield {"lists": lists, "rows scanned": scanned, "recall of 10": found.mean()}
+
+
+def index(options: Namespace) -> Iterator[Part]:
+    _, X, k = case = _case(*_CASES[0], options)
+    asked = np.arange(len(X)) % 80 == 0
+    X, queries = X[~asked], X[asked]
+    truth = KMeans.from_centers(X).nearest_centers(queries, 10)[1]
+    ours = KMeans(k, random_state=0).fit(X)
+    centers = {OURS: ours.cluster_centers_, "faiss": _faiss(k)(X, 0).centers}
+    rows = [
+        {"centres": name, **row}
+        for name, found in centers.items()
+        for row in _searches(X, queries, truth, found)
+    ]
+    chart = Chart("rows scanned", "recall of 10", "centres")
+    yield Table(f"An inverted-file index of {case.name}", rows, chart)
+    tiny = int((np.bincount(ours.labels_, minlength=k) < 5).sum())
+    yield Target("Clusters of under five rows", tiny, "<=", 20)
+
+
+def many_centres(options: Namespace) -> Iterator[Part]:
+    X = datasets.overlapping(rows_at_scale(100_000, 1000, options), 10, 300).astype(np.float32)
+    programs = {f"{OURS}, k={k:,}": estimator(KMeans, k) for k in (100, 200, 400, 1000)}
+    rows = contest(Case(f"{len(X):,} x 10", X, 1000), programs, options)
+    yield table("Default fits as k grows", [rows], omit=EXCESS)
+    yield Target("Time for ten times the k", list(rows.values())[-1][RATIO], "<=", 8)
+
+
+def codebook(options: Namespace) -> Iterator[Part]:
+    """Each row is a word vector plus half of another, since no public matrix has a million."""
+    words, rng = word_vectors("tokens"), np.random.default_rng(0)
+    k = max(2, round(16_384 * min(1.0, options.scale)))
+    X = words[rng.integers(len(words), size=rows_at_scale(1_000_000, k, options))]
+    for part in np.array_split(X, 64):
+        part += 0.5 * words[rng.integers(len(words), size=len(part))]
+    KMeans(min(k, 256)).fit(X[:5000])  # loads the kernels
+    model, start = KMeans(k, random_state=0), time.perf_counter()
+    peak = allocated(functools.partial(model.fit, X))
+    row = {"seconds": time.perf_counter() - start, "peak MB": peak / 1e6, "cost": model.inertia_}
+    yield Table(f"{len(X):,} x {X.shape[1]}, k={k:,}", [row])
+    yield Target("Memory beyond the input, as a share of it", peak / X.nbytes, "<=", 0.25)
+
+
+def serving(options: Namespace) -> Iterator[Part]:
+    rows = []
+    for d, k, dtype in (16, 32, "float64"), (384, 256, "float32"), (384, 256, "float64"):
+        X = datasets.overlapping(rows_at_scale(20_000, k, options), d, k).astype(dtype)
+        kinds = {OURS: KMeans, "scikit-learn": sklearn.cluster.KMeans}
+        models = {name: kind(k, init=X[:k], max_iter=1).fit(X) for name, kind in kinds.items()}
+        singles = np.split(X[:100], 100)
+        jobs = {
+            "transform": lambda model, X=X: model.transform(X),
+            "predict of one row": lambda model, rows=singles: list(map(model.predict, rows)),
+        }
+        for work, job in jobs.items():
+            job(models[OURS])
+            calls = {name: functools.partial(job, model) for name, model in models.items()}
+            ours, theirs = (timing.seconds for timing in race(calls, 2 * options.repeats).values())
+            rows.append(
+                {"case": f"{d} columns, k={k}, {dtype}", "work": work, "speed": theirs / ours}
+            )
+    yield Table("Speed over scikit-learn", rows)
+    for work, bound in ("transform", 1), ("predict of one row", 4):
+        worst = min(row["speed"] for row in rows if row["work"] == work)
+        yield Target(f"{work}: speed over scikit-learn, worst case", worst, ">=", bound)

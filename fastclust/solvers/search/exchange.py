@@ -1,0 +1,114 @@
+"""Moving many centres at once, from where they are least needed to where they would gain most."""
+
+import math
+
+import numpy as np
+
+from fastclust.engine.problem import Problem
+from fastclust.engine.solution import Solution
+from fastclust.solvers.search.partition import Partition, nearest_others
+from fastclust_kernels.arrays import F64, I64, Bools
+
+_MATES = 8  # neighbours with which a cluster might merge
+_COMPANIONS = 32  # outliers near a new centre that count towards its gain
+_LEAST_OUTLIERS = 64  # among fewer, a search's own draws find any group
+_MOST_OUTLIERS = 2048  # all their pairs are compared
+_WORTH_A_DESCENT = 0.01  # of the cost
+
+
+def _removals(means: F64, sizes: F64, m: float, cap: float) -> tuple[F64, I64, Bools]:
+    """The price of doing without each centre, its mate, and whether it is dropped or merged.
+
+    A cluster can merge with a neighbour (Ward 1963). If it is light enough it can be dropped, which
+    brings back as much weight of outliers, at about ``cap``, the cost of the farthest kept row.
+    """
+    distances, mates = nearest_others(means, _MATES)
+    own, others = sizes[:, None], sizes[mates]
+    joint = own * (others / np.where(others > 0, own + others, 1.0))
+    to_merge = joint * np.square(np.minimum(distances, 1e140))
+    cheapest = np.arange(len(means)), to_merge.argmin(axis=1)
+    to_drop = np.where(sizes <= m, sizes * min(cap, 1e280), np.inf)
+    prices = np.minimum(to_merge[cheapest], to_drop)
+    return prices, mates[cheapest].astype(np.int64), prices < to_merge[cheapest]
+
+
+def _hidden_groups(outliers: F64, weights: F64, cap: float) -> tuple[F64, I64]:
+    """Outliers that lie close to others, which may be small clusters, and what a centre would gain.
+
+    A row that a new centre brings back saves about ``cap``, since the farthest kept row is dropped
+    in its place.
+    """
+    if len(outliers) < 2:
+        return np.empty(0), np.empty(0, np.int64)
+    distances, near = nearest_others(outliers, _COMPANIONS)
+    savings = np.maximum(cap - np.square(np.minimum(distances, 1e140)), 0.0)
+    gains, served, leaders = (savings * weights[near]).sum(axis=1), set[int](), []
+    for row in np.argsort(-gains, kind="stable")[: np.count_nonzero(gains)].tolist():
+        group = {row, *near[row][savings[row] > 0].tolist()}
+        if served.isdisjoint(group):  # one centre serves a whole group
+            leaders.append(row)
+            served |= group
+    return gains[leaders], np.array(leaders, np.int64)
+
+
+def _groups_in(partition: Partition, rng: np.random.Generator) -> tuple[F64, I64]:
+    outliers = np.flatnonzero((partition.masses == 0) & (partition.weights > 0))
+    # All pairs of so many take about as long as a step.
+    count = min(len(outliers), math.isqrt(_COMPANIONS * len(partition.labels)))
+    rows = np.sort(rng.choice(outliers, count, replace=False))
+    weights = partition.weights[rows] * (len(outliers) / max(1, count))
+    gains, leaders = _hidden_groups(partition.rows(rows), weights, partition.cap)
+    return gains, rows[leaders]
+
+
+def with_hidden_group(coreset: Problem, solution: Solution) -> F64 | None:
+    """Centres of which the least needed has moved to a group of outliers, if that seems to pay.
+
+    A coreset has too few outliers to tell such a group from chance, so a search on it can leave one
+    out. This judges by the threshold that all rows gave, and the caller checks on all rows.
+    """
+    rows = np.flatnonzero(coreset.distances(solution.centers) > solution.cut.threshold)
+    if len(rows) < _LEAST_OUTLIERS or coreset.k < 2:
+        return None
+    rows, cap = rows[:: 1 + len(rows) // _MOST_OUTLIERS], min(solution.cut.threshold, 1e140) ** 2
+    weights = coreset.data.row_weights[rows]
+    weights *= coreset.m / (weights.sum() or 1.0)
+    gains, leaders = _hidden_groups(coreset.centers_at(rows), weights, cap)
+    prices = _removals(solution.centers, np.maximum(solution.sizes, 0.0), coreset.m, cap)[0]
+    if not (len(gains) and gains[0] > max(prices.min(), _WORTH_A_DESCENT * solution.cost)):
+        return None
+    centers: F64 = solution.centers.copy()
+    centers[prices.argmin()] = coreset.centers_at(rows[leaders[:1]])[0]
+    return centers
+
+
+def exchange(partition: Partition, optimism: float, rng: np.random.Generator) -> float:
+    """Pair the cheapest removals with the best additions, while a pair gains.
+
+    A centre is removed by merging two clusters, or by dropping one that is light enough. It is
+    added by splitting a cluster, or on a group of outliers. Gains count ``optimism`` times, for
+    what later steps will add to them. Returns the share of the cost that is expected to go.
+    """
+    k, splits = partition.k, partition.try_splits(rng)
+    prices, mates, dropped = _removals(partition.means, partition.sizes, partition.m, partition.cap)
+    more, groups = _groups_in(partition, rng) if partition.m else (np.empty(0), mates[:0])
+    gains = np.append(splits.gains, more)
+    busy, pairs, saved = np.zeros(len(gains), np.bool_), [], 0.0
+    additions = (j for j in np.argsort(-gains, kind="stable").tolist() if not busy[j])
+    for removed in np.argsort(prices, kind="stable").tolist():
+        if busy[removed] or busy[mates[removed]]:
+            continue
+        busy[removed] = busy[mates[removed]] = True
+        added = next(additions, None)
+        if added is None or not optimism * gains[added] > prices[removed]:
+            break
+        busy[added], saved = True, saved + optimism * gains[added] - prices[removed]
+        pairs.append((removed, added))
+    if not pairs:
+        return 0.0
+    places, chosen = np.array(pairs).T
+    partition.drop(places[dropped[places]])
+    partition.merge(places, mates[places])
+    partition.split(splits, chosen[chosen < k], places[chosen < k])
+    partition.found(groups[chosen[chosen >= k] - k], places[chosen >= k])
+    return saved / partition.cost if partition.cost > 0 else 0.0

@@ -1,0 +1,162 @@
+"""A partition of dense rows in memory, and the local changes that improve it.
+
+Every change takes one pass over the rows, at a cost for each row that does not grow with k. The
+cost and distances here are close but not exact: they guide a search that ends in an exact pass.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastclust.backends.cpu.ranking import ArrayRanking
+from fastclust.backends.protocol import Band
+from fastclust.data import Block, InMemory
+from fastclust.engine.problem import Assign, Problem
+from fastclust.engine.solution import Solution
+from fastclust.engine.trimming import find_cut
+from fastclust.metrics import EUCLIDEAN
+from fastclust.support.work import scans, stripe_count, tables
+from fastclust_kernels.arrays import F64, I32, I64, Bools
+from fastclust_kernels.local.members import group, renumber
+from fastclust_kernels.local.moves import make_moves, review
+from fastclust_kernels.local.propose import propose
+from fastclust_kernels.local.split import split
+from fastclust_kernels.runtime.threads import shares
+
+_MOST_TEAMS = 63  # so 32 threads can make moves at once; each team adds a launch
+_MOVES_IN_A_MATCH = 32
+
+
+class Splits(NamedTuple):
+    """A way to split each cluster in two."""
+
+    gains: F64
+    sides: Bools
+    """For each row."""
+    sizes: F64
+    means: F64
+
+
+def nearest_others(points: F64, count: int) -> tuple[F64, I32]:
+    """For each point, the distances to its ``count`` nearest others, and their numbers."""
+    n = len(points)
+    distances, nearest = EUCLIDEAN.nearest(points, points, min(count + 1, n), exact=False)
+    # A point is not always first in its own list, since others may lie on it.
+    itself = nearest == np.arange(n)[:, None]
+    return distances[:, 1:], np.where(itself[:, 1:], nearest[:, :1], nearest[:, 1:])
+
+
+def _nearest(block: Block, assign: Assign) -> F64:
+    assignment = assign(block)
+    return np.column_stack([assignment.nearest(), assignment.distances()])
+
+
+class Partition:
+    """Each row's cluster, and each cluster's size and mean. Outliers have a cluster but no mass."""
+
+    def __init__(self, problem: Problem, start: Solution) -> None:
+        in_place = problem.data.in_place()
+        assert in_place is not None
+        (self.X, self._scales), self.weights, self.m = in_place, problem.data.row_weights, problem.m
+        labels, distances = problem.data.per_row(
+            _nearest, problem.assigning(start.centers), dtype=np.float64, width=2
+        ).T
+        self.labels, self.squares = labels.astype(np.int32), np.square(distances.clip(0, 1e150))
+        self.masses = start.cut.kept_weights(distances, self.weights)
+        self.sizes, self.cost = np.maximum(start.sizes, 0.0), start.cost
+        self.cap = min(start.cut.threshold, 1e150) ** 2
+        """The squared distance of the farthest kept row."""
+        self.means = problem.means(start)
+        self._rows = InMemory(self.X, problem.data.weights)
+        self._band: Band | None = None
+        self._usual_mass = self.sizes.sum() / np.count_nonzero(self.masses)
+
+    @property
+    def k(self) -> int:
+        return len(self.means)
+
+    def rows(self, rows: I64) -> F64:
+        copy: F64 = (self.X[rows] * self._scales.take(rows, mode="clip")[:, None]).astype(
+            np.float64
+        )
+        return copy
+
+    def _members(self) -> tuple[I32, I64]:
+        order, starts = np.empty_like(self.labels), np.empty(self.k + 1, np.int64)
+        group(self.labels, shares(), starts, order)
+        return order, starts
+
+    def step(self, neighbours: I32) -> float:
+        """Move rows to neighbouring clusters by Hartigan's criterion. Return the share saved."""
+        (n, d), targets = self.X.shape, np.empty_like(self.labels)
+        order, starts = self._members()
+        for rows in scans(n, neighbours.shape[1], d):
+            propose(
+                self.X, self._scales, self.masses, order, starts, self.means, self.sizes,
+                neighbours, self._usual_mass, rows.start, rows.stop, shares(),
+                self.squares, targets,
+            )  # fmt: skip
+        ranking = ArrayRanking(self._rows.whole(), self.labels, self.squares)
+        cut, self._band = find_cut(self._rows, lambda block: ranking, self.m, self._band)
+        self.cap, listed = min(cut.threshold, 1e300), order
+        count, before = review(
+            self.X, self._scales, self._rows.weights, self.squares, cut[:], self.labels, targets,
+            stripe_count(n), listed, self.masses, self.sizes, self.means,
+        )  # fmt: skip
+        teams = min(self.k, _MOST_TEAMS, math.isqrt(2 * count // _MOVES_IN_A_MATCH)) | 1
+        gain = make_moves(
+            self.X, self._scales, self.masses, listed[:count], targets, teams, self.labels,
+            self.squares, self.sizes, self.means,
+        )  # fmt: skip
+        self.cost = max(0.0, before - gain)
+        return gain / before if 0 < before < math.inf else 0.0
+
+    def try_splits(self, rng: np.random.Generator) -> Splits:
+        k, d = self.means.shape
+        sides, gains = np.empty(len(self.X), np.bool_), np.empty(k)
+        order, starts = self._members()
+        sizes, halves = np.empty((k, 2)), np.empty((k, 2, d))
+        split(
+            self.X, self._scales, self.masses, self.squares, order, starts,
+            self.means, rng.random(self.k), shares(), sides, sizes, halves, gains,
+        )  # fmt: skip
+        return Splits(gains, sides, sizes, halves)
+
+    def split(self, splits: Splits, clusters: I64, places: I64) -> None:
+        """Split ``clusters``. Their second halves take the numbers ``places``, empty or new."""
+        k, d = self.means.shape
+        if (new := int(places.max(initial=-1)) + 1 - k) > 0:
+            self.means = np.concatenate([self.means, np.empty((new, d))])
+            self.sizes = np.concatenate([self.sizes, np.empty(new)])
+        for side, halves in enumerate((clusters, places)):
+            self.means[halves] = splits.means[clusters, side]
+            self.sizes[halves] = splits.sizes[clusters, side]
+        numbers = np.arange(k, dtype=np.int32).repeat(2).reshape(k, 2)
+        numbers[clusters, 1] = places
+        renumber(numbers, splits.sides, self.labels)
+
+    def found(self, rows: I64, places: I64) -> None:
+        """Start the empty clusters ``places`` at ``rows``, with the outliers that are nearest."""
+        if len(rows):
+            self.means[places] = self.rows(rows)
+            outliers = np.flatnonzero(self.masses == 0)
+            for some in (outliers[part] for part in tables(len(outliers), self.X.shape[1])):
+                distances, nearest = EUCLIDEAN.nearest(self.rows(some), self.means[places], 1)
+                won = distances[:, 0] < np.sqrt(self.squares[some])
+                self.labels[some[won]] = places[nearest[won, 0]]
+
+    def drop(self, clusters: I64) -> None:
+        """Make outliers of all rows of ``clusters``."""
+        if len(clusters):
+            self.masses[np.isin(self.labels, clusters)], self.sizes[clusters] = 0.0, 0.0
+
+    def merge(self, clusters: I64, into: I64) -> None:
+        """Empty each of ``clusters`` into another. All these clusters must be different."""
+        joint = self.sizes[clusters] + self.sizes[into]
+        share = self.sizes[clusters] / np.where(joint > 0, joint, 1.0)
+        self.means[into] += share[:, None] * (self.means[clusters] - self.means[into])
+        self.sizes[into], self.sizes[clusters] = joint, 0.0
+        numbers = np.arange(self.k, dtype=np.int32).repeat(2).reshape(-1, 2)
+        numbers[clusters] = into[:, None]
+        renumber(numbers, np.zeros(len(self.labels), np.bool_), self.labels)

@@ -1,0 +1,105 @@
+"""Distances to fitted centres: a whole table at the speed of a matrix product, or a row at once."""
+
+import math
+
+import numpy as np
+from numba import prange
+
+from fastclust_kernels.arrays import F64, I32, I64, Floats, Reads, Writes, signed
+from fastclust_kernels.distance.gram import WIDTH, compare_block
+from fastclust_kernels.runtime.jit import (
+    allocating_routine,
+    kernel,
+    reordering_routine,
+    routine,
+    serial_kernel,
+)
+from fastclust_kernels.simd.rows import squared_distance
+
+_BLOCK = 48  # rows that meet all centres while they are in cache
+_CANCELS = 2.0**-10  # below this share of the norms, a difference of products has lost three digits
+_NEAR_LEAST = 1.0 + 1e-9
+
+
+@reordering_routine
+def _shifted(x: Floats, origin: F64, out: F64) -> float:
+    norm = 0.0
+    for c in range(len(x)):
+        out[c] = gap = x[c] - origin[c]
+        norm += gap * gap
+    return norm
+
+
+@routine
+def _finish(X: Floats, i: int, centers: F64, own: float, norms: F64, row: F64, out: Floats) -> None:
+    """Turn a row of products into distances. The least, and any in doubt, are measured exactly."""
+    least = np.inf
+    for j in range(len(row)):
+        row[j] = own + norms[j] - 2.0 * row[j]
+        if not row[j] > _CANCELS * (own + norms[j]):
+            row[j] = squared_distance(X, i, centers, j)
+        least = min(least, row[j])
+    for j in range(len(row)):
+        if row[j] <= least * _NEAR_LEAST:
+            row[j] = squared_distance(X, i, centers, j)
+    for j in range(len(row)):
+        out[j] = math.sqrt(row[j])
+
+
+@allocating_routine
+def _table_block(
+    X: Floats,
+    start: int,
+    centers: F64,
+    origin: F64,
+    panels: F64,
+    depths: I64,
+    norms: F64,
+    out: Floats,
+) -> None:
+    count = min(_BLOCK, len(X) - start)
+    rows, own = np.empty((count, X.shape[1])), np.empty(count)
+    products = np.empty((count, len(centers)))
+    for r in range(count):
+        own[r] = _shifted(X[start + r], origin, rows[r])
+    compare_block(rows, panels, depths, False, np.empty((3, WIDTH)), products)
+    for r in range(count):
+        _finish(X, start + r, centers, own[r], norms, products[r], out[start + r])
+
+
+@kernel
+def table_by_products(
+    X: Reads[Floats, "n, d"],
+    centers: Reads[F64, "k, d"],
+    origin: Reads[F64, "d"],
+    panels: Reads[F64, "panels, d, WIDTH"],
+    depths: Reads[I64, "panels"],
+    norms: Reads[F64, "k"],
+    out: Writes[Floats, "n, k"],
+) -> None:
+    """Euclidean distances, right to about twelve digits, and each row's least one exactly.
+
+    ``panels``, as for ``gram.table``, and the squared ``norms`` are of the centres less ``origin``.
+    """
+    for block in prange((len(X) + _BLOCK - 1) // _BLOCK):
+        _table_block(X, signed(block) * _BLOCK, centers, origin, panels, depths, norms, out)
+
+
+@serial_kernel
+def label_rows(
+    X: Reads[Floats, "n, d"],
+    centers: Reads[Floats, "k, d"],
+    threshold: float,
+    labels: Writes[I32, "n"],
+) -> bool:
+    """Give each row its nearest centre, or -1 beyond ``threshold``. False if one is not finite."""
+    for i in range(len(X)):
+        label, least = 0, np.inf
+        for j in range(len(centers)):
+            square = squared_distance(X, i, centers, j)
+            if square < least:
+                label, least = j, square
+        if least == np.inf:
+            return False
+        labels[i] = label if math.sqrt(least) <= threshold else -1
+    return True

@@ -1,0 +1,1 @@
+"""Local search on a partition, at a cost for each row that does not grow with k."""
