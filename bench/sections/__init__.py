@@ -42,7 +42,7 @@ SECTIONS = {
     "subsets": Entry("subsets"),
     "million": Entry("million", Runs.IN_FULL),
     "embeddings": Entry("wide", Runs.IN_FULL),
-    "index": Entry("wide", Runs.IN_FULL),
+    "recall": Entry("wide", Runs.IN_FULL),
     "cores": Entry("cores", Runs.IN_FULL),
     "optima": Entry("quality", Runs.IN_FULL),
     "centres": Entry("quality", Runs.IN_FULL),

@@ -99,7 +99,7 @@ def _searches(X: F32, queries: F32, truth: np.ndarray, centers: F32) -> Iterator
         yield {"lists": lists, "rows scanned": scanned, "recall of 10": found.mean()}
 
 
-def index(options: Namespace) -> Iterator[Part]:
+def recall(options: Namespace) -> Iterator[Part]:
     _, X, k = case = _case(*_CASES[0], options)
     asked = np.arange(len(X)) % 80 == 0
     X, queries = X[~asked], X[asked]
