@@ -14,6 +14,7 @@ from fastclust_kernels.runtime import precompile
 
 CLUSTERS, JUNK_SHARE = 12, 0.01
 KERNELS = {
+    "assign.few_nearest": ("few_nearest",),
     "assign.hamerly": ("reassign", "refresh"),
     "discrete.multipliers": ("ascend",),
     "discrete.neighbour_lists": ("count_within", "least_costs", "list_within", "trim"),
@@ -26,7 +27,7 @@ KERNELS = {
     "sample.d2": ("adopt", "draw", "screen_gains", "thin"),
     "search.removal": ("remove_centers",),
     "search.trials": ("descend_one", "descend_one.loop"),
-    "trim.select": ("cut", "survey"),
+    "trim.select": ("cut", "survey", "trimmed_labels"),
     "update.sums": ("accumulate", "move"),
 }
 """The kernels that these fits call. A test keeps the list true."""
