@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Threads that spin while they wait would starve each other.
 PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist loadfile
 
-.PHONY: demo compile test test-bounds test-scikit-learn lint wheel check-wheel check-installs bench bench-full perf perf-baseline perf-sabotage paper
+.PHONY: demo docs compile test test-bounds test-scikit-learn lint wheel check-wheel check-installs bench bench-full perf perf-baseline perf-sabotage paper
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -16,7 +16,7 @@ $(BIN)/python:
 	touch $@
 
 # pip would spend half its time on bytecode, most of it for modules that are never imported.
-.venv/.demo .venv/.dev: PIP_OPTIONS := --no-compile
+.venv/.demo .venv/.dev .venv/.docs: PIP_OPTIONS := --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 
 demo: .venv/.demo
@@ -69,6 +69,11 @@ perf-sabotage: compile
 
 paper: .venv/.plot
 	$(BIN)/python -m bench.run --only paper --gallery docs/gallery.png $(ARGS)
+
+# From scratch, since Sphinx warns only about the pages that it reads anew.
+docs: .venv/.docs
+	rm -rf docs/_build docs/api
+	$(BIN)/python -m sphinx --quiet --fail-on-warning docs docs/_build
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

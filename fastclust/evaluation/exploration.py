@@ -33,7 +33,7 @@ _FAINT, _CLEAR, _DECISIVE = 1.25, 1.5, 3.0
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Exploration:
-    """What `explore` found. Printing it gives the table of costs.
+    """What `~fastclust.explore` found. Printing it gives the table of costs.
 
     Attributes
     ----------

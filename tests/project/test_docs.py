@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import fastclust
+import fastclust.tables
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -30,6 +31,15 @@ def test_examples_run(page, tmp_path, monkeypatch):
 def test_links(page):
     targets = re.findall(r"\]\((?!https?:)([^)#\s]+)[^)\s]*\)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_lists_every_public_name():
+    listed = re.findall(r"^   (\w+)$", (ROOT / "docs/api.md").read_text("utf-8"), re.MULTILINE)
+    assert {*fastclust.__all__, *fastclust.tables.__all__} - {*listed} == set()
+
+
+def test_the_citation_names_this_version():
+    assert f"\nversion: {fastclust.__version__}\n" in (ROOT / "CITATION.cff").read_text("utf-8")
 
 
 @pytest.mark.parametrize("name", fastclust.__all__)

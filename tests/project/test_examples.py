@@ -1,0 +1,45 @@
+"""Each script in examples/ runs, draws its picture, and shows what the manual says it shows."""
+
+import runpy
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+def outliers(plain, trimmed, **_):
+    assert (plain.cluster_centers_[:, 0] > 16).sum() == 1
+    assert (trimmed.labels_[1800:] == -1).all() and (trimmed.cluster_centers_[:, 0] < 11).all()
+
+
+def two_algorithms(medians, subsets, **_):
+    for models in medians, subsets:
+        assert models[-1].inertia_ < models[0].inertia_
+        assert not models[-1].guarantee_["applies"]
+
+
+def segments(result, kind, **_):
+    assert (result.labels[:10] == -1).all()
+    assert np.mean(result.labels == kind) > 0.98
+
+
+def codebook(recall, read, **_):
+    assert recall[-1] > 0.95 and read[-1] < 0.25
+
+
+def large_file(model, **_):
+    assert (model.labels_[::100] == -1).all()
+    assert np.bincount(model.labels_ + 1).tolist() == [5000] + [99_000] * 5
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
+def test_example(script, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    plt.switch_backend("agg")
+    globals()[script.stem](**runpy.run_path(str(script), run_name="__main__"))
+    plt.close("all")
+    assert Path(f"{script.stem}.png").exists()
+    assert f"(images/{script.stem}.png)" in (ROOT / "docs/examples.md").read_text("utf-8")
