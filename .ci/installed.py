@@ -103,7 +103,7 @@ def command():
 def estimators():
     X, labels = planted(150, 2)
     for name in fastclust.__all__:
-        if hasattr(estimator := getattr(fastclust, name), "fit"):
+        if hasattr(estimator := getattr(fastclust, name), "_count_parameter"):
             print(" ", name, flush=True)
             model = estimator(3, n_outliers=3, random_state=0).fit(X)
             assert_finds(model.labels_, labels)

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from fastclust.estimators.annealed import AnnealedKMeans as AnnealedKMeans
     from fastclust.estimators.bisecting import BisectingKMeans as BisectingKMeans
     from fastclust.estimators.constrained import ConstrainedKMeans as ConstrainedKMeans
+    from fastclust.estimators.detector import ClusterOutlierDetector as ClusterOutlierDetector
     from fastclust.estimators.functions import k_means as k_means
     from fastclust.estimators.functions import kmeans_plusplus as kmeans_plusplus
     from fastclust.estimators.fuzzy import FuzzyCMeans as FuzzyCMeans
@@ -36,6 +37,7 @@ __version__ = "0.2.0"
 _HOMES = {
     "AnnealedKMeans": "estimators.annealed",
     "BisectingKMeans": "estimators.bisecting",
+    "ClusterOutlierDetector": "estimators.detector",
     "ConstrainedKMeans": "estimators.constrained",
     "FuzzyCMeans": "estimators.fuzzy",
     "GaussianMixture": "estimators.mixture",

@@ -51,6 +51,7 @@ SECTIONS = {
     "medoids": Entry("medoids", Runs.IN_FULL),
     "certificates": Entry("medoids", Runs.IN_FULL),
     "choosing": Entry("choosing", Runs.IN_FULL),
+    "detection": Entry("detection", Runs.IN_FULL),
     "variants": Entry("variants", Runs.IN_FULL),
     "stochastic": Entry("variants", Runs.IN_FULL),
     "silhouette": Entry("scores", Runs.IN_FULL),

@@ -22,6 +22,17 @@ from fastclust.support.progress import reporting
 from fastclust.support.work import scan_work
 
 
+def new_data(model: Any, X: Any, sample_weight: Any = None, sparse: bool = False) -> Data:
+    """Check rows against the columns that ``model`` was fitted to."""
+    header = header_of(X)
+    if hasattr(header, "columns"):  # a wrong name explains more than the faults that it causes
+        validate_data(model, header, skip_check_array=True, reset=False)
+        return as_data(X, sample_weight, sparse=sparse)
+    data = as_data(X, sample_weight, sparse=sparse)
+    validate_data(model, header, skip_check_array=True, reset=False)
+    return data
+
+
 class Clusterer(CallsBack, ClusterMixin, BaseEstimator):  # type: ignore[misc]
     """Base of all estimators. A subclass's ``fit`` works inside ``_fitting``."""
 
@@ -162,13 +173,7 @@ class Clusterer(CallsBack, ClusterMixin, BaseEstimator):  # type: ignore[misc]
         if plain and X.shape[1] == fitted.get("n_features_in_"):  # the checks below are slow
             return as_data(X, sample_weight)
         check_is_fitted(self)
-        header = header_of(X)
-        if hasattr(header, "columns"):  # a wrong name explains more than the faults that it causes
-            validate_data(self, header, skip_check_array=True, reset=False)
-            return as_data(X, sample_weight, sparse=self._takes_sparse)
-        data = as_data(X, sample_weight, sparse=self._takes_sparse)
-        validate_data(self, header, skip_check_array=True, reset=False)
-        return data
+        return new_data(self, X, sample_weight, self._takes_sparse)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

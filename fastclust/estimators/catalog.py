@@ -6,10 +6,15 @@ from typing import Any
 import fastclust
 
 
-def estimator_names() -> list[str]:
+def model_names() -> list[str]:
     """List the exported estimators, without importing any."""
     homes = fastclust._HOMES.items()
     return [name for name, home in homes if name[0].isupper() and home.startswith("estimators.")]
+
+
+def estimator_names() -> list[str]:
+    """Those of them that find clusters."""
+    return [name for name in model_names() if name != "ClusterOutlierDetector"]
 
 
 def estimator_name(method: str) -> str:

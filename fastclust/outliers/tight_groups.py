@@ -1,19 +1,27 @@
 """Noticing that the dropped rows hold a tight group, which may be a small true cluster.
 
-This runs after every trimmed fit, so it reads a few hundred rows however many there are.
+This runs after every trimmed fit, so it must be quick. A few dropped rows are compared pair by
+pair. Among many, a grid first points out where they are densest.
 """
 
 from typing import Any
 
 import numpy as np
+from scipy.special import pdtrc
 
 from fastclust.data import UNIT_WEIGHTS
 from fastclust.engine.problem import Problem
 from fastclust.support import notices
+from fastclust.support.work import tables
 from fastclust_kernels.arrays import F64, I64
 
 _SAMPLE, _PAIRS = 128, 48
-_LEAST_ROWS, _LEAST_SHARE = 5, 0.05
+_LEAST_ROWS, _LEAST_SAMPLED = 5, 7
+_WIDTHS = 1.2, 3.0
+"""A group's radius, in multiples of the usual distance between two rows of a kept cluster."""
+_SCANNED = 2**15
+_PIVOTS, _CELLS, _ANCHORS_PER_CELL, _CONTROLS = 3, 3, 3, 32
+_FALSE_ALARMS = 0.01
 _CONVINCING = 20
 """So many rows close together, with few around them, are no accident."""
 
@@ -52,6 +60,63 @@ def _group(apart: F64, to_kept: F64, radius: float) -> I64:
     return np.flatnonzero(balls[anchor] & (sizes_alone[anchor] >= needed))
 
 
+def _to_rows(problem: Problem, X: Any, rows: I64) -> F64:
+    return problem.metric.to_rows(X, problem.data.take(rows), problem.sources(rows))
+
+
+def _densest(places: F64, side: float) -> I64:
+    """A few rows from the fullest cells of two grids, so that a wall of one hides no group."""
+    found = []
+    for shift in (0.0, 0.5):
+        cells = np.fmin(places / side + shift, 2.0**62).astype(np.int64) % 2**20
+        keys = (cells << 20 * np.arange(_PIVOTS)).sum(axis=1)
+        values, counts = np.unique(keys, return_counts=True)
+        for key in values[np.argsort(-counts, kind="stable")[:_CELLS]]:
+            found.append(np.flatnonzero(keys == key)[:_ANCHORS_PER_CELL])
+    return np.unique(np.concatenate(found))
+
+
+def _scan(
+    problem: Problem, labels: Any, dropped: I64, usual: float, rng: np.random.Generator
+) -> I64:
+    """A group among many dropped rows, however small a share of them it is.
+
+    Close rows have close distances to any third, so those to a few pivots serve as coordinates.
+    """
+    some = problem.data.draw_rows(max(4 * _SAMPLE, 16 * problem.k), rng)
+    some = some[labels[some] >= 0]
+    kept = np.union1d(some[np.unique(labels[some], return_index=True)[1]], some[:_CONTROLS])
+    if not len(kept):
+        return dropped[:0]
+    X = problem.data.take(dropped)
+    parts = tables(len(dropped), len(kept))
+    to_kept = np.concatenate([_to_rows(problem, X[part], kept).min(axis=1) for part in parts])
+    strays = np.flatnonzero(to_kept > _WIDTHS[-1] * usual)  # the others are a cluster's tail
+    if len(strays) < _LEAST_ROWS:
+        return dropped[:0]
+    controls = rng.choice(strays, _CONTROLS)
+    to_controls = _to_rows(problem, X, dropped[controls])
+    side = _WIDTHS[-1] * usual or float(to_kept[strays].min()) * 1e-9
+    with np.errstate(over="ignore", invalid="ignore"):
+        anchors = strays[_densest(to_controls[strays, :_PIVOTS], side)]
+    to_anchors = _to_rows(problem, X, dropped[anchors])
+    clearance = _to_rows(problem, problem.data.take(some), dropped[anchors]).min(axis=0)
+    for radius in np.multiply(_WIDTHS, usual):
+        sizes, doubled, wider = ((to_anchors <= r * radius).sum(axis=0) for r in (1, 2, 5))
+        alone = (4 * doubled <= 5 * sizes) & ((2 * wider <= 3 * sizes) | (sizes >= _CONVINCING))
+        alone &= clearance > 1.5 * radius
+        best = int((sizes * alone).argmax())
+        if not alone[best] or sizes[best] < _LEAST_ROWS:
+            continue
+        # Scattered rows huddle by chance too, as often as the controls have neighbours.
+        others = to_controls[:, to_anchors[controls, best] > 2 * radius] <= radius
+        crowding = max(others.sum() - others.shape[1], 0) / max(others.shape[1], 1)
+        if len(strays) * pdtrc(sizes[best] - 2, crowding + 1 / _CONTROLS) < _FALSE_ALARMS:
+            members: I64 = dropped[to_anchors[:, best] <= radius]
+            return members
+    return dropped[:0]
+
+
 def tight_group(problem: Problem, labels: Any) -> tuple[int, int] | None:
     """Return one row of a tight group among those labelled -1, and about how many it has.
 
@@ -68,9 +133,15 @@ def tight_group(problem: Problem, labels: Any) -> tuple[int, int] | None:
     table = problem.metric.to_rows(X, X, problem.sources(rows))
     mates = np.sort(table[count::2, count + 1 :: 2].diagonal())
     apart, to_kept = table[:count, :count], table[:count, count:].min(axis=1)
-    for width in (1.2, 3.0):
-        members = _group(apart, to_kept, width * float(mates[len(mates) * 3 // 4]))
-        if len(members) >= _LEAST_SHARE * count:
+    usual = float(mates[len(mates) * 3 // 4])
+    least = _LEAST_ROWS
+    if count < len(dropped):
+        scanned = np.sort(rng.choice(dropped, min(len(dropped), _SCANNED), replace=False))
+        if len(members := _scan(problem, labels, scanned, usual, rng)):
+            return int(members[0]), round(len(dropped) * len(members) / len(scanned))
+        least = _LEAST_SAMPLED  # for a group that is too near a cluster for the scan
+    for width in _WIDTHS:
+        if len(members := _group(apart, to_kept, width * usual)) >= least:
             return int(rows[members[0]]), round(len(dropped) * len(members) / count)
     return None
 

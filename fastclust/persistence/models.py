@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 import fastclust
-from fastclust.estimators.catalog import estimator_class, estimator_names
+from fastclust.estimators.catalog import model_names
 from fastclust.persistence import archive
 from fastclust.persistence.archive import ModelFileError
 from fastclust.support import parameters
@@ -21,7 +21,7 @@ def _steers_only_the_fit(parameter: str) -> bool:
 
 def _describe(estimator: Any) -> dict[str, Any]:
     name = type(estimator).__name__
-    if name not in estimator_names() or type(estimator) is not estimator_class(name):
+    if name not in model_names() or type(estimator) is not getattr(fastclust, name):
         raise TypeError(f"save takes one of fastclust's estimators or a TableModel, not {name}.")
     check_is_fitted(estimator)
     settings = {}
@@ -49,11 +49,11 @@ def _describe(estimator: Any) -> dict[str, Any]:
 
 
 def _rebuild(stored: dict[str, Any], name: str) -> Any:
-    if stored["class"] not in estimator_names():
+    if stored["class"] not in model_names():
         raise ModelFileError(
             f"{name} holds a {str(stored['class'])[:40]!r}, which this fastclust does not have."
         )
-    estimator = estimator_class(stored["class"])(**stored["parameters"])
+    estimator = getattr(fastclust, stored["class"])(**stored["parameters"])
     d = estimator.n_features_in_ = parameters.whole("n_features", stored["n_features"])
     check_memory(64.0 * d, "one row", "")
     names = stored["feature_names"]

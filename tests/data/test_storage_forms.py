@@ -18,7 +18,7 @@ NEED_ALL_ROWS = ["BisectingKMeans", "ConstrainedKMeans", "KernelKMeans", "Spectr
 STREAM = [
     name
     for name in fastclust.__all__
-    if hasattr(getattr(fastclust, name), "fit") and name not in NEED_ALL_ROWS
+    if hasattr(getattr(fastclust, name), "_count_parameter") and name not in NEED_ALL_ROWS
 ]
 
 

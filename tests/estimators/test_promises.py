@@ -10,7 +10,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy import sparse
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import ClusterMixin, clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -23,9 +23,7 @@ import fastclust
 from reference import naive
 
 EXPORTED = {name: getattr(fastclust, name) for name in fastclust.__all__}
-ESTIMATORS = [
-    n for n, v in EXPORTED.items() if isinstance(v, type) and issubclass(v, BaseEstimator)
-]
+ESTIMATORS = [n for n, v in EXPORTED.items() if isinstance(v, type) and issubclass(v, ClusterMixin)]
 WITHOUT_NEAREST_CENTRE = {"GaussianMixture", "KernelKMeans", "SpectralClustering"}
 POWER_ONE = {"KMedian", "KMedianPTAS", "KMedoids"}
 GROUPS = np.arange(300) // 100

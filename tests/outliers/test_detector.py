@@ -1,0 +1,106 @@
+"""``ClusterOutlierDetector``."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+from sklearn.utils.estimator_checks import check_estimator
+
+import fastclust
+from bench.sections.choosing import with_junk
+from bench.sections.detection import normal_clusters
+from fastclust import ClusterOutlierDetector
+from sources import Sliceable
+
+
+def fitted(X, **parameters):
+    return ClusterOutlierDetector(random_state=0, **parameters).fit(X)
+
+
+@pytest.fixture
+def skewed():
+    """2,000 skewed rows, then a tight group of 80 anomalies and 20 scattered ones."""
+    rng = np.random.default_rng(0)
+    group, scattered = 12 + rng.normal(size=(80, 6)) / 2, rng.uniform(-20, 20, (20, 6))
+    return np.vstack([rng.lognormal(0, 0.6, (2000, 6)), group, scattered])
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("contamination", ["auto", 0.1])
+def test_scikit_learn_checks(contamination):
+    check_estimator(ClusterOutlierDetector(contamination=contamination))
+
+
+def test_a_group_of_anomalies_gets_no_centre(skewed):
+    model, truth = fitted(skewed), np.arange(2100) >= 2000
+    assert roc_auc_score(truth, -model.score_samples(skewed)) > 0.99
+    flagged = model.predict(skewed) < 0
+    assert flagged[truth].all()
+    assert flagged[~truth].mean() < 0.15
+
+
+def test_the_units_of_columns_and_an_absurd_row_do_not_matter(skewed):
+    scores = fitted(skewed).score_samples(skewed)
+    X = skewed * [1e-6, 1, 1e3, 1, 1e9, 5] + [0, 1e6, 0, 0, 0, -3]
+    np.testing.assert_allclose(fitted(X).score_samples(X), scores, rtol=1e-6)
+    X = np.vstack([skewed, np.full(6, 1e300)])
+    spoilt = fitted(X).score_samples(X)
+    assert spoilt.argmin() == 2100
+    assert np.isfinite(spoilt).all()
+    assert np.corrcoef(spoilt[:-1], scores)[0, 1] > 0.99
+
+
+@pytest.mark.parametrize("d", [2, 20, 150])
+@pytest.mark.parametrize("spreads", [(1, 1, 2), (5, 1, 1)])
+def test_clean_normal_clusters_are_no_anomalies(d, spreads):
+    X = normal_clusters(d, spreads, (1500, 1500, 300))
+    assert (fitted(X).predict(X) < 0).mean() <= 0.005
+    flagged = ClusterOutlierDetector(random_state=0).fit_predict(with_junk(X, 100)) < 0
+    assert flagged[-100:].all()
+    assert flagged[:-100].mean() <= 0.005
+
+
+def test_a_small_normal_cluster_is_kept_but_ranked_above_the_large_ones():
+    X = normal_clusters(5, (1, 1, 1), (1500, 1500, 60))
+    model = fitted(X)
+    assert (model.predict(X[-60:]) < 0).sum() <= 2
+    assert roc_auc_score(np.arange(3060) >= 3000, -model.score_samples(X)) > 0.97
+
+
+@pytest.mark.parametrize("share", [0.001, 0.1, 0.5])
+def test_contamination_is_the_share_flagged(share, skewed):
+    model = fitted(skewed, contamination=share)
+    assert (model.predict(skewed) < 0).sum() == round(share * 2100)
+    np.testing.assert_array_equal(model.score_samples(skewed), fitted(skewed).score_samples(skewed))
+
+
+@pytest.mark.parametrize("rows", [[3.0], [3.0] * 50, [0.0, 1.0] * 40, [1.0, 2.0, 3.0]])
+def test_few_distinct_rows(rows):
+    X = np.array(rows)[:, None]
+    assert fitted(X).predict(np.vstack([X, [[999]]])).tolist() == [1] * len(X) + [-1]
+
+
+@pytest.mark.parametrize("contamination", ["auto", 0.02])
+def test_every_storage_gives_the_same_answer(contamination, skewed):
+    X = np.tile(skewed, (5, 1)) + np.random.default_rng(0).normal(size=(10_500, 6)) / 100
+    expected = fitted(X, contamination=contamination).decision_function(X)
+    for form in (Sliceable(X), pytest.importorskip("dask.array").from_array(X, (3000, 6))):
+        found = fitted(form, contamination=contamination).decision_function(form)
+        np.testing.assert_allclose(np.asarray(found), expected, atol=1e-12)
+
+
+def test_saving_and_loading(skewed, three_groups, tmp_path):
+    for X in (pd.DataFrame(skewed, columns=list("abcdef")), three_groups):
+        model = fitted(X, contamination=0.05)
+        fastclust.save(model, tmp_path / "detector.npz")
+        for copy in (fastclust.load(tmp_path / "detector.npz"), pickle.loads(pickle.dumps(model))):
+            np.testing.assert_array_equal(copy.decision_function(X), model.decision_function(X))
+            assert copy.get_params() == model.get_params()
+
+
+@pytest.mark.parametrize("contamination", [0, 0.6, "some", None, float("nan")])
+def test_a_bad_contamination_is_named(contamination, three_groups):
+    with pytest.raises((ValueError, TypeError), match="contamination"):
+        fitted(three_groups, contamination=contamination)
