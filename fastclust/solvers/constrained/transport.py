@@ -42,7 +42,7 @@ class Shipment(NamedTuple):
 
 def transport_bytes(n: int, k: int) -> float:
     """About the most memory that a descent needs, for its rows and for its pairs of bins."""
-    return 200.0 * n + 60.0 * (k + 1) ** 2
+    return 240.0 * n + 60.0 * (k + 1) ** 2
 
 
 def priced_table(X: Floats, centers: F64, prices: F64) -> F64:
