@@ -31,7 +31,7 @@ def draw(record: dict[str, Any]) -> Figure:
     (rows,) = record["tables"].values()
     cases, programs = ([*dict.fromkeys(row[key] for row in rows)] for key in ("case", "program"))
 
-    figure = Figure((9, 1.4 + 0.3 * len(cases)), layout="constrained")
+    figure = Figure((9, 1.5 + 0.3 * len(cases)), layout="constrained")
     time, cost = figure.subplots(1, 2, sharey=True)
     for axes, column, ours in (time, RATIO, 1), (cost, EXCESS, 0):
         axes.axvline(ours, color=_COLORS[0], lw=1)
@@ -44,11 +44,11 @@ def draw(record: dict[str, Any]) -> Figure:
         axes.spines[:].set_visible(False)
     time.set_yticks(range(len(cases)), cases)
     time.set(xscale="log", ylim=(len(cases) - 0.5, -0.5))
-    time.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_formatter=NullFormatter())
+    time.xaxis.set(major_locator=LogLocator(subs=(1, 3)), minor_formatter=NullFormatter())
     time.xaxis.set_major_formatter("{x:g}×")
     cost.xaxis.set_major_formatter("{x:+g}%")
-    time.set_xlabel(f"Time, relative to {OURS} (left is faster)")
-    cost.set_xlabel(f"k-means cost, relative to {OURS} (left is better)")
+    time.set_xlabel(f"Time over that of {OURS}\n(left is faster)")
+    cost.set_xlabel(f"k-means cost above that of {OURS}\n(left is better)")
     figure.legend(
         *time.get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False
     )

@@ -73,14 +73,14 @@ def main(step: int = 1) -> None:
     from sklearn import cluster
 
     X, m = pixels_and_junk(step)
-    print(f"{len(X) - m:,} pixels of a photograph and {m:,} junk rows, in {CLUSTERS} clusters.")
+    print(f"{len(X) - m:,} pixels of a photograph and {m:,} outliers, in {CLUSTERS} clusters.")
     models = {
         name: getattr(fastclust, name)(CLUSTERS, n_outliers=m, random_state=0)
         for name in ("KMeans", "SubsetKMeans", "KMedian", "KMedianPTAS")
     }
     models["scikit-learn KMeans"] = cluster.KMeans(CLUSTERS, random_state=0)
     table = Table("Estimator", box=None, pad_edge=False)
-    for title in ("k-means cost", "k-median cost", "Seconds", "Junk found"):
+    for title in ("k-means cost", "k-median cost", "Seconds", "Outliers found"):
         table.add_column(title, justify="right")
     for name, model in models.items():
         start = time.perf_counter()
@@ -94,7 +94,7 @@ def main(step: int = 1) -> None:
     Console().print("", table, "")
     print(f"Each cost leaves out the {m:,} farthest rows. Lower is better.")
     print("KMeans and SubsetKMeans minimise the first cost, KMedian and KMedianPTAS the second.")
-    print("scikit-learn drops no rows, so its farthest ones count as the junk that it found.")
+    print("scikit-learn drops no rows, so its farthest ones count as the outliers that it found.")
 
 
 if __name__ == "__main__":

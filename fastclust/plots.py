@@ -23,6 +23,7 @@ _NUMBERED = 30
 
 
 def color(label: int) -> str:
+    """Return the colour in which these plots draw a cluster, or the outliers for -1."""
     return OUTLIER_COLOR if label < 0 else COLORS[label % len(COLORS)]
 
 
@@ -143,7 +144,7 @@ def plot_projection(X: ArrayLike, labels: ArrayLike, *, ax: "Axes | None" = None
 def plot_distances(
     distances: ArrayLike, n_outliers: int = 0, *, ax: "Axes | None" = None, presorted: bool = False
 ) -> "Axes":
-    """Draw the distances from the farthest down. Junk ends where the curve falls off a cliff.
+    """Draw the distances from the farthest down. The outliers end where the curve falls steeply.
 
     Parameters
     ----------
@@ -172,7 +173,7 @@ def plot_distances(
     ax.set_xscale("log")
     ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     typical = abs(rising[n // 2])
-    if 0 < 20 * typical < values[0]:  # or far junk would flatten the rest
+    if 0 < 20 * typical < values[0]:  # or far outliers would flatten the rest
         ax.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(typical)))
         ax.set_ylim(top=2 * values[0])
     ax.set_ylim(bottom=min(0, values[-1]))

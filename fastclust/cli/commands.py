@@ -40,7 +40,7 @@ def _root(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """Segment a table, rank its junk, and label later tables the same way."""
+    """Segment a table, rank its outliers, and label later tables the same way."""
 
 
 def _reading(context: typer.Context) -> dict[str, Any]:

@@ -174,7 +174,7 @@ def explore(
     """Fit a grid of cluster and outlier counts, and suggest one of each.
 
     The suggested m is what ``n_outliers="auto"`` finds at the suggested k, and is added to the
-    grid. The suggested k is where the cost, without that junk, most sharply stops falling.
+    grid. The suggested k is where the cost, without those rows, most sharply stops falling.
 
     Parameters
     ----------

@@ -133,7 +133,7 @@ def fit_table(
     verbose: bool = False,
     **reading: Any,
 ) -> Labelled:
-    """Cluster the rows of a table that may have ids, categories, missing values, skew and junk.
+    """Cluster the rows of a table that may have categories, missing values, skew and outliers.
 
     Parameters
     ----------
@@ -158,8 +158,8 @@ def fit_table(
         A column that says how many times each row counts.
     scale : {"auto", "trimmed", "clusters", "robust", "standard", "none"}, optional
         "auto", the default for tables, divides each column by its spread within clusters if they
-        then lie clearly apart, and otherwise by its standard deviation without junk. "none" is the
-        default for an array, or a column of vectors by itself.
+        then lie clearly apart, and otherwise by its standard deviation without outliers. "none" is
+        the default for an array, or a column of vectors by itself.
     transform : "auto", "none" or list of str, optional
         The columns whose upper tail is drawn in by a power transform. "auto", the default where
         ``scale`` is "auto", takes the skewed ones.

@@ -7,7 +7,7 @@ import numpy as np
 from fastclust_kernels.arrays import F64, I64, Bools
 
 SCALES = {
-    "trimmed": "each number divided by its column's standard deviation without junk",
+    "trimmed": "each number divided by its column's standard deviation without outliers",
     "clusters": "each number divided by its column's spread within clusters",
     "robust": "each number divided by its column's robust spread",
     "standard": "each number divided by its column's standard deviation",
