@@ -30,11 +30,11 @@ html_static_path = ["_static"]
 html_css_files = ["manual.css"]
 
 
-def _skip_foreign(app: Sphinx, what: str, name: str, member: Any, *_: Any) -> bool | None:
+def _skip(app: Sphinx, what: str, name: str, member: Any, *_: Any) -> bool | None:
     """Leave methods such as ``get_params`` to scikit-learn's manual, into which they link."""
     ours = (getattr(member, "__module__", None) or "").startswith("fastclust")
     return True if callable(member) and not ours else None
 
 
 def setup(app: Sphinx) -> None:
-    app.connect("autodoc-skip-member", _skip_foreign)
+    app.connect("autodoc-skip-member", _skip)

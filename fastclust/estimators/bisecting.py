@@ -25,6 +25,7 @@ class BisectingKMeans(CenterClusterer):
     Parameters
     ----------
     n_clusters : int, default=8
+        The number of clusters.
     n_outliers : int, float or "auto", default=0
         The count, or the share in [0, 1), of rows to leave out and label -1.
     init : {"k-means++", "random"} or callable, default="k-means++"
@@ -32,6 +33,7 @@ class BisectingKMeans(CenterClusterer):
     n_init : int, default=1
         Attempts at each split, of which the best is kept.
     random_state : int, Generator or RandomState, optional
+        An int makes the result repeat. By default, draws follow ``numpy.random.seed``.
     max_iter : int, default=300
         The most Lloyd iterations in one descent.
     verbose : bool, default=False
@@ -54,6 +56,7 @@ class BisectingKMeans(CenterClusterer):
     Attributes
     ----------
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        The centres.
     labels_ : ndarray of shape (n_samples,)
         Each row's cluster, or -1 for an outlier.
     inertia_ : float

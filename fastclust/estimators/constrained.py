@@ -33,6 +33,7 @@ class ConstrainedKMeans(CenterClusterer):
     Parameters
     ----------
     n_clusters : int, default=8
+        The number of clusters.
     size_min, size_max : int or float, optional
         The least and the most rows in each cluster, or weight if there is ``sample_weight``.
         Outliers do not count. Without weights or pairs, no labels that meet these limits cost
@@ -55,10 +56,12 @@ class ConstrainedKMeans(CenterClusterer):
     verbose : bool, default=False
         Show progress on standard error.
     random_state : int, Generator or RandomState, optional
+        An int makes the result repeat. By default, draws follow ``numpy.random.seed``.
 
     Attributes
     ----------
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        The centres.
     labels_ : ndarray of shape (n_samples,)
         Each row's cluster, or -1 for an outlier.
     inertia_ : float

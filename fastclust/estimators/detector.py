@@ -26,6 +26,7 @@ class ClusterOutlierDetector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         The share, in (0, 0.5], of the training rows to call outliers. With "auto" they are those
         beyond a fence that the ordinary rows set.
     random_state : int, Generator or RandomState, optional
+        An int makes the result repeat. By default, draws follow ``numpy.random.seed``.
 
     Attributes
     ----------

@@ -73,6 +73,7 @@ def kmeans_plusplus(
     x_squared_norms : array-like of shape (n_samples,), optional
         Accepted for scikit-learn's sake, and not needed.
     random_state : int, Generator or RandomState, optional
+        An int makes the result repeat. By default, draws follow ``numpy.random.seed``.
     n_local_trials : int, optional
         Draws for each centre, of which the best is kept: by default ``2 + ln(n_clusters)``, and
         twice that with outliers. 1 gives the original k-means++.

@@ -26,6 +26,7 @@ class FuzzyCMeans(CenterClusterer):
     Parameters
     ----------
     n_clusters : int, default=8
+        The number of clusters.
     fuzziness : float or "auto", default="auto"
         The exponent, above 1 and at most 30. Near 1 the method is k-means. "auto" is 2, unless
         that makes centres merge, as it does in many columns; it is then lowered until they stay
@@ -45,10 +46,12 @@ class FuzzyCMeans(CenterClusterer):
     verbose : bool, default=False
         Show progress on standard error.
     random_state : int, Generator or RandomState, optional
+        An int makes the result repeat. By default, draws follow ``numpy.random.seed``.
 
     Attributes
     ----------
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        The centres.
     membership_ : ndarray of shape (n_samples, n_clusters)
         Each row's shares, which add up to 1. Outliers have shares too, but pull on no centre.
     labels_ : ndarray of shape (n_samples,)

@@ -24,6 +24,7 @@ class GeneticKMeans(CenterClusterer):
     Parameters
     ----------
     n_clusters : int, default=8
+        The number of clusters.
     n_outliers : int, float or "auto", default=0
         The count, or the share in [0, 1), of rows to leave out and label -1.
     population_size : int, default=12
@@ -45,10 +46,12 @@ class GeneticKMeans(CenterClusterer):
     verbose : bool, default=False
         Show progress on standard error.
     random_state : int, Generator or RandomState, optional
+        An int makes the result repeat. By default, draws follow ``numpy.random.seed``.
 
     Attributes
     ----------
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        The centres.
     labels_ : ndarray of shape (n_samples,)
         Each row's nearest centre, or -1 for an outlier.
     inertia_ : float

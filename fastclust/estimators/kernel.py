@@ -24,6 +24,7 @@ class KernelKMeans(CenterClusterer):
     Parameters
     ----------
     n_clusters : int, default=8
+        The number of clusters.
     n_outliers : int, float or "auto", default=0
         The count, or the share in [0, 1), of rows to leave out and label -1.
     kernel : {"rbf", "polynomial", "linear", "precomputed"}, default="rbf"
@@ -48,6 +49,7 @@ class KernelKMeans(CenterClusterer):
     tol : float, default=1e-4
         As for `KMeans`, in the feature space.
     random_state : int, Generator or RandomState, optional
+        An int makes the result repeat. By default, draws follow ``numpy.random.seed``.
     verbose : bool, default=False
         Show progress on standard error.
 

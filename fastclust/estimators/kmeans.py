@@ -20,6 +20,7 @@ class KMeans(MeansClusterer):
     Parameters
     ----------
     n_clusters : int, default=8
+        The number of clusters.
     n_outliers : int, float or "auto", default=0
         The count, or the share in [0, 1), of rows to leave out and label -1.
     metric : {"euclidean", "cosine"}, default="euclidean"
@@ -36,10 +37,12 @@ class KMeans(MeansClusterer):
         The most passes of Lloyd's method over all rows, in one run.
     tol : float, default=1e-4
         Stop once the centres' squared shifts add up to this share of the variance within
-        clusters. With 0, stop when no row changes cluster.
+        clusters. The default solver also stops once a pass gains little. With 0, stop only when
+        no row changes cluster.
     verbose : bool, default=False
         Show progress on standard error.
     random_state : int, Generator or RandomState, optional
+        An int makes the result repeat. By default, draws follow ``numpy.random.seed``.
     copy_x : bool, default=True
         Accepted for scikit-learn's sake. ``X`` is never written to.
     algorithm : {"auto", "lloyd", "elkan"}, default="auto"
@@ -49,6 +52,7 @@ class KMeans(MeansClusterer):
     Attributes
     ----------
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        The centres.
     labels_ : ndarray of shape (n_samples,)
         Each row's nearest centre, or -1 for an outlier.
     inertia_ : float

@@ -21,6 +21,7 @@ class KMedian(CenterClusterer):
     Parameters
     ----------
     n_clusters : int, default=8
+        The number of clusters.
     n_outliers : int, float or "auto", default=0
         The count, or the share in [0, 1), of rows to leave out and label -1.
     effort : float, default=1.0
@@ -32,6 +33,7 @@ class KMedian(CenterClusterer):
     tol : float, default=1e-4
         Stop once the centres' squared shifts add up to this share of the spread within clusters.
     random_state : int, Generator or RandomState, optional
+        An int makes the result repeat. By default, draws follow ``numpy.random.seed``.
     verbose : bool, default=False
         Show progress on standard error.
 

@@ -17,6 +17,7 @@ class KMedoids(AnyMetricClusterer):
     Parameters
     ----------
     n_clusters : int, default=8
+        The number of clusters.
     n_outliers : int, float or "auto", default=0
         The count, or the share in [0, 1), of rows to leave out and label -1.
     metric : str or callable, default="euclidean"
@@ -28,6 +29,7 @@ class KMedoids(AnyMetricClusterer):
     effort : float, default=1.0
         How long to search. The work grows about in proportion.
     random_state : int, Generator or RandomState, optional
+        An int makes the result repeat. By default, draws follow ``numpy.random.seed``.
     verbose : bool, default=False
         Show progress on standard error.
 

@@ -21,6 +21,7 @@ class MiniBatchKMeans(MeansClusterer):
     Parameters
     ----------
     n_clusters : int, default=8
+        The number of clusters.
     n_outliers : int, float or "auto", default=0
         The count, or the share in [0, 1), of rows to leave out and label -1. In ``partial_fit``
         it applies to each batch.
@@ -37,6 +38,7 @@ class MiniBatchKMeans(MeansClusterer):
     compute_labels : bool, default=True
         Whether to set ``labels_``.
     random_state : int, Generator or RandomState, optional
+        An int makes the result repeat. By default, draws follow ``numpy.random.seed``.
     tol : float, default=0.0
         Stop once a step's squared shifts add up to this share of the variance within clusters.
     max_no_improvement : int or None, default=10
@@ -52,6 +54,7 @@ class MiniBatchKMeans(MeansClusterer):
     Attributes
     ----------
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        The centres.
     labels_ : ndarray of shape (n_samples,)
         Each row's nearest centre, or -1 for an outlier.
     inertia_ : float

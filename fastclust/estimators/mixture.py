@@ -115,6 +115,7 @@ class GaussianMixture(Clusterer):
     precisions_init : array-like, optional
         Inverse covariances, in the shape of ``covariances_``.
     random_state : int, Generator or RandomState, optional
+        An int makes the result repeat. By default, draws follow ``numpy.random.seed``.
     warm_start : bool, default=False
         Continue from the last fit, if there is one, also after `load`.
     verbose : bool, default=False

@@ -22,6 +22,7 @@ class KMedianPTAS(CenterClusterer):
     Parameters
     ----------
     n_clusters : int, default=8
+        The number of clusters.
     n_outliers : int, float or "auto", default=0
         The count, or the share in [0, 1), of rows to leave out and label -1.
     epsilon : float in (0, 1], default=0.5
@@ -33,6 +34,7 @@ class KMedianPTAS(CenterClusterer):
     polish : bool, default=True
         Go on with the local search of `KMedian`, which never raises the cost.
     random_state : int, Generator or RandomState, optional
+        An int makes the result repeat. By default, draws follow ``numpy.random.seed``.
     verbose : bool, default=False
         Show progress on standard error.
 

@@ -40,6 +40,7 @@ class SpectralClustering(Clusterer):
     Parameters
     ----------
     n_clusters : int, default=8
+        The number of clusters.
     n_outliers : int, float or "auto", default=0
         The count, or the share in [0, 1), of rows to leave out before the cut and label -1.
     affinity : str or callable, default="auto"
@@ -67,6 +68,7 @@ class SpectralClustering(Clusterer):
     eigen_solver, n_jobs
         Accepted for scikit-learn's sake. There is one solver, and it uses Numba's threads.
     random_state : int, Generator or RandomState, optional
+        An int makes the result repeat. By default, draws follow ``numpy.random.seed``.
     verbose : bool, default=False
         Show progress on standard error.
 

@@ -23,6 +23,7 @@ class SubsetKMeans(AnyMetricClusterer):
     Parameters
     ----------
     n_clusters : int, default=8
+        The number of clusters.
     n_outliers : int, float or "auto", default=0
         The count, or the share in [0, 1), of rows to leave out and label -1.
     epsilon : float in (0, 1], default=1.0
@@ -38,6 +39,7 @@ class SubsetKMeans(AnyMetricClusterer):
         Go on with a local search that never raises the cost: for free centres if the metric is
         Euclidean, and for medoids otherwise.
     random_state : int, Generator or RandomState, optional
+        An int makes the result repeat. By default, draws follow ``numpy.random.seed``.
     verbose : bool, default=False
         Show progress on standard error.
 

@@ -189,6 +189,7 @@ def explore(
         With any other of `KMedoids`, the costs are those of medoids, which take longer.
     sample_weight : array-like of shape (n_samples,), optional
     random_state : int, Generator or RandomState, optional
+        An int makes the result repeat. By default, draws follow ``numpy.random.seed``.
     verbose : bool, default=False
         Show progress on standard error.
 

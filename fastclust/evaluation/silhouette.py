@@ -90,6 +90,7 @@ def silhouette_score(
     sample_size : int, optional
         Score only so many of the kept rows, drawn at random, against each other.
     random_state : int, Generator or RandomState, optional
+        An int makes the result repeat. By default, draws follow ``numpy.random.seed``.
     **kwds
         For the metric.
 

@@ -27,10 +27,17 @@ _CONVINCING = 20
 
 
 class TightGroupWarning(UserWarning):
-    """Some of the rows labelled -1 lie close together, apart from every cluster."""
+    """Some of the rows labelled -1 lie close together, apart from every cluster.
+
+    Attributes
+    ----------
+    row : int
+        The index of one of the group's rows.
+    size : int
+        About how many rows the group has.
+    """
 
     row: int
-    """The index of one of the group's rows."""
     size: int
 
 
