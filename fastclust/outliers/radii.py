@@ -23,6 +23,7 @@ the lengths alone needs nearly all of the tail."""
 _MOST_ROUNDS = 8
 _SETTLED = 0.002  # of the rows: so few crossing a fence end the rounds
 _WIDE = 512  # columns, beyond which only as many rows of a cluster give its shape
+_NEGLIGIBLE = 1e-12  # of the weight
 _MOST_FREEDOM = 1e4
 _MEDIAN_EFFICIENCY = 0.5  # a median is about as exact as the mean of half as many rows
 _KURTOSIS_ERRORS = 3.0
@@ -79,13 +80,15 @@ class Radii(NamedTuple):
         return fences
 
     def expected_beyond(self, levels: F64) -> F64:
-        """The weight that the clusters would have beyond each length, if they were normal."""
-        expected, slopes = np.empty(len(levels)), self._slopes
-        for part in tables(len(levels), len(self.medians)):
+        """The weight that the clusters would have beyond ascending lengths, if they were normal."""
+        expected, slopes = np.zeros(len(levels)), self._slopes
+        for part in tables(len(levels), 32 * len(self.medians)):
             with np.errstate(divide="ignore", over="ignore"):
                 ratios = (np.square(levels[part, None] / self.medians) - self.shifts) / slopes
             tails = fdtrc(*self._degrees, np.clip(ratios, 0.0, 1e100))
             expected[part] = (tails * self.weights).sum(axis=1)
+            if expected[part][-1] < _NEGLIGIBLE * self.weights.sum():
+                break
         return expected
 
 
@@ -114,6 +117,16 @@ def _moments_of_rows(X: Any, weights: F64, unit: float) -> F64:
     """The sums of the eigenvalues of the rows' covariance, of their squares and of their cubes."""
     table, _ = _products(*_thinned(X, weights), unit)
     return np.array([table.trace(), np.vdot(table, table), np.vdot(table @ table, table)])
+
+
+def _moments_of_narrow_rows(offsets: F64, shares: F64, starts: I64) -> F64:
+    """``_moments_of_rows`` for many clusters at once, whose rows begin at ``starts``."""
+    weighted = offsets * shares[:, None]
+    means = np.add.reduceat(weighted, starts)
+    table = np.stack([np.add.reduceat(weighted * x[:, None], starts) for x in offsets.T], axis=1)
+    table -= means[:, :, None] * means[:, None]
+    powers = table, table @ table, table @ table @ table
+    return np.column_stack([np.trace(power, axis1=1, axis2=2) for power in powers])
 
 
 def has_heavy_tails(X: Any, weights: F64, unit: float) -> bool:
@@ -162,16 +175,22 @@ def describe(sample: Problem, centers: Any, rows: I64, labels: Any, distances: F
     rows, labels, spans = rows[order], labels[order], lengths(distances[order], sample.metric)
     weights = block.weights_at(rows)
     totals, ends = np.bincount(labels, weights, k), np.searchsorted(labels, np.arange(k + 1))
-    medians, moments = np.zeros(k), np.ones((k, 3))
+    filled, shares = np.flatnonzero(totals), weights / totals[labels]
+    medians, units, moments = np.zeros(k), np.ones(k), np.ones((k, 3))
+    middles = np.searchsorted(np.cumsum(shares), np.arange(len(filled)) + 0.5 - 1e-9)
+    medians[filled], units[filled] = spans[middles], spans[ends[filled + 1] - 1]
+    units[units == 0] = 1.0
     with one_thread():
-        for j in np.flatnonzero(totals):
-            own = slice(ends[j], ends[j + 1])
-            shares, unit = weights[own] / totals[j], spans[own][-1] or 1.0
-            medians[j] = spans[own][np.searchsorted(np.cumsum(shares), 0.5)]
-            if free:
-                moments[j] = _moments_of_rows(block.X[rows[own]], shares, unit)
-            else:
-                moments[j] = _moments_of_lengths(spans[own] / unit, shares)
+        if free and not sample.data.sparse and sample.data.width**2 <= min(k, _WIDE):
+            offsets = (block.X[rows] - centers[labels]) / units[labels, None]
+            moments[filled] = _moments_of_narrow_rows(offsets, shares, ends[filled])
+        else:
+            for j in filled:
+                own = slice(ends[j], ends[j + 1])
+                if free:
+                    moments[j] = _moments_of_rows(block.X[rows[own]], shares[own], units[j])
+                else:
+                    moments[j] = _moments_of_lengths(spans[own] / units[j], shares[own])
     moments[~(moments[:, :2] > 1e-30).all(axis=1)] = 1.0  # equal rows have no shape
     first, second, third = moments.T
     second = np.maximum(second, first**2 / _MOST_FREEDOM)

@@ -30,6 +30,17 @@ def test_radii_predict_the_tail_of_a_normal_cluster(scales, form):
         assert radii.expected_beyond(fences) == pytest.approx(5000 * share)
 
 
+def test_many_narrow_clusters_are_described_as_each_is_alone():
+    rng = np.random.default_rng(0)
+    X, labels = rng.normal(size=(500, 3)) * [1, 2, 5], rng.integers(12, size=500)
+    problem, spans = Problem(as_data(X), 12), np.linalg.norm(X, axis=1)
+    together = describe(problem, np.zeros((12, 3)), np.arange(500), labels, spans)
+    for j in range(12):
+        rows = np.flatnonzero(labels == j)
+        alone = describe(problem, np.zeros((1, 3)), rows, 0 * rows, spans[rows])
+        np.testing.assert_allclose(together.at([j]), alone)
+
+
 @pytest.mark.parametrize(("n", "d"), [(2000, 2), (2000, 30), (200, 300)])
 def test_heavy_tails_are_told_from_elongation(n, d):
     rng, weights = np.random.default_rng(0), np.ones(n)
