@@ -19,10 +19,8 @@ subsets = [SubsetKMeans(**problem, n_candidates=n, polish=False).fit(X) for n in
 print(*medians[-1].guarantee_["reasons"], *subsets[-1].guarantee_["reasons"], sep="\n")
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(8, 3), layout="constrained")
-for ax, sizes, models, search in (
-    (left, budgets, medians, KMedian),
-    (right, counts, subsets, KMeans),
-):
+panels = (left, budgets, medians, KMedian), (right, counts, subsets, KMeans)
+for ax, sizes, models, search in panels:
     ax.plot(sizes, [model.inertia_ for model in models], "o-", label=type(models[0]).__name__)
     ax.axhline(search(**problem).fit(X).inertia_, color="gray", ls="--", label=search.__name__)
     ax.set_xscale("log")

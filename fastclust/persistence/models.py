@@ -101,6 +101,10 @@ def save(model: Any, path: PathLike) -> None:
 def load(path: PathLike) -> Any:
     """Load a model written by ``save``.
 
+    Parameters
+    ----------
+    path : str or path
+
     Returns
     -------
     estimator or TableModel
