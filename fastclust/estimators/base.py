@@ -19,7 +19,7 @@ from fastclust.outliers.tight_groups import at_hand, warn_of_tight_group
 from fastclust.support import parameters
 from fastclust.support.limits import MAX_CLUSTERS, check_memory, check_work
 from fastclust.support.progress import reporting
-from fastclust.support.work import scan_work
+from fastclust.support.work import scan_work, sparing_threads
 
 
 def new_data(model: Any, X: Any, sample_weight: Any = None, sparse: bool = False) -> Data:
@@ -134,6 +134,7 @@ class Clusterer(CallsBack, ClusterMixin, BaseEstimator):  # type: ignore[misc]
             with (
                 self._calling_back(X, y, sample_weight) as listener,
                 reporting(bool(verbose), listener) as progress,
+                sparing_threads(),
             ):
                 problem.report, problem.data.watch = progress
                 if parameters.is_auto(self.n_outliers):

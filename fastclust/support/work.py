@@ -5,6 +5,7 @@ about 3e10 in a second.
 """
 
 import contextlib
+import math
 from collections.abc import Iterator
 
 from fastclust_kernels.runtime.threads import at_most, shares
@@ -69,6 +70,6 @@ def stripe_count(n: int, least_rows: int = 4096) -> int:
     return min(64, 1 << max(0, (n // least_rows).bit_length() - 1))
 
 
-def sparing_threads(pass_work: float) -> contextlib.AbstractContextManager[None]:
-    """Use one thread if a pass is too short to repay waking another, or waiting for it."""
-    return at_most(1) if pass_work < _WORTH_A_THREAD else contextlib.nullcontext()
+def sparing_threads(pass_work: float = math.inf) -> contextlib.AbstractContextManager[None]:
+    """Settle the number of threads: one, if a pass is too short to repay waking another."""
+    return at_most(1) if pass_work < _WORTH_A_THREAD else at_most()

@@ -23,7 +23,7 @@ from fastclust_kernels.arrays import F64, I32
 
 _COARSER = 4  # a scan at a larger share of k costs more than the splitting that it saves
 _GROWTH = 1.7  # of the clusters in one round; at 2 all would be split, even the worst
-_ROUGH_ROWS = 48  # for each centre, where the centres are only a start
+_ROUGH_ROWS = 32  # for each centre, where the centres are only a start
 _ROWS = 256  # for each final centre; the means of r rows cost about 1 / r more than those of all
 _SAMPLE_BYTES = 2**28  # beyond this, a sample has only the rows of a usual coreset
 _NEAREST = 16

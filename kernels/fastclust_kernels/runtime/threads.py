@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -27,6 +28,8 @@ class _Process:
 class _Thread(threading.local):
     serial = False
     shares = 0
+    fixed = 0
+    """The count within ``at_most``, where launches need not ask for it again."""
 
 
 _thread = _Thread()
@@ -63,12 +66,19 @@ def divided_into(count: int) -> contextlib.AbstractContextManager[None]:
 
 
 @contextlib.contextmanager
-def at_most(count: int) -> Iterator[None]:
-    """Launch this thread's kernels on no more than ``count`` threads."""
-    before = numba.get_num_threads()
-    numba.set_num_threads(min(before, count))
-    try:
+def at_most(count: int = sys.maxsize) -> Iterator[None]:
+    """Launch this thread's kernels on no more than ``count`` threads, nor more than are allowed.
+
+    Finding out what is allowed takes longer than a small kernel, so a fit does it once, here.
+    """
+    if is_serial():
         yield
+        return
+    count, before = min(count, threads()), numba.get_num_threads()
+    numba.set_num_threads(count)
+    try:
+        with _setting("fixed", count):
+            yield
     finally:
         numba.set_num_threads(before)
 
@@ -98,7 +108,7 @@ def _allowed() -> int:
 
 def threads() -> int:
     """Return the number of threads that a kernel launched from here would use."""
-    return 1 if is_serial() else min(_allowed(), int(numba.get_num_threads()))
+    return 1 if is_serial() else _thread.fixed or min(_allowed(), int(numba.get_num_threads()))
 
 
 def shares() -> int:
@@ -108,8 +118,8 @@ def shares() -> int:
 
 def launch(parallel: Callable[..., R], args: tuple[Any, ...]) -> R:
     """Call a parallel kernel on ``threads()`` threads."""
-    if (count := _allowed()) < numba.get_num_threads():
-        with at_most(count):
+    if not _thread.fixed and _allowed() < numba.get_num_threads():
+        with at_most():
             return launch(parallel, args)
     if _Process.launches_may_overlap:
         return parallel(*args)
