@@ -1,7 +1,6 @@
 """The boundary cache: one reading of a block gives the cut, the sums and the labels.
 
 Trimming needs two passes, one to find the cut and one to sum the rows before it. Where rows come
-import hashlib
 from a disk or a network, the first pass does both. It sums the rows nearer than the band that
 should hold the cut, and copies the few rows inside that band to the block's memo.
 """

@@ -13,6 +13,10 @@ from fastclust.metrics.sparse import SparseEuclidean
 _SPECIALISED: dict[type[Metric], type[AnyMetric]] = {Euclidean: Dense, SparseEuclidean: Sparse}
 
 
+def backend_in_memory(metric: Metric) -> Backend:
+    return _SPECIALISED.get(type(metric), AnyMetric)(metric)
+
+
 def backend_for(data: Data, metric: Metric) -> Backend:
-    backend = _SPECIALISED.get(type(metric), AnyMetric)(metric)
+    backend = backend_in_memory(metric)
     return Rereading(backend) if data.rereads else backend

@@ -55,9 +55,9 @@ def coreset_around(
     *columns, totals = zip(*found, strict=True)
     rows, own, chances, clusters, strata = map(np.concatenate, columns)
     by_cluster = _calibrate(own, own / chances - own, clusters, np.append(dropped, sizes))
-    # Last, because a little too much weight on far outliers would cost the coreset a centre.
+    # Calibrate by distance last, since too much weight on far outliers would cost a centre.
     borrowed = _calibrate(own, by_cluster, strata, np.sum(totals, axis=0))
-    # So would too much on a clump of outliers that has taken one of the rough centres.
+    # For the same reason, cap the weight of any rough cluster that is light enough to be dropped.
     droppable = np.append(False, sizes <= allowance(problem.m))[clusters]
     limits = _calibrate(own, borrowed, clusters, np.append(dropped, sizes))
     weights = own + np.minimum(borrowed, limits, out=borrowed, where=droppable)

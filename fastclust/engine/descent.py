@@ -62,9 +62,9 @@ def descend(
 def descend_frugally(
     problem: Problem, centers: F64, max_iter: int, tol: float, least_gain: float
 ) -> Solution:
-    """``descend`` where a pass is dear: the step that would end it is not worth taking.
+    """``descend`` where a pass is dear: it stops before the step that is not worth its pass.
 
-    ``centers`` are changed in place.
+    So the centres are near their clusters' means, but not at them. ``centers`` change in place.
     """
     how, solution = Descent(max_iter, tol, least_gain), None
     for step in range(1, max_iter + 1):

@@ -15,6 +15,10 @@ _ESCAPES = 12  # random rows to try, of which one is all but sure to be no outli
 _SHORTLIST = 64  # rows for each one wanted, which leaves room for duplicates
 
 
+class CostOverflow(ValueError):
+    """Kept rows lie so far from their centres that costs cannot be compared."""
+
+
 def _farthest(rows: I64, distances: F64, count: int) -> tuple[I64, F64]:
     """The first row at each of the ``count`` largest distances, which passes over duplicates."""
     values, first = np.unique(distances, return_index=True)
@@ -75,7 +79,7 @@ def evaluate_repaired(problem: Problem, centers: Any, medoids: I64 | None = None
 
 def check_cost(cost: float, limit: float = math.inf) -> None:
     if not cost < limit:
-        raise ValueError(
+        raise CostOverflow(
             "X has kept rows so far from their centres that the cost overflows. "
             "Rescale X, or raise n_outliers to drop them."
         )

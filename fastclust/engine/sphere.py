@@ -42,10 +42,12 @@ class OnSphere(Problem):
         """Rows of zeros go first. Unless the weight is ``limited``, all of them go in any case."""
         rows, weights = self._directions.set_zeros_aside()
         self.set_aside = float(weights.sum())
-        if not self.data.total_weight > 0 or (limited and self.set_aside > allowance(m)):
+        if not self.data.total_weight > 0:
+            raise ValueError(f"{no_direction(rows[0])} Nor has any other row that has weight.")
+        if limited and self.set_aside > allowance(m):
             raise ValueError(
-                f"{no_direction(rows[0])} There are {len(rows)} such rows. Remove them, or raise "
-                "n_outliers to drop them."
+                f"{no_direction(rows[0])} Remove all such rows, or raise n_outliers to "
+                f"{self.set_aside:g} to drop them."
             )
         self.m = max(0.0, m - self.set_aside)
 
@@ -69,11 +71,15 @@ class OnSphere(Problem):
         """The sums are restated so that Lloyd's step ends on the sphere."""
         solution = super().evaluate(self.admissible(centers))
         steps = _on_sphere(super().means(solution)) - solution.centers
+        # Rows of one direction differ by rounding, which no step or further centre can mend.
+        noise = (4 * float(np.finfo(self.data.dtype).eps)) ** 2
+        steps[np.einsum("jc,jc->j", steps, steps) <= noise] = 0.0
+        cost = solution.cost if solution.cost > noise * self.data.total_weight else 0.0
         sums = np.hstack([solution.sums[:, :HEAD], solution.sums[:, PULL, None] * steps])
-        return solution.replace(sums=sums)
+        return solution.replace(sums=sums, cost=cost)
 
     def means(self, solution: Solution) -> F64:
-        """A mean's length follows from its cluster's cost and from its cosine with the centre."""
+        """A mean's length is ``(1 - cost / (2 size)) / cosine``, by its cosine with the centre."""
         directions, sizes = super().means(solution), solution.sizes
         along = 1 - solution.sums[:, COST] / (2 * np.where(sizes > 0, sizes, np.inf))
         cosines = np.einsum("jc,jc->j", directions, solution.centers)

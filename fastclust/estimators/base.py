@@ -44,6 +44,8 @@ class Clusterer(CallsBack, ClusterMixin, BaseEstimator):  # type: ignore[misc]
     """The fitted attributes that prediction needs, besides the features' count and names."""
     _stored_if_set: ClassVar[tuple[str, ...]] = ()
     """Further attributes to save, without which a model still predicts."""
+    _newer_parameters: ClassVar[tuple[str, ...]] = ()
+    """Those that a reader of format version 1 would refuse. They are saved only if they are set."""
     _outlier_share = 0.0
 
     n_outliers: Any

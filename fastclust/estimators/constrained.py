@@ -89,6 +89,8 @@ class ConstrainedKMeans(CenterClusterer):
     size_min: float | None = None  # for pickles from before there were limits
     size_max: float | None = None
 
+    _newer_parameters = ("size_min", "size_max")
+
     def __init__(
         self,
         n_clusters: int = 8,

@@ -15,6 +15,7 @@ from fastclust.support import parameters
 
 class MeansClusterer(CenterClusterer):
     _takes_sparse = True
+    _newer_parameters = ("metric",)
 
     metric: str = "euclidean"  # also for estimators that were pickled without one
 

@@ -19,14 +19,20 @@ def _steers_only_the_fit(parameter: str) -> bool:
     return parameter == "random_state" or parameter.endswith("init")
 
 
+def _newer(estimator: Any) -> tuple[str, ...]:
+    return getattr(estimator, "_newer_parameters", ())
+
+
 def _describe(estimator: Any) -> dict[str, Any]:
     name = type(estimator).__name__
     if name not in model_names() or type(estimator) is not getattr(fastclust, name):
         raise TypeError(f"save takes one of fastclust's estimators or a TableModel, not {name}.")
     check_is_fitted(estimator)
-    settings = {}
+    settings, defaults = {}, type(estimator)().get_params(deep=False)
     for key, value in estimator.get_params(deep=False).items():
         if _steers_only_the_fit(key) and not np.isscalar(value):
+            continue
+        if key in _newer(estimator) and value == defaults[key]:
             continue
         if not archive.is_storable(value):
             raise TypeError(
@@ -80,6 +86,8 @@ def dump(model: Any, file: BinaryIO) -> None:
     if hasattr(model, "to_stored"):
         content["table"], version, model = model.to_stored(), model.format_version, model.estimator
     content["estimator"] = _describe(model)
+    if content["estimator"]["parameters"].keys() & _newer(model):
+        version = 2
     archive.write(file, content, max(version, model._format_version))
 
 

@@ -1,5 +1,6 @@
 """Spherical k-means."""
 
+import json
 import tracemalloc
 
 import dask.array as da
@@ -103,3 +104,20 @@ def test_many_centres_need_no_normalised_copy():
     tracemalloc.stop()
     assert peak < 0.6 * X.nbytes
     assert fastclust.mapped_accuracy(groups, model.labels_) > 0.98
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_fewer_directions_than_centres_converge_at_once(dtype):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3, 20))[np.arange(300) % 3] * rng.uniform(1, 9, (300, 1))
+    model = KMeans(6, metric="cosine", random_state=0).fit(X.astype(dtype))
+    assert model.n_iter_ <= 2 and model.inertia_ == 0
+
+
+@pytest.mark.parametrize(("metric", "version"), [("euclidean", 1), ("cosine", 2)])
+def test_only_a_cosine_model_needs_a_newer_reader(metric, version, tmp_path):
+    fastclust.save(KMeans(5, metric=metric).fit(rays()[0]), tmp_path / "model.npz")
+    stored = np.load(tmp_path / "model.npz")["model.json"]
+    assert json.loads(stored)["version"] == version
+    assert (b'"metric"' in stored) == (version == 2)

@@ -142,3 +142,29 @@ def test_without_a_tolerance_it_runs_until_no_row_moves(always_growth):
     X = overlapping(3000, 8, 10)
     model = KMeans(40, tol=0, random_state=0).fit(X)
     np.testing.assert_allclose(naive.lloyd(X, model.cluster_centers_, 0, 1), model.cluster_centers_)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_tiny_far_clusters_stay_apart_among_many_outliers(seed):
+    rng = np.random.default_rng(0)
+    groups, centers = np.arange(8).repeat([6000] * 5 + [20] * 3), rng.normal(size=(8, 384))
+    centers[5:] *= 10
+    X = rng.standard_normal((len(groups) + 2000, 384), dtype=np.float32)
+    X[: len(groups)] += centers[groups]
+    X[len(groups) :] *= 30
+    labels = KMeans(8, n_outliers=2000, random_state=seed).fit(X).labels_
+    assert naive.same_partition(labels, np.append(groups, [-1] * 2000))
+
+
+@pytest.mark.parametrize(("k", "n"), [(1, 9000), (10, 9000), (40, 22_000)])
+def test_the_centres_of_clear_clusters_are_their_means(k, n, always_growth):
+    X = planted(n, 40, k).X
+    centers = KMeans(k, random_state=0).fit(X).cluster_centers_
+    np.testing.assert_allclose(centers, naive.lloyd(X, centers, 0, 1), atol=1e-9)
+
+
+@pytest.mark.parametrize(("scale", "dtype"), [(1e36, "f4"), (1e140, "f8")])
+def test_scales_too_large_for_growth_are_left_to_breathing(scale, dtype, always_growth):
+    data = planted(2000, 20, 12)
+    model = KMeans(12, random_state=0).fit((data.X * scale).astype(dtype))
+    assert naive.same_partition(model.labels_, data.labels)

@@ -44,7 +44,7 @@ class Plan(NamedTuple):
     levels: int
     """How many of a node's levels to use, from the top."""
     cap: float
-    """What a row may cost while nodes are ranked, in spacings of the best centres yet."""
+    """What a row may cost while nodes are ranked, in distances between the best centres yet."""
 
     def candidates(self, k: int) -> int:
         """The most candidate centres that the round can try."""
@@ -95,6 +95,7 @@ class Beam:
         for part in slices(len(sources), batch):
             uniforms = rng.random((len(sources[part]), size + 1))
             # Most subsets are local, since few that are drawn blindly lie within one cluster.
+            # A subset comes from the `reach` draws nearest to one: from M to N, mostly near M.
             reaches = size * (plan.sample_size / size) ** rng.random(len(uniforms)) ** 3
             subsets = np.empty((len(uniforms), size), np.int64)
             nearby_subsets(

@@ -27,7 +27,7 @@ def _removals(means: F64, sizes: F64, m: float, cap: float) -> tuple[F64, I64, B
     joint = own * (others / np.where(others > 0, own + others, 1.0))
     to_merge = joint * np.square(np.minimum(distances, 1e140))
     cheapest = np.arange(len(means)), to_merge.argmin(axis=1)
-    to_drop = np.where(sizes <= m, sizes * min(cap, 1e280), np.inf)
+    to_drop = np.where(sizes <= m, sizes * cap, np.inf) if m else np.full(len(sizes), np.inf)
     prices = np.minimum(to_merge[cheapest], to_drop)
     return prices, mates[cheapest].astype(np.int64), prices < to_merge[cheapest]
 
@@ -110,5 +110,5 @@ def exchange(partition: Partition, optimism: float, rng: np.random.Generator) ->
     partition.drop(places[dropped[places]])
     partition.merge(places, mates[places])
     partition.split(splits, chosen[chosen < k], places[chosen < k])
-    partition.found(groups[chosen[chosen >= k] - k], places[chosen >= k])
+    partition.start_at(groups[chosen[chosen >= k] - k], places[chosen >= k])
     return saved / partition.cost if partition.cost > 0 else 0.0

@@ -81,7 +81,7 @@ def _refine(
 ) -> None:
     """Make steps and exchanges, each for as long as it saves the share ``least`` of the cost."""
     lists: Iterator[I32] = iter(())
-    hopeful, exchanging = math.floor(2 * effort), True
+    optimistic_steps, exchanging = math.floor(2 * effort), True
     for step in itertools.count():
         if (neighbours := next(lists, None)) is None:
             neighbours = next(lists := _neighbours_in_turn(partition.means, step, effort))
@@ -90,7 +90,7 @@ def _refine(
         if step >= _MOST_STEPS * max(1.0, effort) or not (exchanging or gain > least):
             break
         if exchanging:
-            saved = exchange(partition, _OPTIMISM if step < hopeful else 1.0, rng)
+            saved = exchange(partition, _OPTIMISM if step < optimistic_steps else 1.0, rng)
             if saved:
                 lists = iter(())
             elif gain <= least:
@@ -98,14 +98,24 @@ def _refine(
             exchanging = saved > 2 * least  # an exchange takes as long as two steps
 
 
+def _sample_size(problem: Problem, effort: float) -> int:
+    wanted = max(coreset_size(1, effort), _ROWS * problem.k * max(1.0, effort))
+    affordable = (
+        _SAMPLE_BYTES * max(1.0, effort) / (problem.data.width * problem.data.dtype.itemsize)
+    )
+    return int(min(wanted, max(affordable, coreset_size(problem.k, effort))))
+
+
+def sampling_error(problem: Problem, effort: float) -> float:
+    """How many times more than on the sample its own means may well cost on all rows."""
+    return 1.01 + 3 * problem.k / _sample_size(problem, effort)
+
+
 def grow_and_refine(
     problem: Problem, start: F64, rng: np.random.Generator, effort: float, least_gain: float
 ) -> tuple[F64, float]:
     """From ``start``, which may have fewer than k centres, to k centres and their rough cost."""
-    (n, d), k = problem.data.shape, problem.k
-    wanted = max(coreset_size(1, effort), _ROWS * k * max(1.0, effort))
-    affordable = _SAMPLE_BYTES * max(1.0, effort) / (d * problem.data.dtype.itemsize)
-    size = int(min(wanted, max(affordable, coreset_size(k, effort))))
+    n, k, size = problem.data.shape[0], problem.k, _sample_size(problem, effort)
     sample = problem.replace(k=len(start))
     if n > 2 * size:
         sample = coreset_around(sample, evaluate_repaired(sample, start), size, rng)

@@ -13,6 +13,7 @@ from fastclust.backends.cpu.ranking import ArrayRanking
 from fastclust.backends.protocol import Band
 from fastclust.data import Block, InMemory
 from fastclust.engine.problem import Assign, Problem
+from fastclust.engine.repair import check_cost
 from fastclust.engine.solution import Solution
 from fastclust.engine.trimming import find_cut
 from fastclust.metrics import EUCLIDEAN
@@ -64,6 +65,9 @@ class Partition:
         ).T
         self.labels, self.squares = labels.astype(np.int32), np.square(distances.clip(0, 1e150))
         self.masses = start.cut.kept_weights(distances, self.weights)
+        # The kernels take differences in the rows' own type, and add up their squares.
+        farthest = distances.max(where=self.masses > 0, initial=0.0)
+        check_cost(farthest, min(1e120, 1e-5 * float(np.finfo(self.X.dtype).max)))
         self.sizes, self.cost = np.maximum(start.sizes, 0.0), start.cost
         self.cap = min(start.cut.threshold, 1e150) ** 2
         """The squared distance of the farthest kept row."""
@@ -99,7 +103,7 @@ class Partition:
             )  # fmt: skip
         ranking = ArrayRanking(self._rows.whole(), self.labels, self.squares)
         cut, self._band = find_cut(self._rows, lambda block: ranking, self.m, self._band)
-        self.cap, listed = min(cut.threshold, 1e300), order
+        self.cap, listed = min(cut.threshold, 1e300), order  # its memory is free now
         count, before = review(
             self.X, self._scales, self._rows.weights, self.squares, cut[:], self.labels, targets,
             stripe_count(n), listed, self.masses, self.sizes, self.means,
@@ -136,7 +140,7 @@ class Partition:
         numbers[clusters, 1] = places
         renumber(numbers, splits.sides, self.labels)
 
-    def found(self, rows: I64, places: I64) -> None:
+    def start_at(self, rows: I64, places: I64) -> None:
         """Start the empty clusters ``places`` at ``rows``, with the outliers that are nearest."""
         if len(rows):
             self.means[places] = self.rows(rows)

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from fastclust.backends import Cut
+from fastclust.backends.cpu.soft import ranking as ranking
 from fastclust.data import Block, Data
 from fastclust.engine.problem import Problem, block_labels
 from fastclust.engine.trimming import Rank, find_cut
-from fastclust.solvers.soft.alternation import ranking
 from fastclust.solvers.soft.gaussians import Gaussians
 from fastclust_kernels.arrays import F64, I32
 

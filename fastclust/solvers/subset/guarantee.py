@@ -45,7 +45,7 @@ def guarantee(
     problem: Problem, epsilon: float, candidates: Candidates, capped: bool, best: BestSubset
 ) -> Guarantee:
     n, (used, t) = problem.data.shape[0], candidates.table.shape
-    draws = 53_000 * (problem.k + outlying_rows(problem)) / (3 * epsilon)
+    draws = 53_000 * (problem.k + outlying_rows(problem)) / (3 * epsilon)  # the paper's t
     # The theorem's sampling would stop too, once every row is at a candidate.
     needed = t if candidates.exhausted and used == n else math.ceil(min(draws, n))
     is_metric = _is_metric(problem, candidates)
