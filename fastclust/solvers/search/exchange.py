@@ -16,18 +16,21 @@ _MOST_OUTLIERS = 2048  # all their pairs are compared
 _WORTH_A_DESCENT = 0.01  # of the cost
 
 
-def _removals(means: F64, sizes: F64, m: float, cap: float) -> tuple[F64, I64, Bools]:
+def _removals(means: F64, sizes: F64, squares: F64, weights: F64) -> tuple[F64, I64, Bools]:
     """The price of doing without each centre, its mate, and whether it is dropped or merged.
 
     A cluster can merge with a neighbour (Ward 1963). If it is light enough it can be dropped, which
-    brings back as much weight of outliers, at about ``cap``, the cost of the farthest kept row.
+    brings back as much weight of the nearest outliers. ``squares`` and ``weights`` are theirs.
     """
     distances, mates = nearest_others(means, _MATES)
     own, others = sizes[:, None], sizes[mates]
     joint = own * (others / np.where(others > 0, own + others, 1.0))
     to_merge = joint * np.square(np.minimum(distances, 1e140))
     cheapest = np.arange(len(means)), to_merge.argmin(axis=1)
-    to_drop = np.where(sizes <= m, sizes * cap, np.inf) if m else np.full(len(sizes), np.inf)
+    order = np.argsort(squares, kind="stable")
+    returned = np.append(0.0, np.cumsum(weights[order]))
+    costs = np.append(0.0, np.cumsum(weights[order] * np.minimum(squares[order], 1e280)))
+    to_drop = np.interp(sizes, returned, costs, right=np.inf)
     prices = np.minimum(to_merge[cheapest], to_drop)
     return prices, mates[cheapest].astype(np.int64), prices < to_merge[cheapest]
 
@@ -51,8 +54,7 @@ def _hidden_groups(outliers: F64, weights: F64, cap: float) -> tuple[F64, I64]:
     return gains[leaders], np.array(leaders, np.int64)
 
 
-def _groups_in(partition: Partition, rng: np.random.Generator) -> tuple[F64, I64]:
-    outliers = np.flatnonzero((partition.masses == 0) & (partition.weights > 0))
+def _groups_in(partition: Partition, outliers: I64, rng: np.random.Generator) -> tuple[F64, I64]:
     # All pairs of so many take about as long as a step.
     count = min(len(outliers), math.isqrt(_COMPANIONS * len(partition.labels)))
     rows = np.sort(rng.choice(outliers, count, replace=False))
@@ -67,14 +69,15 @@ def with_hidden_group(coreset: Problem, solution: Solution) -> F64 | None:
     A coreset has too few outliers to tell such a group from chance, so a search on it can leave one
     out. This judges by the threshold that all rows gave, and the caller checks on all rows.
     """
-    rows = np.flatnonzero(coreset.distances(solution.centers) > solution.cut.threshold)
+    distances = np.minimum(coreset.distances(solution.centers), 1e140)
+    rows = np.flatnonzero(distances > solution.cut.threshold)
     if len(rows) < _LEAST_OUTLIERS or coreset.k < 2:
         return None
     rows, cap = rows[:: 1 + len(rows) // _MOST_OUTLIERS], min(solution.cut.threshold, 1e140) ** 2
     weights = coreset.data.row_weights[rows]
     weights *= coreset.m / (weights.sum() or 1.0)
     gains, leaders = _hidden_groups(coreset.centers_at(rows), weights, cap)
-    prices = _removals(solution.centers, np.maximum(solution.sizes, 0.0), coreset.m, cap)[0]
+    prices = _removals(solution.centers, solution.sizes.clip(0), distances[rows] ** 2, weights)[0]
     if not (len(gains) and gains[0] > max(prices.min(), _WORTH_A_DESCENT * solution.cost)):
         return None
     centers: F64 = solution.centers.copy()
@@ -90,8 +93,11 @@ def exchange(partition: Partition, optimism: float, rng: np.random.Generator) ->
     what later steps will add to them. Returns the share of the cost that is expected to go.
     """
     k, splits = partition.k, partition.try_splits(rng)
-    prices, mates, dropped = _removals(partition.means, partition.sizes, partition.m, partition.cap)
-    more, groups = _groups_in(partition, rng) if partition.m else (np.empty(0), mates[:0])
+    outliers = np.flatnonzero((partition.masses == 0) & (partition.weights > 0))
+    prices, mates, dropped = _removals(
+        partition.means, partition.sizes, partition.squares[outliers], partition.weights[outliers]
+    )
+    more, groups = _groups_in(partition, outliers, rng)
     gains = np.append(splits.gains, more)
     busy, pairs, saved = np.zeros(len(gains), np.bool_), [], 0.0
     additions = (j for j in np.argsort(-gains, kind="stable").tolist() if not busy[j])
