@@ -298,7 +298,7 @@ def _pictures(result: "Labelled") -> _Markup:
 
     across = f"The axes are fitted to the kept rows, scaled. Across: mostly {mostly(axes[0])}."
     up = f" Up: mostly {mostly(axes[1])}." if axes[1].any() else ""
-    cliff = "Junk ends where the curve falls off a cliff, so that is the place for the cut."
+    cliff = "The outliers end where the curve falls steeply, so that is the place for the cut."
     projection = _picture(left, "A scatter plot of the rows, coloured by cluster")
     curve = _picture(right, "The rows' distances, sorted, with the cut")
     return _tag(
