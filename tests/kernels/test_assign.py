@@ -30,7 +30,7 @@ def dtype(request):
 @pytest.mark.parametrize("d", [1, 2, 3, 4, 5, 8, 15, 16, 17, 35, 200])
 def test_sizes_on_both_sides_of_each_edge(dtype, d):
     rng = np.random.default_rng(d)
-    for n in (1, 3, TILE - 1, TILE, TILE + 1, 1023, 1024 + TILE + 1, 4099):
+    for n in (1, 3, TILE - 1, TILE, TILE + 1, 511, 1024 + TILE + 1, 4099):
         for k in (1, 3, 4, 5, 33, 34)[: 6 if n < 2000 else 2]:
             X, centers = rng.normal(size=(n, d)).astype(dtype), rng.normal(size=(k, d))
             tracker, ranked = check(InMemory(X).whole(), centers)

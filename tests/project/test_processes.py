@@ -151,8 +151,16 @@ def test_an_interrupt_between_passes_ends_the_fit_and_keeps_the_model(three_grou
 
 @pytest.mark.parametrize("lanes", [lanes for lanes in (4, 8, 16) if lanes != LANES])
 def test_assignment_at_the_other_vector_widths(lanes):
-    report = python(
-        "-m", "pytest", "-q", "tests/kernels/test_assign.py", "-k", "float32 or float64",
+    """One dtype for each, and the serial twins, since all of this has to be compiled."""
+    report = run(
+        f"""
+        import pytest
+        from fastclust_kernels.runtime.threads import serial
+
+        with serial():
+            chosen = ["tests/kernels/test_assign.py", "-k", "float{64 if lanes == 4 else 32}"]
+            raise SystemExit(pytest.main(["-q", *chosen]))
+        """,
         FASTCLUST_LANES=str(lanes), NUMBA_BOUNDSCHECK="1",
         NUMBA_CACHE_DIR=str(store.folders()[0] / "other-widths"),  # these are meant to be compiled
     )  # fmt: skip

@@ -55,7 +55,8 @@ def test_a_terminated_run_leaves_nothing(tmp_path, ending):
         process.stdin.write(b"1,2\n" * 100_000)  # more than a pipe holds, so it is being read
         assert any(tmp_path.glob(".*.part"))
         process.send_signal(getattr(signal, ending))
-        assert process.wait() == -getattr(signal, ending)
+        process.stdin.close()  # a signal that comes just before a read is handled only after it
+        assert process.wait(60) == -getattr(signal, ending)
     assert not any(tmp_path.iterdir())
 
 

@@ -3,7 +3,6 @@
 import contextlib
 import mmap
 import os
-import shutil
 import sys
 import tempfile
 import tokenize
@@ -51,9 +50,10 @@ def open_table(source: Any, options: ReadOptions) -> Table:
 def _open_stream(path: Path, options: ReadOptions) -> Table:
     """Keep a copy of a pipe's text, since the rows are read twice. It has no name on disk."""
     with contextlib.ExitStack() as stack:
-        stream = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
+        stream: Any = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
         copy = stack.enter_context(tempfile.TemporaryFile())
-        shutil.copyfileobj(stream, copy)
+        while chunk := stream.read1():  # `read` would wait for more before it handled a signal
+            copy.write(chunk)
         copy.flush()
         text = mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ) if copy.tell() else b""
     table = open_delimited(Source("the input", len(text), lambda: pa.BufferReader(text)), options)
