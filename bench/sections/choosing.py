@@ -13,7 +13,7 @@ from bench.harness.report import Part, Row, Table, Target
 from fastclust import KMeans, TightGroupWarning, explore
 from fastclust.data import as_data
 from fastclust.engine.problem import Problem
-from fastclust.outliers.count import junk_weight
+from fastclust.outliers.count import estimate_outliers
 from fastclust_kernels.arrays import F64
 
 TRUE_K = {"s1": 15, "s2": 15, "a1": 20, "r15": 15, "unbalance": 8}
@@ -34,7 +34,7 @@ def with_junk(X: F64, m: int, seed: int = 0) -> F64:
 
 def auto(X: F64, k: int) -> float:
     """The ``n_outliers_`` of any estimator, without the fit."""
-    return junk_weight(Problem(as_data(X), k))
+    return estimate_outliers(Problem(as_data(X), k))
 
 
 def warns(X: F64, k: int, n_outliers: float) -> bool:

@@ -14,7 +14,7 @@ from fastclust.engine.coreset import coreset_size
 from fastclust.engine.problem import Problem
 from fastclust.estimators.callbacks import CallsBack
 from fastclust.metrics import Metric, euclidean_for
-from fastclust.outliers.count import junk_weight
+from fastclust.outliers.count import estimate_outliers
 from fastclust.outliers.tight_groups import at_hand, warn_of_tight_group
 from fastclust.support import parameters
 from fastclust.support.limits import MAX_CLUSTERS, check_memory, check_work
@@ -140,7 +140,7 @@ class Clusterer(CallsBack, ClusterMixin, BaseEstimator):  # type: ignore[misc]
             ):
                 problem.report, problem.data.watch = progress
                 if parameters.is_auto(self.n_outliers):
-                    problem.m = junk_weight(problem)
+                    problem.m = estimate_outliers(problem)
                 self._outlier_share = self._publish_count(problem)
                 yield problem, rng
             if problem.m and getattr(self, "labels_", None) is not None:

@@ -7,7 +7,7 @@ import numpy as np
 from fastclust.data import as_data, as_matrix
 from fastclust.engine.problem import Problem
 from fastclust.metrics import euclidean_for
-from fastclust.outliers.count import junk_weight
+from fastclust.outliers.count import estimate_outliers
 from fastclust.support import parameters
 from fastclust.support.limits import MAX_CLUSTERS
 
@@ -42,7 +42,7 @@ def trimmed_cost(
     k = parameters.whole("The number of centers", len(centers), 1, MAX_CLUSTERS)
     problem = Problem(data, k, 0.0, power, euclidean_for(data))
     if parameters.is_auto(n_outliers):
-        problem.m = junk_weight(problem)
+        problem.m = estimate_outliers(problem)
     else:
         problem.m = parameters.outlier_weight(n_outliers, data.total_weight, data.counts_rows)
     return problem.evaluate(centers).cost

@@ -13,7 +13,7 @@ from fastclust.engine.coreset import coreset_size
 from fastclust.estimators.kmeans import KMeans
 from fastclust.estimators.kmedoids import KMedoids
 from fastclust.evaluation.curve import LOOK_AHEAD, Curve, curve, has_room
-from fastclust.outliers.count import junk_weight
+from fastclust.outliers.count import estimate_outliers
 from fastclust.support import parameters
 from fastclust.support.extras import require
 from fastclust.support.limits import check_work
@@ -233,8 +233,8 @@ def explore(
     if not has_room(problem, ks[-1]):
         raise ValueError(f"n_clusters={ks[-1]} is more than the rows' total weight, {total:g}.")
     with reporting(parameters.flag("verbose", verbose)) as (problem.report, _):
-        # With the most centres, no small cluster is taken for junk. The bend needs neighbours.
-        m = junk_weight(problem)
+        # With the most centres, no small cluster is called outliers. The bend needs neighbours.
+        m = estimate_outliers(problem)
         padded = sorted({max(1, ks[0] - 1), *ks, *range(ks[-1], ks[-1] + LOOK_AHEAD + 1)})
         guide = curve(problem.replace(m=m), padded, free, rng, None)
 
@@ -249,7 +249,7 @@ def explore(
         sharpness = np.nan_to_num(bends)
         clear = bool(sharpness.max() >= _CLEAR)
         k = ks[int(sharpness.argmax())] if sharpness.max() >= _FAINT or ks[0] > 1 else 1
-        suggested = junk_weight(problem.replace(k=k)) if k < ks[-1] else m
+        suggested = estimate_outliers(problem.replace(k=k)) if k < ks[-1] else m
         m_values, exact = sorted({*ms, suggested}), n <= _EXACT_ROWS or not free
         costs = np.full((len(ks), len(m_values)), math.nan)
         for j, weight in enumerate(m_values):

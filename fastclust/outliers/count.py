@@ -67,7 +67,7 @@ def _excesses(levels: F64, beyond: F64, radii: Radii, second: F64) -> F64:
     return excesses
 
 
-def junk_weight(problem: Problem) -> float:
+def estimate_outliers(problem: Problem) -> float:
     """Return the weight of the rows that ``problem.k`` normal clusters do not explain.
 
     The draws have a fixed seed, so the answer depends on the rows, k and the metric alone.

@@ -60,7 +60,7 @@ def _group(apart: F64, to_kept: F64, radius: float) -> I64:
     beyond = ((apart <= 5 * radius) & strays).sum(axis=1) - sizes
     sizes_alone = sizes * ((4 * around <= sizes) & ((2 * beyond <= sizes) | (sizes >= _CONVINCING)))
     anchor = int(sizes_alone.argmax())
-    # Scattered junk has chance huddles too. How large depends on how crowded the rest of it is.
+    # Scattered outliers huddle by chance too, and more so the more crowded they are.
     others = sizes[strays & (apart[anchor] > radius)]
     crowding = float(others.mean()) - 1 if len(others) else 0.0
     needed = min(round(_LEAST_ROWS + 5 * crowding), _CONVINCING)

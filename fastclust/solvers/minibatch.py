@@ -2,8 +2,8 @@
 
 Three departures from the paper:
 
-- A batch is trimmed at a distance, not by a count. Junk falls unevenly into batches, and one far
-  row let through would spoil a centre for good.
+- A batch is trimmed at a distance, not by a count. Outliers fall unevenly into batches, and one
+  far row let through would spoil a centre for good.
 - A centre is moved elsewhere only where that provably lowers the cost of the rows seen so far.
   So a small true cluster keeps its centre, and a sorted stream does as well as a shuffled one.
 - A fit ends with one exact step over all rows.
@@ -40,7 +40,7 @@ _SEEDING_STEPS, _SEEDING_EFFORT = 20, 0.25
 _FIRST_READ, _READ_VALUES = 16, 2**23  # batches; and the most values in any later read
 _REVIEW_EVERY = 16  # steps
 _REMEMBERED = 4096  # rows
-_SURPLUS_SIGMAS, _JUNK_FACTOR = 5.0, 3.0
+_SURPLUS_SIGMAS, _OUTLIER_FACTOR = 5.0, 3.0
 _BIN_SHIFT = 45  # of a float64's bits, which leaves 128 bins for each doubling
 _SURPRISE = 1.25
 _SMOOTHED_ROWS = 10**5  # enough to know the cost; a longer memory would only lag behind it
@@ -56,7 +56,7 @@ class Stream(NamedTuple):
     cost: float = 0.0
     """What those rows cost when they arrived."""
     recent: F64 = np.empty((2, 0))
-    """The distances and weights of the latest rows, from which junk is recognised."""
+    """The distances and weights of the latest rows, from which outliers are recognised."""
     seen: F64 = np.empty((2, 0))
     """A histogram of all rows' distances: each filled bin's largest distance, and its weight."""
     outlier_weight: float = 0.0
@@ -94,7 +94,7 @@ def _could_free_a_centre(centers: F64, counts: F64, gain: float) -> bool:
 
 
 def _improved(sample: Problem, centers: F64, rng: np.random.Generator) -> tuple[float, F64]:
-    """Descend, and search as well if some cluster may hold two groups, or only junk."""
+    """Descend, and search as well if some cluster may hold two groups, or only outliers."""
     solution = descend(sample, centers, _SEEDING_STEPS, least_gain=1e-3)
     costs, sizes = solution.sums[:, COST], np.maximum(solution.sizes, 0.0)
     excess = costs - sizes * np.median(costs[sizes > 0] / sizes[sizes > 0])
@@ -225,7 +225,7 @@ def minibatch(
 
 
 def _generous(m: float, total: float, rows: int) -> float:
-    """More weight than chance would ever give to junk whose expected weight is ``m``."""
+    """More weight than chance would ever give to outliers whose expected weight is ``m``."""
     surplus = _SURPLUS_SIGMAS * math.sqrt(m / total * rows) + 2
     return m + min(surplus * total / rows, (total - m) / 2)
 
@@ -279,7 +279,7 @@ def extend(
     pool = np.hstack([stream.recent, measured])
     total = float(pool[1].sum())
     usual = Cut.among(pool[0], pool[1], _generous(share * total, total, pool.shape[1])).threshold
-    cut, limit = Cut.among(measured[0], measured[1], batch.m), _JUNK_FACTOR * usual or math.inf
+    cut, limit = Cut.among(measured[0], measured[1], batch.m), _OUTLIER_FACTOR * usual or math.inf
     after, _ = _step(stream, batch, Cut.at(limit) if limit < cut.threshold else cut, ratio, rng)
     published = after.centers.astype(batch.data.dtype).astype(np.float64)
     return _recorded(after, _measure(batch, published), share, limit)

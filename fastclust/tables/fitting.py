@@ -204,7 +204,7 @@ def fit_table(
     limited = getattr(estimator, "_limits_sizes", False)
     if limited and sampled:
         raise TableError(f"size_min and size_max need all rows: pass --sample {scan.n_rows}.")
-    if sampled and m:  # a sample may hold more than its share of the junk
+    if sampled and m:  # a sample may hold more than its share of the outliers
         margin = (3 * math.sqrt(share * len(indices)) + 1) / len(indices)
         estimator.n_outliers = share + min(margin, (1 - share) / 2)
     elif not automatic:

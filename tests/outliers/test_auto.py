@@ -13,7 +13,7 @@ from fastclust.data import as_data
 from fastclust.engine.problem import Problem
 from fastclust.metrics import euclidean_for
 from fastclust.metrics.lookup import as_metric
-from fastclust.outliers.count import junk_weight
+from fastclust.outliers.count import estimate_outliers
 from fastclust.outliers.radii import describe, has_heavy_tails
 
 
@@ -91,7 +91,9 @@ def test_other_metrics_keep_a_wide_cluster_and_drop_far_rows(metric):
     X += rng.normal(size=X.shape) * np.repeat([1, 1, 3], 600)[:, None]
     for m in (0, 40):
         data = as_data(np.vstack([X, -np.abs(rng.normal(0, 300, (m, 12)))]))
-        assert junk_weight(Problem(data, 3, metric=as_metric(metric))) == pytest.approx(m, abs=4)
+        assert estimate_outliers(Problem(data, 3, metric=as_metric(metric))) == pytest.approx(
+            m, abs=4
+        )
 
 
 def test_noise_that_leaves_no_gap_is_counted(shared_data):

@@ -15,7 +15,7 @@ from fastclust.data import as_data
 from fastclust.engine.problem import Problem
 from fastclust.estimators.catalog import estimator_names
 from fastclust.metrics.lookup import as_metric
-from fastclust.outliers.count import junk_weight
+from fastclust.outliers.count import estimate_outliers
 from fastclust.outliers.tight_groups import tight_group
 from sources import Sliceable, in_blocks
 
@@ -63,8 +63,8 @@ def test_auto_counts_weight(three_groups):
 
 def test_auto_works_in_any_metric_and_in_blocks():
     X = with_junk(datasets.planted(30_000, 3, 4).X, 150)
-    assert junk_weight(Problem(as_data(X), 4, metric=as_metric("manhattan"))) == 150
-    assert junk_weight(Problem(in_blocks(X, 7001, remembers=False), 4)) == 150
+    assert estimate_outliers(Problem(as_data(X), 4, metric=as_metric("manhattan"))) == 150
+    assert estimate_outliers(Problem(in_blocks(X, 7001, remembers=False), 4)) == 150
 
 
 def test_auto_keeps_a_cluster_ten_times_as_wide_as_two_others():

@@ -12,7 +12,7 @@ from fastclust.tables.scaling import Rows, Scaling
 from fastclust_kernels.arrays import F64
 
 UNKNOWN_SHARE = 0.02
-"""What trial fits leave out while the share of junk is yet to be found."""
+"""What trial fits leave out while the share of outliers is yet to be found."""
 _SURVEYED_ROWS, _TRIAL_ROWS, _TRIAL_CLUSTERS = 200_000, 10_000, 64
 _TRIAL_FEATURES = 200
 """Beyond so many, no one column's scale matters enough to pay for trial fits."""

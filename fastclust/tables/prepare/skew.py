@@ -1,4 +1,4 @@
-"""Drawing in the long upper tail of a column such as spend, in a way that junk still stands out."""
+"""Drawing in the long upper tail of a column such as spend, so that outliers still stand out."""
 
 from typing import NamedTuple
 

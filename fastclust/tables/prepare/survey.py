@@ -1,4 +1,4 @@
-"""The middle, the spread and the reach of each column, none of which junk can move."""
+"""The middle, the spread and the reach of each column, none of which outliers can move."""
 
 import math
 from typing import NamedTuple
@@ -33,7 +33,7 @@ def _reach(gaps: F64, opposite: F64) -> float:
     The step from the tail's median to its 80th percentile is repeated three times, as a factor.
     That is 9 deviations for a normal column, and about 1 cell in 10,000 for a lognormal one.
     """
-    # One side may be all junk: a few cells, or a code such as -999 below a column of amounts.
+    # One side may be all outliers: a few cells, or a code such as -999 below a column of amounts.
     if len(gaps) < len(opposite) and (
         len(gaps) < len(opposite) / 10 or gaps[0] > _LEAP * opposite[-1]
     ):
@@ -54,7 +54,7 @@ def bulk(values: F64) -> F64:
 
 def _step(levels: F64, counts: I64, extent: float) -> float:
     """Return the usual step between the levels of a column of counts or flags, or else 0."""
-    common = counts > max(1, counts.sum() / 200)  # junk between the levels makes no level
+    common = counts > max(1, counts.sum() / 200)  # outliers between levels make no level
     if counts[common].sum() < 0.8 * counts.sum():
         return 0.0
     steps = np.sort(np.diff(levels[common]))
