@@ -35,11 +35,12 @@ class Euclidean(Metric):
         with np.errstate(over="ignore", invalid="ignore"):  # the kernel measures what overflows
             origin = np.median(centers[:: 1 + k // 9], axis=0)
             shifted = np.pad(centers - origin, ((0, -k % WIDTH), (0, 0)))
-            norms = np.einsum("jc,jc->j", shifted[:k], shifted[:k])
+            norms = np.einsum("jc,jc->j", shifted, shifted)
+        norms[k:] = np.inf
         panels = frozen(shifted.reshape(-1, WIDTH, d).mT)
-        table, depths = np.empty((n, k), X.dtype), np.full(len(panels), d)
+        table = np.empty((n, k), X.dtype)
         for rows in scans(n, 4 * k, d):
-            table_by_products(X[rows], centers, origin, panels, depths, norms, table[rows])
+            table_by_products(X[rows], centers, origin, panels, norms, table[rows])
         return table
 
     def nearest(self, X: Any, centers: F64, count: int, exact: bool = True) -> tuple[F64, I32]:

@@ -16,7 +16,7 @@ _BLOCK = 48
 
 
 @routine
-def _three_rows(A: F64, first: int, panel: F64, depth: int, differences: bool, out: F64) -> None:
+def three_rows(A: F64, first: int, panel: F64, depth: int, differences: bool, out: F64) -> None:
     last = len(A) - 1
     x, y, z = A[first], A[min(first + 1, last)], A[min(first + 2, last)]
     a = b = c = splat16(0.0)
@@ -39,10 +39,10 @@ def _three_rows(A: F64, first: int, panel: F64, depth: int, differences: bool, o
 
 
 @routine
-def compare_block(A: F64, panels: F64, depths: I64, differences: bool, work: F64, out: F64) -> None:
+def _block(A: F64, panels: F64, depths: I64, differences: bool, work: F64, out: F64) -> None:
     for p in range(len(panels)):
         for first in range(0, len(A), 3):
-            _three_rows(A, first, panels[p], depths[p], differences, work)
+            three_rows(A, first, panels[p], depths[p], differences, work)
             for i in range(min(3, len(A) - first)):
                 row = out[first + i, p * WIDTH : (p + 1) * WIDTH]
                 for j in range(len(row)):
@@ -64,6 +64,4 @@ def table(
     """
     for b in prange((len(A) + _BLOCK - 1) // _BLOCK):
         start, stop = b * _BLOCK, (b + 1) * _BLOCK
-        compare_block(
-            A[start:stop], panels, depths, differences, np.empty((3, WIDTH)), out[start:stop]
-        )
+        _block(A[start:stop], panels, depths, differences, np.empty((3, WIDTH)), out[start:stop])

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numba import prange
 
-from fastclust_kernels.arrays import F64, I32, I64, Floats, Reads, Writes, signed
-from fastclust_kernels.distance.gram import WIDTH, compare_block
+from fastclust_kernels.arrays import F64, I32, Floats, Reads, Writes, signed
+from fastclust_kernels.distance.gram import WIDTH, three_rows
 from fastclust_kernels.runtime.jit import (
     allocating_routine,
     kernel,
@@ -15,6 +15,17 @@ from fastclust_kernels.runtime.jit import (
     serial_kernel,
 )
 from fastclust_kernels.simd.rows import squared_distance
+from fastclust_kernels.simd.vector import (
+    add,
+    load16,
+    minimum,
+    multiply,
+    multiply_add,
+    smallest,
+    splat16,
+    store,
+    where_less,
+)
 
 _BLOCK = 48  # rows that meet all centres while they are in cache
 _CANCELS = 2.0**-10  # below this share of the norms, a difference of products has lost three digits
@@ -32,17 +43,22 @@ def _shifted(x: Floats, origin: F64, out: F64) -> float:
 
 @routine
 def _finish(X: Floats, i: int, centers: F64, own: float, norms: F64, row: F64, out: Floats) -> None:
-    """Turn a row of products into distances. The least, and any in doubt, are measured exactly."""
-    least = np.inf
-    for j in range(len(row)):
-        row[j] = own + norms[j] - 2.0 * row[j]
-        if not row[j] > _CANCELS * (own + norms[j]):
+    """Turn a row of products into distances. The least, and any in doubt, are measured exactly.
+
+    ``row`` and ``norms`` are padded to a multiple of ``WIDTH``, with infinite norms.
+    """
+    least = splat16(np.inf)
+    for j in range(0, len(row), WIDTH):
+        scale = add(load16(norms, j), splat16(own))
+        square = multiply_add(load16(row, j), splat16(-2.0), scale)
+        sound = where_less(multiply(scale, splat16(_CANCELS)), square, square, splat16(-1.0))
+        store(row, j, sound)
+        least = minimum(square, least)
+    limit = max(smallest(least) * _NEAR_LEAST, 0.0)
+    for j in range(len(out)):
+        if row[j] <= limit:
             row[j] = squared_distance(X, i, centers, j)
-        least = min(least, row[j])
-    for j in range(len(row)):
-        if row[j] <= least * _NEAR_LEAST:
-            row[j] = squared_distance(X, i, centers, j)
-    for j in range(len(row)):
+    for j in range(len(out)):
         out[j] = math.sqrt(row[j])
 
 
@@ -53,16 +69,19 @@ def _table_block(
     centers: F64,
     origin: F64,
     panels: F64,
-    depths: I64,
     norms: F64,
     out: Floats,
 ) -> None:
     count = min(_BLOCK, len(X) - start)
     rows, own = np.empty((count, X.shape[1])), np.empty(count)
-    products = np.empty((count, len(centers)))
+    products, work = np.empty((count, len(norms))), np.empty((3, WIDTH))
     for r in range(count):
         own[r] = _shifted(X[start + r], origin, rows[r])
-    compare_block(rows, panels, depths, False, np.empty((3, WIDTH)), products)
+    for p in range(len(panels)):
+        for first in range(0, count, 3):
+            three_rows(rows, first, panels[p], X.shape[1], False, work)
+            for r in range(min(3, count - first)):
+                store(products[first + r], p * WIDTH, load16(work, r * WIDTH))
     for r in range(count):
         _finish(X, start + r, centers, own[r], norms, products[r], out[start + r])
 
@@ -73,8 +92,7 @@ def table_by_products(
     centers: Reads[F64, "k, d"],
     origin: Reads[F64, "d"],
     panels: Reads[F64, "panels, d, WIDTH"],
-    depths: Reads[I64, "panels"],
-    norms: Reads[F64, "k"],
+    norms: Reads[F64, "panels * WIDTH"],
     out: Writes[Floats, "n, k"],
 ) -> None:
     """Euclidean distances, right to about twelve digits, and each row's least one exactly.
@@ -82,7 +100,7 @@ def table_by_products(
     ``panels``, as for ``gram.table``, and the squared ``norms`` are of the centres less ``origin``.
     """
     for block in prange((len(X) + _BLOCK - 1) // _BLOCK):
-        _table_block(X, signed(block) * _BLOCK, centers, origin, panels, depths, norms, out)
+        _table_block(X, signed(block) * _BLOCK, centers, origin, panels, norms, out)
 
 
 @serial_kernel
