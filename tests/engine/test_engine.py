@@ -205,3 +205,11 @@ def test_seeding_does_not_depend_on_the_work_in_one_call(monkeypatch):
     whole = plus_plus(problem, np.random.default_rng(0))
     monkeypatch.setattr("fastclust.support.work._PER_CALL", 10_000)
     np.testing.assert_array_equal(plus_plus(problem, np.random.default_rng(0)), whole)
+
+
+def test_a_single_move_can_join_a_lone_row_among_many_large_clusters():
+    large = np.repeat(100.0 * np.arange(20), 50)
+    X = np.append(large, [-4.0, -9.0])[:, None]  # -4 is nearer to 0, yet cheaper beside -9
+    start = np.append(100.0 * np.arange(20), -9.0)[:, None]
+    solution = descend(Problem(InMemory(X), 21), start, single_moves=True)
+    assert solution.cost == pytest.approx(5.0**2 / 2)

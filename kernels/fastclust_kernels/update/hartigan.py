@@ -56,12 +56,15 @@ def _transfer(X: Floats, i: int, mass: float, old: int, new: int, sizes: F64, me
 
 
 @inline_routine
-def _is_torn(own: float, other: float, mass: float, size: float, mean_inverse: float) -> bool:
+def _is_torn(
+    own: float, other: float, mass: float, size: float, inverse: float, usual: float
+) -> bool:
     """Whether a row at these squared distances is close enough to a tie to be worth a try.
 
-    Joining discounts a distance by about ``mass * mean_inverse``; this allows for twice that.
+    Joining a cluster discounts a distance by about ``mass`` times the ``inverse`` of its size. The
+    means also move during a round, for which twice the ``usual`` inverse is allowed.
     """
-    return own * size * (1.0 + 2.0 * mass * mean_inverse) > other * (size - mass)
+    return own * size * (1.0 + mass * max(1.2 * inverse, 2.0 * usual)) > other * (size - mass)
 
 
 @allocating_routine
@@ -76,17 +79,19 @@ def transfer_rows(
     """
     n, k = len(X), len(means)
     sizes, rows = np.empty(k), np.empty(n + TILE, np.int64)
-    mean_inverse, weight_sum, row_count = 0.0, 0.0, 0.0
+    mean_inverse, most_inverse, weight_sum, row_count = 0.0, 0.0, 0.0, 0.0
     for j in range(k):
         sizes[j] = sums[j, WEIGHT]
         mean_inverse += 1.0 / (sizes[j] * k)
+        most_inverse = max(most_inverse, 1.0 / sizes[j])
         weight_sum, row_count = weight_sum + sizes[j], row_count + sums[j, COUNT]
     count, usual_mass = 0, weight_sum / row_count
     for i in range(n):
         if kept[i] >= 0:
             mass, own, other = weight(weights, i), upper[i] ** 2, max(lower[i], 0.0) ** 2
             rows[count] = i
-            count += _is_torn(own, other, mass, sizes[kept[i]], mean_inverse) & (mass > 0.0)
+            torn = _is_torn(own, other, mass, sizes[kept[i]], most_inverse, mean_inverse)
+            count += torn & (mass > 0.0)
     for pad in range(count, count + TILE):
         rows[pad] = 0
 
@@ -108,7 +113,7 @@ def transfer_rows(
             i = rows[first + lane]
             old, new, mass = signed(kept[i]), signed(lanes[lane]), weight(weights, i)
             own, other = squared_distance(X, i, centers, old), squared_distance(X, i, centers, new)
-            if _is_torn(own, other, mass, sums[old, WEIGHT], mean_inverse):
+            if _is_torn(own, other, mass, sums[old, WEIGHT], 1.0 / sums[new, WEIGHT], mean_inverse):
                 gain += _transfer(X, i, mass, old, new, sizes, means)
     return gain
 
