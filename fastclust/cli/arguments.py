@@ -9,6 +9,15 @@ from typer import Argument, Option
 
 from fastclust.estimators.catalog import estimator_class, estimator_names
 
+
+def _known_scale(name: str | None) -> str | None:
+    from fastclust.tables.scaling import SCALES
+
+    if name not in (None, "auto", *SCALES):
+        raise ValueError(f"--scale must be one of auto, {', '.join(SCALES)}: not {name!r}.")
+    return name
+
+
 Table = Annotated[
     str, Argument(metavar="TABLE", help="CSV or TSV (also .gz), Parquet, xlsx or .npy; - is stdin.")
 ]
@@ -53,11 +62,12 @@ Scale = Annotated[
     str | None,
     Option(
         metavar="NAME",
+        callback=_known_scale,
         help="auto (default), trimmed, clusters, robust, standard or none (default for .npy).",
     ),
 ]
-Sample = Annotated[int | None, Option(metavar="ROWS", help="The most rows to fit.")]
-Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same result.")]
+Sample = Annotated[int | None, Option(metavar="ROWS", min=1, help="The most rows to fit.")]
+Seed = Annotated[int, Option(metavar="N", min=0, help="The same seed gives the same result.")]
 Output = Annotated[
     str | None,
     Option("-o", "--output", metavar="FILE", help=".csv, .tsv, .gz or .parquet. Default: stdout."),
@@ -146,19 +156,26 @@ def picture_format(path: str) -> str:
     return kind
 
 
-def estimator_from(method: str, settings: list[str] | None) -> Any:
-    """Build the estimator. Values are read as JSON, and otherwise as text."""
-    estimator = estimator_class(method)()
-    own = set(estimator.get_params()) - {estimator._count_parameter, "n_outliers", "random_state"}
+def settings_from(settings: list[str] | None) -> dict[str, Any]:
+    """Read each NAME=VALUE. Values are read as JSON, and otherwise as text."""
+    values = {}
     for setting in settings or []:
         name, equals, text = setting.partition("=")
-        if name not in own or not equals:
-            raise ValueError(
-                f"--set takes NAME=VALUE with one of {', '.join(sorted(own))}: not {setting!r}."
-            )
+        if not (equals and name.isidentifier()):
+            raise ValueError(f"--set takes NAME=VALUE, as in effort=3: not {setting!r}.")
         try:
-            value = json.loads({"True": "true", "False": "false", "None": "null"}.get(text, text))
+            spelled = {"True": "true", "False": "false", "None": "null"}.get(text, text)
+            values[name] = json.loads(spelled)
         except ValueError:
-            value = text
-        estimator.set_params(**{name: value})
-    return estimator
+            values[name] = text
+    return values
+
+
+def estimator_from(method: str, settings: dict[str, Any]) -> Any:
+    estimator = estimator_class(method)()
+    own = set(estimator.get_params()) - {estimator._count_parameter, "n_outliers", "random_state"}
+    if unknown := [name for name in settings if name not in own]:
+        raise ValueError(
+            f"--set takes NAME=VALUE with one of {', '.join(sorted(own))}: not {unknown[0]!r}."
+        )
+    return estimator.set_params(**settings)

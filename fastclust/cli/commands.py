@@ -47,7 +47,9 @@ def _reading(context: typer.Context) -> dict[str, Any]:
     from fastclust.tables import ReadOptions
 
     given = {field.name: context.params[field.name] for field in dataclasses.fields(ReadOptions)}
-    return {name: value for name, value in given.items() if value is not None}
+    reading = {name: value for name, value in given.items() if value is not None}
+    ReadOptions(**reading)  # a wrong one is refused before the slow imports
+    return reading
 
 
 @contextlib.contextmanager
@@ -70,7 +72,7 @@ def _run(inputs: list[str], **outputs: str | None) -> Iterator[dict[str, BinaryI
     for source in set(inputs) - {"-"}:
         os.stat(source)  # a mistyped name is refused before the slow imports
     if "output" in paths:
-        from fastclust.tables.write.output import check_format
+        from fastclust.tables.options import check_format
 
         check_format(paths["output"])
     with warnings.catch_warnings(), contextlib.ExitStack() as stack:
@@ -156,6 +158,7 @@ def fit(
     if clusters < 1:
         raise ValueError(f"-k must be at least 1: not {clusters}.")
     n_outliers, method = a.outliers_from(outliers), estimator_name(method)
+    parameters, reading = a.settings_from(settings), _reading(context)
     with _run([table], output=output, model=model, report=report) as files:
         from fastclust.tables import fit_table
 
@@ -163,7 +166,7 @@ def fit(
             table,
             clusters,
             n_outliers=n_outliers,
-            method=a.estimator_from(method, settings),
+            method=a.estimator_from(method, parameters),
             columns=columns or None,
             exclude=exclude,
             weights=weights,
@@ -174,7 +177,7 @@ def fit(
             sample=sample,
             random_state=seed,
             verbose=not quiet,
-            **_reading(context),
+            **reading,
         )
         if model:
             from fastclust.persistence.models import dump
@@ -207,13 +210,14 @@ def predict(
     lenient: a.Lenient = None,
 ) -> None:
     """Label another table with a saved model."""
+    reading = _reading(context)
     with _run([model, table], output=output, report=report) as files:
         from fastclust.tables import TableModel
 
         loaded = fastclust.load(model)
         if not isinstance(loaded, TableModel):
             loaded = TableModel.around(loaded)
-        result = loaded.predict(table, verbose=not quiet, **_reading(context))
+        result = loaded.predict(table, verbose=not quiet, **reading)
         _deliver(result, files, output, as_json, quiet, labels_only=labels_only, reasons=reasons)
 
 
@@ -253,6 +257,7 @@ def explore(
     ks = None if clusters is None else a.clusters_from(clusters)
     ms = None if outliers is None else [a.outliers_from(part) for part in outliers.split(",")]
     power, kind = a.power_from(method), plot and a.picture_format(plot)
+    reading = _reading(context)
     with _run([table], output=output, plot=plot) as files:
         from fastclust.tables import explore_table
 
@@ -271,7 +276,7 @@ def explore(
             sample=sample,
             random_state=seed,
             verbose=not quiet,
-            **_reading(context),
+            **reading,
         )
         if plot:
             figure = require("matplotlib.figure", "plot").Figure((11, 4.5), layout="tight")

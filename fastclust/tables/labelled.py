@@ -11,7 +11,7 @@ import pyarrow as pa
 from fastclust.support.atomic import PathLike, replacing, same_file
 from fastclust.tables.explain.reasons import find_reasons, strays, worded
 from fastclust.tables.explain.sample import Sample
-from fastclust.tables.options import TableError
+from fastclust.tables.options import TableError, check_format
 from fastclust.tables.phases import phase
 from fastclust.tables.read.scan import Scan
 from fastclust.tables.read.table import Block, distinct
@@ -206,7 +206,7 @@ class Labelled:
         reasons : bool, default=False
             Add ``outlier_reason``, with the values to blame and their usual ranges.
         """
-        output.check_format(path)
+        check_format(path)
         self._check_target(path)
         with replacing(path) as file:
             self.write_to(

@@ -3,6 +3,11 @@
 import codecs
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
+
+from fastclust.support.atomic import PathLike
+
+_UNWRITTEN = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".npy", ".npz", ".json")
 
 
 class TableError(ValueError):
@@ -18,6 +23,14 @@ def shown(cell: object) -> str:
 def counted(count: int, noun: str) -> str:
     """Return "1 row" or "1,200 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def check_format(path: PathLike) -> None:
+    """Refuse a name that promises a format which the file would not have."""
+    if (suffix := Path(path).suffix.lower()) in _UNWRITTEN:
+        raise TableError(
+            f"Rows are written as .csv, .tsv (both also .gz) or .parquet: not {suffix}."
+        )
 
 
 @dataclass(frozen=True)

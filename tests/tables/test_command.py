@@ -156,6 +156,9 @@ def test_errors_about_arguments_import_nothing_heavy():
         "frobnicate", "fit", "fit - -k three", "fit - -k 0", "fit - -k 3 --outliers 200%",
         "fit - -k 3 -o a.csv --method magic", "fit absent.csv -k 3", "predict absent.npz -",
         "explore - -k 9-2", "explore - --plot costs.gif", "compile --jobs 0",
+        "fit - -k 3 -o a.xlsx", "fit - -k 3 --set effort", "fit - -k 3 --scale big",
+        "fit - -k 3 --seed -1", "explore - --sample 0", "explore - --decimal x",
+        "predict - - --encoding martian",
     ]  # fmt: skip
     done = run_python(
         f"import sys; from fastclust.cli import main; [main(line.split()) for line in {lines}];"

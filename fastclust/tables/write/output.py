@@ -4,7 +4,6 @@ import contextlib
 import gzip
 import re
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import BinaryIO, cast
 
 import numpy as np
@@ -12,21 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
-from fastclust.support.atomic import PathLike
-from fastclust.tables.options import TableError
 from fastclust.tables.read.notation import ANY_NUMBER, is_number, matches, plain
 from fastclust.tables.read.spelling import as_text
 from fastclust.tables.read.table import distinct
-
-_UNWRITTEN = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".npy", ".npz", ".json")
-
-
-def check_format(path: PathLike) -> None:
-    """Refuse a name that promises a format which the file would not have."""
-    if (suffix := Path(path).suffix.lower()) in _UNWRITTEN:
-        raise TableError(
-            f"Rows are written as .csv, .tsv (both also .gz) or .parquet: not {suffix}."
-        )
 
 
 def defused(text: str) -> str:
