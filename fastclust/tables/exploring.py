@@ -15,7 +15,7 @@ from fastclust.tables.phases import phase
 from fastclust.tables.prepare.intake import Choice, Names, take_in
 from fastclust.tables.prepare.missing import filled
 from fastclust.tables.prepare.preparation import UNKNOWN_SHARE, Preparation, Preparer
-from fastclust.tables.prepare.trials import stand_ins
+from fastclust.tables.prepare.trials import Trial, stand_ins
 from fastclust.tables.scaling import Rows
 from fastclust.tables.write.output import write_rows
 from fastclust.tables.write.summary import reading_summary
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _FIRST_GUESS, _SCOUTED_ROWS = 12, 20_000
-_FEWER, _MORE = 2, 3
+_FEWER, _MORE = 4, 3
 """How far to look on each side of the first bend for clusters with clear gaps."""
 _SHARPER = 1.5
 """A later bend that is this much sharper overrules the gaps."""
@@ -118,6 +118,16 @@ class _Explorer(NamedTuple):
         weights = rows.weights if self.weighted else None
         return partial(explore, X, power=self.power, sample_weight=weights, random_state=self.seed)
 
+    def trial(self, k: int, share: float) -> tuple[Preparation, Trial] | None:
+        """Look for ``k`` clusters with gaps, first with few rows left out.
+
+        ``share`` was estimated at the overall spreads, and may include a whole small segment.
+        """
+        found = self.preparer.within(k, min(share, UNKNOWN_SHARE))
+        if found and not found[1].is_clear and share > UNKNOWN_SHARE:
+            return self.preparer.within(k, share)
+        return found
+
     def suggest(self, ks: Any, ms: Any) -> _Suggestion:
         plenty = min(_FIRST_GUESS, math.ceil(len(self.rows.X) / 20))
         how = self.preparer.overall(UNKNOWN_SHARE)
@@ -125,10 +135,10 @@ class _Explorer(NamedTuple):
         first = scout(ks, "auto")
         # Overall spreads blur the bend, a small segment hardly lowers the cost, and halving a wide
         # one does. So look around the bend for the most clusters that have gaps between them.
-        place = first.k_values.index(first.n_clusters) if first.clear else _FEWER + 1
+        place = first.k_values.index(first.n_clusters) if first.clear else _MORE
         near = first.k_values[max(0, place - _FEWER) : place + _MORE + 1] or first.k_values
         share = scout(near[-1], "auto").n_outliers / first.total_weight
-        fits = {k: fit for k in near if k > 1 and (fit := self.preparer.within(k, share))}
+        fits = {k: fit for k in near if k > 1 and (fit := self.trial(k, share))}
         gaps = {k: trial.separation for k, (_, trial) in fits.items()}
         k = max((k for k, (_, trial) in fits.items() if trial.is_clear), default=0)
         if not k:

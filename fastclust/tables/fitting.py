@@ -19,8 +19,8 @@ from fastclust.tables.phases import phase
 from fastclust.tables.prepare.columns import check_degrees
 from fastclust.tables.prepare.intake import Choice, Intake, Names, take_in
 from fastclust.tables.prepare.missing import filled
-from fastclust.tables.prepare.preparation import UNKNOWN_SHARE
-from fastclust.tables.prepare.trials import stand_ins
+from fastclust.tables.prepare.preparation import UNKNOWN_SHARE, Preparer
+from fastclust.tables.prepare.trials import is_handful, stand_ins
 from fastclust.tables.read.scan import Scan
 from fastclust.tables.scaling import Rows, spread_out
 from fastclust.tables.spool import scratch
@@ -66,6 +66,26 @@ def _fit(
     members = (estimator.labels_ == j for j in range(k))
     means = [np.average(X[m], 0, rows.weights[m]) if m.any() else donors[0] for m in members]
     return np.array(means), donors
+
+
+def _wastes_centers(labels: I32, gross: Bools, weights: F64, k: int, preparer: Preparer) -> bool:
+    """Tell whether a few wild rows, such as typing errors, took centres that the others need."""
+    if preparer.scale != "auto" or np.average(gross, weights=weights) > UNKNOWN_SHARE:
+        return False
+    sizes, sound = (np.bincount(labels, w / weights.mean(), k) for w in (weights, weights * ~gross))
+    taken = int(np.sum(is_handful(sizes, len(labels)) & (sizes > 0) & (sound == 0)))
+    # If the other rows form just the remaining clusters, k was chosen to leave these their own.
+    return taken > 0 and (not preparer.has_gaps(k - taken) or preparer.has_gaps(k))
+
+
+def _gross_note(count: int, is_withheld: bool) -> str:
+    found = f"Found {counted(count, 'row')} with a cell far beyond the rest of its column"
+    if is_withheld:
+        return (
+            f"{found}. Such rows do not shape the clusters, but each has joined the nearest: "
+            "--outliers would label them -1."
+        )
+    return f"{found}: --outliers would keep such rows from shaping the clusters."
 
 
 @contextlib.contextmanager
@@ -157,11 +177,11 @@ def fit_table(
     weights : str, optional
         A column that says how many times each row counts.
     scale : {"auto", "trimmed", "clusters", "robust", "standard", "none"}, optional
-        "auto", the default for tables, divides each column by its spread within clusters if they
-        then lie clearly apart, and otherwise by its standard deviation without outliers. "none" is
+        "auto", the default for tables, divides each column by its spread within clusters if there
+        are clear gaps, and otherwise by its standard deviation without outliers. "none" is
         the default for an array, or a column of vectors by itself.
     transform : "auto", "none" or list of str, optional
-        The columns whose upper tail is drawn in by a power transform. "auto", the default where
+        The columns whose upper tail is drawn in by a logarithm. "auto", the default where
         ``scale`` is "auto", takes the skewed ones.
     sample : int, optional
         The most rows to fit; all rows are labelled and ranked. By default 2,000,000, or
@@ -214,17 +234,20 @@ def fit_table(
         preparer = intake.preparer(rows, scale, transform, seed)
         if preparer.scale == "degrees":
             check_degrees(scan, intake.positions)
-        if not (m or automatic) and (gross := preparer.count_gross(rows.X)):
-            scan.notes.append(
-                f"Found {counted(gross, 'row')} with a cell far beyond the rest of its column: "
-                "--outliers would keep such rows from shaping the clusters."
-            )
+        gross = preparer.gross(rows.X[:0] if m or automatic else rows.X)
         encoding, scaling, scale = preparation = preparer.choose(k, share)
-        del preparer
         rows = preparation.scaled(rows)
         with _warnings_as_notes(scan, indices):
             centers, donors = _fit(estimator, rows, weights is not None, k, share, seed)
-    del rows
+            if gross.any():
+                withheld = not limited and _wastes_centers(
+                    estimator.labels_, gross, rows.weights, k, preparer
+                )
+                scan.notes.append(_gross_note(int(gross.sum()), withheld))
+                if withheld:
+                    rows = rows.where(~gross)
+                    centers, donors = _fit(estimator, rows, weights is not None, k, share, seed)
+    del rows, preparer
     numbers, width = np.arange(k, dtype=np.int32), len(scan.table.names)
     model = TableModel(
         estimator, intake.columns, width, scale, scaling, centers, donors, numbers, math.inf

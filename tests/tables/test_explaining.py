@@ -151,3 +151,13 @@ def test_explore_is_brief_and_sees_no_clusters_in_noise(command, file):
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 3))).add_prefix("c")
     _, out, err = command("explore", file(frame.to_csv(index=False)), "-k", "1-12")
     assert out == "" and err.count("\n") < 20 and "weak suggestion" in err
+
+
+def test_a_sentence_names_the_column_in_which_a_cluster_is_in_the_middle():
+    truth = np.repeat(range(3), 100)
+    X = np.array([[0, 0], [0, 10], [10, 20]])[truth] + np.random.default_rng(0).normal(
+        size=(300, 2)
+    )
+    result = fit_table(pd.DataFrame(X, columns=["orders", "spend"]), 3)
+    said = result.summary["clusters"][result.labels[100]]["description"]
+    assert said.startswith("orders below the rest") and "; spend mostly 8." in said

@@ -230,3 +230,9 @@ def test_penguins_fall_into_species(shared_data):
     frame = pd.read_csv(path)
     result = fit_table(path, 3, columns=list(frame.columns[9:13]))
     assert adjusted_rand_score(frame["Species"], result.labels) >= 0.7
+
+
+@pytest.mark.parametrize(("kind", "seed"), [("correlated", 5), ("mostly-zero", 3)])
+def test_explore_does_not_take_the_smallest_segment_for_outliers(kind, seed):
+    frame = dirty_table(seed, 4000, kind=kind).frame
+    assert explore_table(frame, range(1, 9), "auto").n_clusters == 5

@@ -10,14 +10,14 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
-from scipy.stats import yeojohnson
+from sklearn.datasets import load_iris
 from sklearn.metrics import adjusted_rand_score
 from sklearn.metrics.pairwise import haversine_distances
 from sklearn.preprocessing import OneHotEncoder
 
 import fastclust
 from fastclust.tables import TableError, fit_table
-from fastclust.tables.prepare.skew import fit_power
+from fastclust.tables.prepare.skew import fit_log
 from fastclust.tables.read import delimited, sources
 
 TRUTH = np.arange(300) // 100
@@ -124,20 +124,21 @@ def test_a_lognormal_column_does_not_hide_groups(three_groups, rng):
     result = fit_table(frame, 3)
     assert adjusted_rand_score(TRUTH, result.labels) == 1
     assert result.summary["transforms"].keys() == {"spend"} and "Skewed:   spend (" in str(result)
-    medians = frame["spend"].groupby(result.labels).median()
-    np.testing.assert_allclose(result.model.centers[:, 2], medians, rtol=0.3)
+    log = result.model.layout.columns[2].log
+    means = pd.Series(log.apply(frame["spend"].to_numpy())).groupby(result.labels).mean()
+    np.testing.assert_allclose(result.model.centers[:, 2], log.origin + log.unit * np.expm1(means))
     assert fit_table(frame, 3, transform="none").summary["transforms"] == {}
     assert fit_table(frame, 3, transform="0").summary["transforms"].keys() == {"0"}
 
 
-def test_the_transform_is_yeo_johnsons_and_can_be_undone(rng):
+def test_the_transform_is_a_logarithm_and_can_be_undone(rng):
     cells = rng.lognormal(3, 1, 1000)
-    power = fit_power(cells)
-    inside = cells[(cells >= power.origin) & (cells <= power.top)]
-    expected = yeojohnson((inside - power.origin) / power.unit, power.exponent)
-    np.testing.assert_allclose(power.apply(inside), expected)
+    log = fit_log(cells)
+    inside = cells[(cells >= log.origin) & (cells <= log.top)]
+    expected = np.log(1 + (inside - log.origin) / log.unit)
+    np.testing.assert_allclose(log.apply(inside), expected)
     wild = np.array([-1e6, 0, 7, 1e9])
-    np.testing.assert_allclose(power.undo(power.apply(wild)), wild, atol=1e-6)
+    np.testing.assert_allclose(log.undo(log.apply(wild)), wild, atol=1e-6)
 
 
 @pytest.mark.parametrize("junk", [999_999_999, -999_999])
@@ -153,6 +154,29 @@ def test_junk_neither_decides_a_transform_nor_hides_behind_it(rng, junk, count):
         result = fit_table(frame, 2, n_outliers=count)
         assert result.summary["transforms"].keys() == {"spend", "tips"}
         assert result.distances[:count].min() > 100 * result.distances[count:].max()
+
+
+def test_one_cluster_far_from_the_rest_is_reason_to_scale_within_clusters(rng):
+    X, species = load_iris(return_X_y=True, as_frame=True)  # two of the three species touch
+    assert adjusted_rand_score(species, fit_table(X, 3).labels) > 0.85
+    assert fit_table(pd.DataFrame(rng.normal(size=(300, 4))), 3).model.scale == "trimmed"
+
+
+@pytest.mark.parametrize("method", ["kmeans", "gaussian"])
+def test_a_typing_error_takes_no_centre_that_the_other_rows_need(three_groups, method):
+    frame = pd.DataFrame(np.vstack([three_groups, [[9999, 0]]]))
+    result = fit_table(frame, 3, method=method)
+    assert adjusted_rand_score(TRUTH, result.labels[:300]) == 1 and result.labels[300] >= 0
+    assert result.distances.argmax() == 300 and "do not shape the clusters" in str(result)
+    assert np.array_equal(result.model.predict(frame).labels, result.labels)
+    with_spare = fit_table(frame, 4, method=method).labels
+    assert adjusted_rand_score([*TRUTH, 3], with_spare) == 1
+
+
+def test_a_small_far_segment_keeps_its_centre(rng):
+    is_far = np.arange(1000) < 10
+    frame = pd.DataFrame(rng.normal(size=(1000, 2)) + 500 * is_far[:, None])
+    assert np.array_equal(fit_table(frame, 2).labels, is_far)
 
 
 def test_the_unit_of_a_skewed_column_changes_nothing(rng):

@@ -117,13 +117,17 @@ def sentences(traits: list[Trait], sizes: I64) -> list[str]:
         numbers, levels = order[~is_category[order]], order[is_category[order]]
         chosen = [traits[t] for t in (*numbers[:_NUMBERS_SAID], *levels[:_LEVELS_SAID])]
         phrases = [_phrase(t, j, isinstance(t.overall.get("median"), str)) for t in chosen]
-        if not len(numbers):  # a cluster between the others is neither above nor below them
-            bands = [(t.coverage[j], i) for i, t in enumerate(traits) if t.coverage is not None]
-            narrow = [traits[i] for share, i in sorted(bands)[:_BANDS_SAID] if share <= _NARROW]
-            phrases[:0] = [
-                f"{t.name} mostly {span(t.clusters[j]['low'], t.clusters[j]['high'])}"
-                for t in narrow
-            ]
+        # A cluster between the others is neither above nor below them, but has a narrow range.
+        bands = sorted(
+            (t.coverage[j], i)
+            for i, t in enumerate(traits)
+            if t.coverage is not None and t.coverage[j] <= _NARROW and i not in numbers
+        )
+        room = min(_BANDS_SAID, max(0, _NUMBERS_SAID - len(numbers)))
+        phrases[len(numbers) : len(numbers)] = [
+            f"{t.name} mostly {span(t.clusters[j]['low'], t.clusters[j]['high'])}"
+            for t in (traits[i] for _, i in bands[:room])
+        ]
         plain = "no single column sets it apart" if size else "no rows"
         said.append("; ".join(phrases) or plain)
     return said

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclust.tables.prepare.skew import LADDER, Power
+from fastclust.tables.prepare.skew import Log
 from fastclust_kernels.arrays import F64, Bools
 
 NUMBER, DATE, CATEGORY, VECTOR = KINDS = "number", "date", "category", "vector"
@@ -27,7 +27,7 @@ class Column(NamedTuple):
     counts_missing: bool = False
     """Whether a missing category is a level, after the others. If not, it is filled."""
     date_format: str | None = None
-    power: Power | None = None
+    log: Log | None = None
 
     @property
     def n_features(self) -> int:
@@ -40,7 +40,7 @@ class Column(NamedTuple):
     def from_stored(cls, stored: dict[str, Any]) -> "Column":
         """Rebuild it from a file, trusting nothing."""
         self = cls(**stored)
-        power = None if self.power is None else Power(*map(float, self.power))
+        log = None if self.log is None else Log(*map(float, self.log))
         if not (
             self.kind in KINDS
             and type(self.length) is int
@@ -50,16 +50,15 @@ class Column(NamedTuple):
             and self.n_features > 0
             and isinstance(self.date_format, str | None)
         ) or (
-            power
+            log
             and not (
                 self.kind == NUMBER
-                and np.isfinite(power).all()
-                and power.exponent in LADDER
-                and min(power.unit, power.top - power.origin, power.slope) > 0
+                and np.isfinite(log).all()
+                and min(log.unit, log.top - log.origin, log.slope) > 0
             )
         ):
             raise ValueError("the encoding of a column cannot be right")
-        return self._replace(power=power)
+        return self._replace(log=log)
 
 
 class Encoding:
@@ -87,16 +86,16 @@ class Encoding:
         """Return where a column's features are."""
         return slice(self.feature_starts[c], self.feature_starts[c + 1])
 
-    def powers(self) -> Iterator[tuple[int, Power]]:
+    def logs(self) -> Iterator[tuple[int, Log]]:
         """Yield each transformed feature with its transform."""
         for c, column in enumerate(self.columns):
-            if column.power:
-                yield int(self.feature_starts[c]), column.power
+            if column.log:
+                yield int(self.feature_starts[c]), column.log
 
-    def with_powers(self, powers: dict[int, Power]) -> "Encoding":
+    def with_logs(self, logs: dict[int, Log]) -> "Encoding":
         """Return the encoding in which just these features are transformed."""
         pairs = zip(self.columns, self.feature_starts.tolist(), strict=False)
-        return Encoding([column._replace(power=powers.get(f)) for column, f in pairs])
+        return Encoding([column._replace(log=logs.get(f)) for column, f in pairs])
 
     def features(self, values: F64) -> F64:
         X: F64 = np.take(values, self._sources, axis=1)
@@ -108,15 +107,15 @@ class Encoding:
                 flags[:, -1] = missing
             else:
                 flags[missing] = np.nan
-        for f, power in self.powers():
-            X[:, f] = power.apply(X[:, f])
+        for f, log in self.logs():
+            X[:, f] = log.apply(X[:, f])
         return X
 
     def values(self, X: F64) -> F64:
         """Undo ``features`` for centres. A mix of levels has no code, so a category gets NaN."""
         X = X.copy()
-        for f, power in self.powers():
-            X[:, f] = power.undo(X[:, f])
+        for f, log in self.logs():
+            X[:, f] = log.undo(X[:, f])
         values = np.full((len(X), len(self.value_owners)), np.nan)
         numeric = ~self.features_of(CATEGORY)
         values[:, self._sources[numeric]] = X[:, numeric]

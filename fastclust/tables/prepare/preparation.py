@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclust.tables.prepare.encoding import CATEGORY, DATE, NUMBER, VECTOR, Encoding
-from fastclust.tables.prepare.skew import fit_power
+from fastclust.tables.prepare.skew import fit_log
 from fastclust.tables.prepare.survey import Survey
 from fastclust.tables.prepare.trials import Form, Trial, Trials
 from fastclust.tables.scaling import Rows, Scaling
-from fastclust_kernels.arrays import F64
+from fastclust_kernels.arrays import F64, Bools
 
 UNKNOWN_SHARE = 0.02
 """What trial fits leave out while the share of outliers is yet to be found."""
@@ -58,19 +58,19 @@ class Preparer:
         self.rows = Rows(encoding.features(rows.X), rows.weights)
         chosen = encoding.columns_of(NUMBER) if transform is None else transform
         features = encoding.feature_starts[chosen].tolist()
-        powers = {f: fit_power(self.rows.X[:, f], self.is_forced) for f in features}
-        self.encoding = encoding.with_powers({f: power for f, power in powers.items() if power})
+        logs = {f: fit_log(self.rows.X[:, f], self.is_forced) for f in features}
+        self.encoding = encoding.with_logs({f: log for f, log in logs.items() if log})
         self.bent = self.rows.X
-        if any(powers.values()):
+        if any(logs.values()):
             self.bent = self.encoding.features(rows.X)
         if scale not in ("none", "degrees"):
             self.survey = _survey(self.bent, encoding)
 
-    def count_gross(self, values: F64) -> int:
-        """Count the rows with a cell far beyond the rest of its column."""
+    def gross(self, values: F64) -> Bools:
+        """Mark the rows with a cell far beyond the rest of its column."""
         if self.scale in ("none", "degrees"):
-            return 0
-        return int(self.survey.gross(self.encoding.features(values)).sum())
+            return np.zeros(len(values), np.bool_)
+        return self.survey.gross(self.encoding.features(values))
 
     def _trials(self, k: int, share: float) -> Trials | None:
         """Set up trial fits, unless there are too few rows to show a cluster's spread."""
@@ -82,8 +82,8 @@ class Preparer:
         if len(bent) < 5 * k or not adjustable.any():
             return None
         slopes, survey = np.zeros_like(bent), np.array(self.survey)
-        for f, power in [] if self.is_forced else self.encoding.powers():
-            slopes[:, f] = power.log_slope(plain.X[:, f])
+        for f, log in [] if self.is_forced else self.encoding.logs():
+            slopes[:, f] = log.log_slope(plain.X[:, f])
             survey[:, [f]] = Survey.of(self.rows.X[:, [f]])
         transformed = Form(bent, self.survey, slopes)
         as_given = Form(bent if self.is_forced else plain.X, Survey(*survey), np.zeros_like(bent))
@@ -115,20 +115,25 @@ class Preparer:
         if trials is None:
             return None
         best = trials.best()
-        powers = {f: power for f, power in self.encoding.powers() if best.bent[f] or self.is_forced}
+        logs = {f: log for f, log in self.encoding.logs() if best.bent[f] or self.is_forced}
         shift = np.where(best.bent, self.survey.median, trials.plain.survey.median)
         scaling = Scaling(shift, best.within)
-        return Preparation(self.encoding.with_powers(powers), scaling, "clusters"), best
+        return Preparation(self.encoding.with_logs(logs), scaling, "clusters"), best
+
+    def has_gaps(self, k: int) -> bool:
+        """Tell whether the rows without gross cells form ``k`` clusters that all lie apart."""
+        found = self.within(k, 0.0)
+        return found is not None and found[1].is_clear
 
     def choose(self, k: int, share: float) -> Preparation:
         """Return the preparation for ``k`` clusters and a ``share`` of outliers.
 
         Where clusters overlap, the spread within them only echoes the cuts that k-means made, and
-        rescaling by it lets one column take over. So "auto" uses it only if clear gaps result.
+        rescaling by it lets one column take over. So "auto" uses it only where there are true gaps,
+        which inflate the overall spread: between all clusters, or a wide one around any of them.
         """
-        found = self.within(k, share)
-        return (
-            found[0]
-            if found and (found[1].is_clear or self.scale == "clusters")
-            else self.overall(share)
-        )
+        if found := self.within(k, share):
+            preparation, trial = found
+            if trial.is_clear or trial.has_island or self.scale == "clusters":
+                return preparation
+        return self.overall(share)

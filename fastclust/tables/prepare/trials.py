@@ -20,8 +20,16 @@ from fastclust_kernels.arrays import F64, I64, Bools
 
 _ROUNDS = 4
 _DONOR_ROWS = 50_000
+_THOROUGH_ROWS = 2000
+"""Fewer rows get a longer search. It costs little, and their gaps then depend less on the seed."""
 _CLEAR = 2.0
 """A separation that halving one cluster cannot give: 1.3 if it is normal, 1.7 if uniform."""
+_WIDE = 1.5 * _CLEAR
+
+
+def is_handful(sizes: F64 | I64, n: float) -> Bools:
+    """Mark the clusters that are too small to be a segment of ``n`` rows."""
+    return sizes < max(5, n / 200)
 
 
 def _trial_fit(rows: Rows, k: int, share: float, seed: int, donors: F64 | None = None) -> KMeans:
@@ -29,7 +37,8 @@ def _trial_fit(rows: Rows, k: int, share: float, seed: int, donors: F64 | None =
 
     def fit(X: F64, weights: F64) -> KMeans:
         m = int(share * len(X))
-        model = KMeans(min(k, len(X) - m), n_outliers=m, random_state=seed)
+        effort = float(np.clip(_THOROUGH_ROWS / len(X), 1, 4))
+        model = KMeans(min(k, len(X) - m), n_outliers=m, effort=effort, random_state=seed)
         with notices.collecting():  # not the user's fit
             return model.fit(X, sample_weight=weights / weights.mean())
 
@@ -51,9 +60,8 @@ def stand_ins(rows: Rows, count: int, share: float, seed: int) -> F64:
     return np.asarray(_trial_fit(some, count, min(share, 0.5), seed).cluster_centers_)
 
 
-def _weakest_gap(centers: F64, errors: F64, labels: I64, least: F64) -> tuple[float, F64]:
-    if len(centers) == 1:
-        return np.inf, np.ones(len(least))
+def _separations(centers: F64, errors: F64, labels: I64, least: F64) -> F64:
+    """Return the distance between each two centres, over the sum of the deviations along it."""
     lengths = cdist(centers, centers)
     deviations = np.zeros_like(lengths)
     for j in np.unique(labels):
@@ -61,9 +69,7 @@ def _weakest_gap(centers: F64, errors: F64, labels: I64, least: F64) -> tuple[fl
         across = ((errors[labels == j] @ directions.T) ** 2).mean(axis=0)
         deviations[j] = np.sqrt(np.maximum(across, directions**2 @ least**2))
     with np.errstate(invalid="ignore", divide="ignore"):
-        separations = np.nan_to_num(lengths / (deviations + deviations.T), nan=np.inf)
-    a, b = np.unravel_index(separations.argmin(), separations.shape)
-    return float(separations[a, b]), centers[a] - centers[b]
+        return np.asarray(np.nan_to_num(lengths / (deviations + deviations.T), nan=np.inf))
 
 
 class Form(NamedTuple):
@@ -91,6 +97,8 @@ class Trial(NamedTuple):
     """The direction of that gap, in scaled units."""
     is_clear: bool
     """Whether all clusters lie apart, and none is a mere handful."""
+    has_island: bool
+    """Whether some cluster, and no mere handful, lies far from all others."""
 
 
 class Trials(NamedTuple):
@@ -127,18 +135,21 @@ class Trials(NamedTuple):
         # Missing cells must not make clusters look tight: they add to neither errors nor gaps.
         errors /= np.maximum(1 - np.isnan(X).mean(axis=0), 0.01)
         least = np.where(bent, *(form.survey.least for form in forms)) / spread
-        separation, seam = _weakest_gap(model.cluster_centers_, errors, labels[kept], least)
-        sizes = np.bincount(labels[kept], minlength=self.k)
-        is_clear = separation > _CLEAR and sizes.min() >= max(5, len(X) / 200)
+        gaps = _separations(model.cluster_centers_, errors, labels[kept], least)
+        a, b = np.unravel_index(gaps.argmin(), gaps.shape)
+        separation, seam = float(gaps[a, b]), model.cluster_centers_[a] - model.cluster_centers_[b]
+        small = is_handful(np.bincount(labels[kept], minlength=len(gaps)), len(X))
+        is_clear = separation > _CLEAR and not small.any()
+        has_island = bool((gaps.min(axis=1) > _WIDE)[~small].any())
 
-        with_powers, without = (self._clusters(form, labels) for form in forms)
-        bent = (with_powers[2] < without[2]) | ~self.adjustable
+        with_logs, without = (self._clusters(form, labels) for form in forms)
+        bent = (with_logs[2] < without[2]) | ~self.adjustable
         means, within, parts = (
-            np.where(bent, *both) for both in zip(with_powers, without, strict=True)
+            np.where(bent, *both) for both in zip(with_logs, without, strict=True)
         )
         shares = np.bincount(labels[kept], self.weights[kept]) / self.weights[kept].sum()
         surprise = parts.sum() - shares @ np.log(np.maximum(shares, 1e-300))
-        return Trial(bent, within, means, surprise, separation, seam, is_clear)
+        return Trial(bent, within, means, surprise, separation, seam, is_clear, has_island)
 
     def _rescalings(self, bent: Bools, spread: F64) -> Iterator[Trial]:
         """Fit and rescale in turn, until the spreads settle."""
@@ -161,7 +172,7 @@ class Trials(NamedTuple):
         # k-means would rather halve a large, wide segment than find a small one, and the halves
         # then make their column look narrow. Give that column less say, if clear gaps follow.
         spread = best.within
-        for _ in range(_ROUNDS if best.separation < 1.5 * _CLEAR else 0):
+        for _ in range(_ROUNDS if best.separation < _WIDE else 0):
             spread = spread * (1 + 0.6 * self.adjustable * trial.seam**2 / (trial.seam**2).max())
             trial = self.run(best.bent, spread, best.centers)
             if trial.is_clear and trial.separation > 1.25 * best.separation:

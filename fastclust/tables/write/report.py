@@ -298,7 +298,7 @@ def _pictures(result: "Labelled") -> _Markup:
 
     across = f"The axes are fitted to the kept rows, scaled. Across: mostly {mostly(axes[0])}."
     up = f" Up: mostly {mostly(axes[1])}." if axes[1].any() else ""
-    cliff = "The outliers end where the curve falls steeply, so that is the place for the cut."
+    cliff = "If the curve has a cliff, the rows above it are outliers. A smooth curve shows none."
     projection = _picture(left, "A scatter plot of the rows, coloured by cluster")
     curve = _picture(right, "The rows' distances, sorted, with the cut")
     return _tag(
@@ -335,7 +335,7 @@ def _columns(summary: dict[str, Any]) -> list[_Markup]:
         if name in summary["categories"]:
             role = f"category with {counted(len(summary['categories'][name]), 'common value')}"
         elif name in summary["transforms"]:
-            role = f"skewed number, transformed by {summary['transforms'][name]}"
+            role = "skewed number, as its logarithm"
         rows.append([name, role, hole_text(holes[name]) if name in holes else ""])
     rows += [[name, f"left out: {why}", ""] for name, why in summary["left_out"].items()]
     head = _tag("tr", *(_tag("th", name, scope="col") for name in ("column", "use", "missing")))

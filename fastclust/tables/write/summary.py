@@ -10,7 +10,6 @@ from fastclust.tables.explain.segments import MISSING, find_traits, sentences, t
 from fastclust.tables.explain.wording import as_value
 from fastclust.tables.options import counted, shown
 from fastclust.tables.prepare.encoding import CATEGORY, VECTOR, Encoding
-from fastclust.tables.prepare.skew import LADDER
 from fastclust.tables.scaling import SCALES
 from fastclust_kernels.arrays import F64, I64
 
@@ -45,9 +44,7 @@ def reading_summary(
         "columns": names,
         "kinds": {name: column.kind for name, column in pairs},
         "categories": {name: list(column.levels) for name, column in pairs if column.levels},
-        "transforms": {
-            name: LADDER[column.power.exponent] for name, column in pairs if column.power
-        },
+        "transforms": {name: "logarithm" for name, column in pairs if column.log},
         "left_out": read.left_out,
         "holes": holes,
         "notes": notes,
