@@ -68,12 +68,14 @@ def _fit(
     return np.array(means), donors
 
 
-def _wastes_centers(labels: I32, gross: Bools, weights: F64, k: int, preparer: Preparer) -> bool:
+def _wastes_centers(labels: I32, gross: Bools, rows: Rows, k: int, preparer: Preparer) -> bool:
     """Tell whether a few wild rows, such as typing errors, took centres that the others need."""
-    if preparer.scale != "auto" or np.average(gross, weights=weights) > UNKNOWN_SHARE:
+    if preparer.scale != "auto" or np.average(gross, weights=rows.weights) > UNKNOWN_SHARE:
         return False
-    sizes, sound = (np.bincount(labels, w / weights.mean(), k) for w in (weights, weights * ~gross))
-    taken = int(np.sum(is_handful(sizes, len(labels)) & (sizes > 0) & (sound == 0)))
+    wild = np.bincount(labels, gross * rows.weights / rows.weights.mean(), k)
+    # A row that lacks the wild column may join such a centre too, so only complete rows count.
+    sound = np.bincount(labels, ~gross & ~np.isnan(rows.X).any(axis=1), k)
+    taken = int(np.sum(is_handful(wild, len(labels)) & (wild > 0) & (sound == 0)))
     # If the other rows form just the remaining clusters, k was chosen to leave these their own.
     return taken > 0 and (not preparer.has_gaps(k - taken) or preparer.has_gaps(k))
 
@@ -241,7 +243,7 @@ def fit_table(
             centers, donors = _fit(estimator, rows, weights is not None, k, share, seed)
             if gross.any():
                 withheld = not limited and _wastes_centers(
-                    estimator.labels_, gross, rows.weights, k, preparer
+                    estimator.labels_, gross, rows, k, preparer
                 )
                 scan.notes.append(_gross_note(int(gross.sum()), withheld))
                 if withheld:

@@ -236,3 +236,9 @@ def test_penguins_fall_into_species(shared_data):
 def test_explore_does_not_take_the_smallest_segment_for_outliers(kind, seed):
     frame = dirty_table(seed, 4000, kind=kind).frame
     assert explore_table(frame, range(1, 9), "auto").n_clusters == 5
+
+
+def test_segments_survive_wild_cells_when_no_outliers_are_asked_for(dirty):
+    frame, truth, _ = dirty
+    labels = fit_table(frame, 5).labels
+    assert labels.min() == 0 and adjusted_rand_score(truth[truth >= 0], labels[truth >= 0]) > 0.95

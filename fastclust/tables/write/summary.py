@@ -195,6 +195,6 @@ def findings(summary: dict[str, Any]) -> list[str]:
         found.append(
             f"This table has drifted from the fit: {'; '.join(signs)}."
             if signs
-            else "Shares and distances are as in the fit, within what chance allows."
+            else "No drift: shares and distances are close to the fit's, or within what chance allows."
         )
     return found
