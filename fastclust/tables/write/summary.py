@@ -195,6 +195,6 @@ def findings(summary: dict[str, Any]) -> list[str]:
         found.append(
             f"This table has drifted from the fit: {'; '.join(signs)}."
             if signs
-            else "No drift: shares and distances are close to the fit's, or within what chance allows."
+            else "No drift: any change in shares and distances is small, or within chance."
         )
     return found
