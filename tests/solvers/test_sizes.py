@@ -8,8 +8,12 @@ from sklearn.metrics import adjusted_rand_score
 
 from bench.datasets import overlapping, planted
 from fastclust import ConstrainedKMeans, KMeans
+from fastclust.data import as_data
+from fastclust.engine.problem import Problem
 from fastclust.links import BudgetExhaustedError, ImpossibleConstraintsError
 from fastclust.solvers.constrained import sized
+from fastclust.solvers.constrained.balancing import balanced
+from fastclust.solvers.constrained.sizes import Sizes
 from reference.transport import least_transport_cost, squared_distances
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastclust.TightGroupWarning")
@@ -93,6 +97,28 @@ def test_centres_go_where_the_rows_are():
     for seed in range(3):
         labels = ConstrainedKMeans(15, size_max=50, n_init=1, random_state=seed).fit_predict(X)
         assert all(len(set(truth[labels == j])) == 1 for j in range(15))
+
+
+def test_a_small_far_group_keeps_its_only_centre():
+    """That centre has no price and little cost, but its rows have nowhere else to go."""
+    rng, counts = np.random.default_rng(0), [230] * 4 + [8] * 12 + [50] * 4
+    truth = np.repeat(np.arange(20), counts)
+    spreads = np.repeat([0.1, 0.1, 5.0], [4, 12, 4])[truth, None]
+    X = 1000 * np.eye(20)[truth] + spreads * rng.normal(size=(len(truth), 20))
+    for seed in range(5):
+        labels = ConstrainedKMeans(28, size_max=100, n_init=1, random_state=seed).fit_predict(X)
+        assert all(len(set(truth[labels == j])) == 1 for j in range(28))
+
+
+@pytest.mark.parametrize("sizes", [Sizes(0, 55), Sizes(45, np.inf)])
+def test_balancing_brings_the_nearest_rows_close_to_the_limits(sizes):
+    X = np.random.default_rng(0).lognormal(size=(5000, 2))
+    problem, centers = Problem(as_data(X), 100), KMeans(100, random_state=0).fit(X).cluster_centers_
+    before, after = (
+        sizes.misfit(problem.evaluate(found).sizes).sum()
+        for found in (centers, balanced(problem, centers, sizes, np.random.default_rng(0)))
+    )
+    assert before > 1500 and after < before / 2
 
 
 def test_far_rows_are_the_outliers_and_predict_gives_the_nearest_centre():

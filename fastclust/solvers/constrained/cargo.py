@@ -46,8 +46,11 @@ class Cargo:
 
     def _split_pieces(self, found: Shipment, weights: F64) -> tuple[I64, I32, F64]:
         """The pieces of merged rows that lie in several bins, dealt to the rows themselves."""
-        held = np.flatnonzero(found.weights > 0)
-        split = np.bincount(found.rows[held], minlength=len(self.X)) > 1
+        n, split = len(self.X), np.zeros(len(self.X), bool)
+        held = np.append(np.unique(found.rows[n:]), np.arange(n, len(found.rows)))  # moved rows
+        held = held[found.weights[held] > 0]
+        moved, pieces = np.unique(found.rows[held], return_counts=True)
+        split[moved[pieces > 1]] = True
         held = held[split[found.rows[held]]]
         if self.merged is None or not len(held):
             return found.rows[held].astype(np.int64), found.bins[held], found.weights[held]

@@ -5,6 +5,7 @@ transportation problem for each assignment. Momentum and a search are added to i
 """
 
 import dataclasses
+import math
 
 import numpy as np
 
@@ -13,20 +14,26 @@ from fastclust.backends.protocol import Descent
 from fastclust.engine.problem import Problem
 from fastclust.engine.repair import check_cost
 from fastclust.engine.solution import Solution
+from fastclust.solvers.constrained.balancing import twin
 from fastclust.solvers.constrained.cargo import Cargo
 from fastclust.solvers.constrained.descent import as_published, from_sums, labelled_sums
 from fastclust.solvers.constrained.sizes import Sizes
-from fastclust.solvers.constrained.transport import Shipment, transport
-from fastclust_kernels.arrays import F64, I32
+from fastclust.solvers.constrained.transport import Shipment, priced_table, transport, weight_by
+from fastclust_kernels.arrays import F64, I32, I64
 from fastclust_kernels.layout import COST
 
 _MOMENTUM = 0.95  # less overshoots more rarely, but stops in shallower minima
+_LONG_STEP = 0.025  # of the cost: a step that saves this much roughly halves the prices
+_HOPE = 16  # steps like the last, that a descent may lag behind: more would rarely catch up
 _FAILURES, _RELOCATIONS = 3, 32  # more of either find slightly lower costs, at a descent each
 _WORTH = 1e-3  # of the cost: a relocation that saves less counts as a failure
 _MOVED = 1 / 32  # of the centres, at once: more mend a bad start sooner, but fail more often
 _SPLIT_GAIN = 0.7  # of a cluster's cost, that a further centre saves: 2 / d in theory, for d = 3
-_JITTER = 0.3  # of the spread of the centres' values, so that a failed relocation is not repeated
-_OFFSET = 0.1  # of the way to a random row: enough to tell a new centre from its twin
+
+
+def _roughly_sorted(values: F64, places: float, rng: np.random.Generator) -> I64:
+    """An order that is off by about so many ``places``, so that a failed choice is not repeated."""
+    return np.argsort(values)[np.argsort(rng.normal(np.arange(len(values)), places))]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -42,10 +49,13 @@ class Priced(Solution):
 
 
 class Relaxed:
-    """A problem in memory, with limits on size."""
+    """A problem in memory, with limits on size.
 
-    def __init__(self, problem: Problem, sizes: Sizes) -> None:
-        block = problem.data.whole()
+    A ``frugal`` descent stops before its negligible last step, and so near the means.
+    """
+
+    def __init__(self, problem: Problem, sizes: Sizes, frugal: bool = False) -> None:
+        block, self.frugal = problem.data.whole(), frugal
         self.problem, self.cargo, self.sizes = problem, Cargo(block.X), sizes
         self._weights = self.cargo.gather(block.row_weights)
         self._limits = sizes.of_bins(problem.k, problem.m)
@@ -82,49 +92,84 @@ class Relaxed:
         nearest = self.problem.assign(centers).nearest()
         return self.assign(centers, prices, self.cargo.gather_labels(nearest))
 
-    def descend(self, solution: Priced, how: Descent) -> Priced:
+    def _guessed_prices(self, solution: Priced, means: F64) -> F64:
+        """The prices to start from once the centres are at ``means``.
+
+        High prices hold rows far from their centres, and fall when a long step brings the centres
+        to those rows. Prices that are too high take many more paths to correct than low ones.
+        """
+        gain = solution.sizes @ np.square(means - solution.centers).sum(axis=1)
+        prices = solution.prices.copy()
+        prices[: len(means)] /= 1.0 + (gain / (solution.cost or 1.0) / _LONG_STEP) ** 2
+        return prices
+
+    def descend(self, solution: Priced, how: Descent, rival: float = math.inf) -> Priced:
         """Lloyd's iterations with Nesterov's momentum. A step that raises the cost is undone.
 
         Full clusters can only make room for each other a little at a time, so plain steps creep.
+        The descent ends early if it is too slow to get below the cost ``rival``.
         """
         problem, before, step, settled = self.problem, None, 0, False
         while step < how.max_iter and not settled:
             step += 1
             means, settled = problem.backend.step(solution.sums, solution.centers, 2, how)
+            if settled and self.frugal:
+                break
             before = None if settled or step == how.max_iter else before  # end on the means
             centers = means if before is None else means + _MOMENTUM * (means - before)
-            centers = as_published(problem, centers)
-            trial = self.assign(centers, solution.prices, solution.shipment.labels)
+            centers, prices = as_published(problem, centers), self._guessed_prices(solution, means)
+            trial = self.assign(centers, prices, solution.shipment.labels)
             if trial.cost < solution.cost:
+                settled |= trial.cost - rival > _HOPE * (solution.cost - trial.cost)
                 solution, before = trial, means
             else:
                 settled, before = before is None, None
             problem.report("descent", step, solution.cost)
         return solution.replace(n_iter=step)
 
-    def _relocated(self, solution: Priced, count: int, rng: np.random.Generator) -> Priced:
-        """Move the centres that are worth least next to those that are worth most.
+    def _missed(self, solution: Priced) -> F64:
+        """About what each cluster's rows would pay without it, prices included.
 
-        A centre is worth its room at its price, plus what it saves by being near its rows.
+        They pay their margins, and more if the nearest clusters lack the room. A cluster with a
+        positive price makes room at that price.
+        """
+        found, sizes, k = solution.shipment, solution.sizes, len(solution.centers)
+        table = priced_table(solution.centers, solution.centers, found.prices)
+        np.fill_diagonal(table, np.inf)
+        order = table.argsort(axis=1)[:, :-1]
+        rooms = np.where(found.prices[:k] > 0, np.inf, self.sizes.upper - sizes)
+        left = np.maximum(sizes[:, None] - rooms[order[:, :-1]].cumsum(axis=1), 0.0)
+        detours: F64 = (left * np.diff(np.take_along_axis(table, order, axis=1))).sum(axis=1)
+        return detours + weight_by(found.labels, self._weights * found.margins, k + 1)[:k]
+
+    def _relocated(
+        self, solution: Priced, count: int, places: int, rng: np.random.Generator
+    ) -> Priced:
+        """Move the centres that would be missed least next to those where one would gain most.
+
+        Either way a centre is worth its room at its price, plus what it saves its rows.
         """
         centers, prices, found = solution.centers.copy(), solution.prices.copy(), solution.shipment
-        values = solution.sizes * prices[: len(centers)] + _SPLIT_GAIN * solution.sums[:, COST]
-        values /= np.abs(values).max()
-        order = np.argsort(values + rng.normal(0.0, _JITTER * values.std(), len(values)))
-        for spare, needed in zip(order[:count], order[::-1], strict=False):
+        rents = solution.sizes * prices[: len(centers)]
+        losses = rents + self._missed(solution)
+        gains = rents + _SPLIT_GAIN * solution.sums[:, COST]
+        crowded = _roughly_sorted(-gains, places, rng)[:count]
+        spares = _roughly_sorted(losses, places, rng)
+        for spare, needed in zip(spares[~np.isin(spares, crowded)], crowded, strict=False):
             if len(rows := found.rows[(found.bins == needed) & (found.weights > 0)]):
-                step = self.cargo.X[rng.choice(rows)] - centers[needed]
-                centers[spare], prices[spare] = centers[needed] + _OFFSET * step, prices[needed]
+                centers[spare] = twin(centers[needed], self.cargo.X[rng.choice(rows)])
+                prices[spare] = prices[needed]
         return self.assign(as_published(self.problem, centers), prices, found.labels)
 
     def improve(self, best: Priced, how: Descent, rng: np.random.Generator) -> Priced:
         """Relocate centres, which no descent carries across a gap between groups of rows."""
-        count, failures = 1 + int(_MOVED * self.problem.k), 0
+        count, failures, places = 1 + int(_MOVED * self.problem.k), 0, 0
         for _ in range(_RELOCATIONS):
             if failures == _FAILURES or self.problem.k == 1 or best.cost == 0:
                 break
-            other = self.descend(self._relocated(best, count, rng), how)
+            other = self.descend(self._relocated(best, count, places, rng), how, best.cost)
+            places = 0  # after a success, the best choice is a new one
             if other.cost > (1 - _WORTH) * best.cost:
-                count, failures = max(1, count // 2), failures + 1
+                count, failures, places = max(1, count // 2), failures + 1, count + 1
             best = other if other.cost < best.cost else best
         return best

@@ -14,14 +14,15 @@ from fastclust.data import UNIT_WEIGHTS, InMemory
 from fastclust.engine.problem import Problem
 from fastclust.engine.solution import Solution
 from fastclust.links import BudgetExhaustedError, Links
+from fastclust.solvers.constrained.balancing import balanced
 from fastclust.solvers.constrained.groups import Groups
 from fastclust.solvers.constrained.linked import LinkedSolution
 from fastclust.solvers.constrained.relaxed import Priced, Relaxed
 from fastclust.solvers.constrained.sizes import Sizes
-from fastclust.solvers.constrained.transport import by_label, priced_table
+from fastclust.solvers.constrained.transport import by_label
 from fastclust.solvers.constrained.whole import SizedSolution, Whole, has_unit_weights
 from fastclust.solvers.lloyd import Start
-from fastclust_kernels.arrays import F64, I32
+from fastclust_kernels.arrays import I32
 
 # The first sample's rows, in all and for each cluster. Fewer make the search faster, but let it
 # mistake the sample's noise for better centres.
@@ -57,30 +58,9 @@ def _samples(
         m = min(np.ceil(problem.m * share), count - problem.k)
         if len(rows) > problem.k:
             scaled = sizes.scaled((count - m) / (ends[-1] - problem.m))
-            samples.append(Relaxed(problem.on_rows(rows, weights, float(m)), scaled))
+            samples.append(Relaxed(problem.on_rows(rows, weights, float(m)), scaled, True))
         count *= _GROWTH
-    return [*samples, Relaxed(problem, sizes)]
-
-
-def _shared_out(relaxed: Relaxed, unlimited: Solution, rng: np.random.Generator) -> F64:
-    """Give a cluster that is several times too large that many centres, among its own rows.
-
-    They are the centres that would be missed least, by their size and their nearest neighbour.
-    """
-    centers, problem = unlimited.centers.copy(), relaxed.problem
-    lacking = np.maximum(unlimited.sizes // relaxed.sizes.upper - 1, 0).astype(np.int64)
-    if not lacking.any():
-        return np.asarray(centers)
-    starts, order = by_label(problem.labels(unlimited) + 1, problem.k + 1)
-    gaps = priced_table(centers, centers, np.zeros(problem.k))
-    np.fill_diagonal(gaps, np.inf)
-    losses = np.where(lacking > 0, np.inf, unlimited.sizes * gaps.min(axis=1))
-    for crowded in np.repeat(np.arange(problem.k), lacking):
-        spare, rows = losses.argmin(), order[starts[crowded + 1] : starts[crowded + 2]]
-        if losses[spare] < np.inf and len(rows):
-            centers[spare] = (centers[crowded] + problem.centers_at(rng.choice(rows, 1))[0]) / 2
-            losses[spare] = np.inf
-    return np.asarray(centers)
+    return [*samples, Relaxed(problem, sizes, frugal=bool(samples))]
 
 
 def _descend_split(
@@ -94,10 +74,10 @@ def _descend_split(
     if starts is None:
         best = first.start(unlimited.centers)
     else:
-        centers = _shared_out(samples[-1], unlimited, rng)
+        centers = balanced(first.problem, unlimited.centers, first.sizes, rng)
         best = first.descend(first.start(centers), how)
         for start in starts:
-            other = first.descend(first.start(start(first.problem, rng)), how)
+            other = first.descend(first.start(start(first.problem, rng)), how, best.cost)
             best = other if other.cost < best.cost else best
         best = first.improve(best, how, rng)
     for sample in samples[1:]:

@@ -21,6 +21,10 @@ class Sizes(NamedTuple):
         slack = TOLERANCE * sizes.sum()
         return bool(self.lower - slack <= sizes.min() and sizes.max() <= self.upper + slack)
 
+    def misfit(self, sizes: F64) -> F64:
+        """How far each size lies outside the limits."""
+        return np.maximum(0.0, np.maximum(sizes - self.upper, self.lower - sizes))
+
     def of_bins(self, k: int, m: float) -> tuple[F64, F64]:
         """The limits of ``k`` clusters, and of a bin for exactly ``m`` outliers if ``m > 0``."""
         lower, upper = (np.array([limit] * k + [m] * (m > 0), np.float64) for limit in self)
