@@ -155,6 +155,16 @@ def test_weighted_limits_hold_at_nearly_the_least_cost():
     assert min(excess) > -1e-3 and np.mean(excess) < 0.005
 
 
+def test_weighted_equal_rows_are_packed_among_equal_centres():
+    for seed in range(40, 60):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(60, 2)) * (rng.random((60, 1)) < 0.3) + 0.1
+        weights = rng.uniform(0.5, 1, 60)
+        lower = weights.sum() / 10 / 1.25
+        model = ConstrainedKMeans(10, size_min=lower, n_init=1, budget=10**7, random_state=seed)
+        assert loads(model.fit(X, sample_weight=weights), weights).min() >= lower
+
+
 def test_planted_limits_are_met_with_weights_outliers_and_pairs():
     """The limits and pairs come from a hidden labelling, so they can be met."""
     rng = np.random.default_rng(3)
@@ -209,6 +219,8 @@ def test_every_row_may_be_linked():
         ({"size_max": 400}, {"sample_weight": [1] * 299 + [401]}, "row 299 weighs 401"),
         ({"size_max": 100}, {"must_link": [(5, i) for i in range(101)]}, "to row 0 weigh 101"),
         ({"size_min": 1}, {"sample_weight": [5, 5] + [0] * 298}, "only 2 rows"),
+        ({"size_max": 50}, {"sample_weight": [3] * 49 + [0] * 251}, "17 or more, .* at least 51"),
+        ({"size_min": 49}, {"sample_weight": [3] * 49 + [0] * 251}, "16 or fewer, .* at most 48"),
     ],
 )
 def test_impossible_limits_are_refused_with_the_reason(three_groups, limits, given, message):
@@ -226,7 +238,7 @@ def test_bad_limits_are_refused_by_name(three_groups, name, value):
 def test_rows_that_cannot_be_packed_raise_and_leave_no_model():
     model = ConstrainedKMeans(2, size_max=5, budget=10**4)
     with pytest.raises(BudgetExhaustedError, match="heaviest weighs 3"):
-        model.fit([[0.0], [1.0], [2.0]], sample_weight=[3, 3, 3])
+        model.fit([[0.0], [1.0], [2.0], [3.0]], sample_weight=[3, 3, 3, 1])
     assert not hasattr(model, "labels_")
 
 

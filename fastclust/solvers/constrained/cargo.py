@@ -47,7 +47,8 @@ class Cargo:
     def _split_pieces(self, found: Shipment, weights: F64) -> tuple[I64, I32, F64]:
         """The pieces of merged rows that lie in several bins, dealt to the rows themselves."""
         n, split = len(self.X), np.zeros(len(self.X), bool)
-        held = np.append(np.unique(found.rows[n:]), np.arange(n, len(found.rows)))  # moved rows
+        held: I64 = np.arange(n, len(found.rows))  # the arrivals, and then where they came from
+        held = np.append(np.unique(found.rows[held]), held)
         held = held[found.weights[held] > 0]
         moved, pieces = np.unique(found.rows[held], return_counts=True)
         split[moved[pieces > 1]] = True

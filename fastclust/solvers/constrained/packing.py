@@ -46,7 +46,9 @@ class _Attempt:
         limits = whole.sizes.of_bins(whole.k, 0)
         self.bins = Bins(*limits, loads, whole.prices, TOLERANCE * loads.sum() / 2)
         # Penalties start at what a short move costs, so that cheap repairs are found first.
-        regrets = np.where(items.regrets > 0, items.regrets, np.inf).min(axis=1)
+        # Among equal centres a regret is only rounding, from which they would never rise in time.
+        real = items.regrets > TOLERANCE * items.regrets.max(axis=1, keepdims=True)
+        regrets = np.where(real, items.regrets, np.inf).min(axis=1)
         unit = float(np.median(regrets[regrets < np.inf])) if (regrets < np.inf).any() else 1.0
         self.penalties = np.full(whole.k, unit / (items.weights.mean() or 1.0))
         self.fines = np.full(len(whole.links.pairs), unit * _FIRST_FINE)

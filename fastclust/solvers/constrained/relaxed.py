@@ -130,14 +130,15 @@ class Relaxed:
     def _missed(self, solution: Priced) -> F64:
         """About what each cluster's rows would pay without it, prices included.
 
-        They pay their margins, and more if the nearest clusters lack the room. A cluster with a
-        positive price makes room at that price.
+        They pay their margins, and more if the nearest clusters lack the room. A full cluster makes
+        room at its price, unless that is so low that it only passes rows to a twin.
         """
         found, sizes, k = solution.shipment, solution.sizes, len(solution.centers)
         table = priced_table(solution.centers, solution.centers, found.prices)
         np.fill_diagonal(table, np.inf)
         order = table.argsort(axis=1)[:, :-1]
-        rooms = np.where(found.prices[:k] > 0, np.inf, self.sizes.upper - sizes)
+        priced = found.prices[:k] > _WORTH * solution.cost / sizes.sum()
+        rooms = np.where(priced, np.inf, self.sizes.upper - sizes)
         left = np.maximum(sizes[:, None] - rooms[order[:, :-1]].cumsum(axis=1), 0.0)
         detours: F64 = (left * np.diff(np.take_along_axis(table, order, axis=1))).sum(axis=1)
         return detours + weight_by(found.labels, self._weights * found.margins, k + 1)[:k]

@@ -44,6 +44,22 @@ def _limit(name: str, value: Any, default: float, counts_rows: bool) -> float:
     return limit
 
 
+def _check_counts(sizes: Sizes, weights: F64, problem: Problem) -> None:
+    """Some cluster gets at least its share of the sorted ``weights``, and some at most that."""
+    what = f"of {len(weights):,} rows or must_link groups, one of n_clusters={problem.k} gets"
+    few, many = len(weights) // problem.k, -(-len(weights) // problem.k)
+    if not problem.m and (least := weights[:many].sum()) > sizes.upper + TOLERANCE * weights.sum():
+        raise ImpossibleConstraintsError(
+            f"size_max={sizes.upper:g} is impossible: {what} {many:,} or more, "
+            f"which weigh at least {least:.13g}."
+        )
+    if (most := weights[::-1][:few].sum()) < sizes.lower - TOLERANCE * weights.sum():
+        raise ImpossibleConstraintsError(
+            f"size_min={sizes.lower:g} is impossible: {what} {few:,} or fewer, "
+            f"which weigh at most {most:.13g}."
+        )
+
+
 def _check_whole_rows(sizes: Sizes, problem: Problem, links: Links) -> None:
     """Refuse limits that fail because rows and must-linked groups cannot be split."""
     weights = problem.data.row_weights.copy()
@@ -66,6 +82,8 @@ def _check_whole_rows(sizes: Sizes, problem: Problem, links: Links) -> None:
             f"size_min={sizes.lower:g} is impossible: only {count} rows or must_link groups "
             f"have any weight, for n_clusters={problem.k}."
         )
+    if len(problem.data.weights) or links.n_groups:
+        _check_counts(sizes, np.sort(weights[weights > 0]), problem)
 
 
 def as_sizes(size_min: Any, size_max: Any, problem: Problem, links: Links) -> Sizes:
