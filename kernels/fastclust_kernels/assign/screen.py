@@ -26,6 +26,7 @@ from fastclust_kernels.runtime.jit import (
 from fastclust_kernels.simd.rows import squared_distance, stripe
 from fastclust_kernels.simd.vector import (
     FAST_PAIRS,
+    HAS_32_REGISTERS,
     LANES,
     ROUNDED_LENGTH,
     ROUNDER,
@@ -59,6 +60,7 @@ UNDERFLOW = 1e-30
 TRUSTED = 1e24
 """A larger scaled square may involve a clipped centre or an overflow."""
 _DEPTH = 16384 // (4 * TILE)  # columns of a tile that fill half of a first-level cache
+_AT_ONCE = 6 if HAS_32_REGISTERS else 3  # centres whose 16-bit sums fit in the registers
 RUN = 32
 """Consecutive centres that a recheck can rule out together."""
 _PROBES = 5  # centres that stand for all in choosing the frame
@@ -285,24 +287,33 @@ def _integer_products(X: Floats, upcoming: int, panel: Panel, tile: F32) -> None
     # The next tile's rows are fetched a few cache lines at a time, between the products.
     line, ahead = 64 // X.itemsize, upcoming * d
     end = (upcoming + TILE) * d if upcoming >= 0 else ahead
-    stride = (3 * TILE * d // (k * line) + 1) * line
-    for group in range(0, k, 3):  # a product needs a register too, so not four
-        j, until = min(group, k - 3), min(end, ahead + stride)
+    stride = (_AT_ONCE * TILE * d // (k * line) + 1) * line
+    for group in range(0, k, _AT_ONCE):
+        j, until = min(group, k - _AT_ONCE), min(end, ahead + stride)
         while ahead < until:
             prefetch(X, ahead)
             ahead += line
-        a0 = a1 = a2 = splat(0.0)
+        a0 = a1 = a2 = a3 = a4 = a5 = splat(0.0)
         for p in range(pairs):
             x = load(tile, p * TILE)
-            prefetch(packed, (j + 6) * pairs + 3 * p)  # thousands of centres outgrow the caches
+            # Thousands of centres outgrow the caches.
+            prefetch(packed, (j + 2 * _AT_ONCE) * pairs + _AT_ONCE * p)
             a0 = pair_dot(x, spread(packed, j * pairs + p), a0)
             a1 = pair_dot(x, spread(packed, (j + 1) * pairs + p), a1)
             a2 = pair_dot(x, spread(packed, (j + 2) * pairs + p), a2)
+            if _AT_ONCE == 6:
+                a3 = pair_dot(x, spread(packed, (j + 3) * pairs + p), a3)
+                a4 = pair_dot(x, spread(packed, (j + 4) * pairs + p), a4)
+                a5 = pair_dot(x, spread(packed, (j + 5) * pairs + p), a5)
         unit = multiply(length, splat(-2.0 / ROUNDED_LENGTH**2))
         margin = multiply(length, splat(-0.5 * panel.rounding))
         _store_score(a0, unit, margin, panel, j, tile)
         _store_score(a1, unit, margin, panel, j + 1, tile)
         _store_score(a2, unit, margin, panel, j + 2, tile)
+        if _AT_ONCE == 6:
+            _store_score(a3, unit, margin, panel, j + 3, tile)
+            _store_score(a4, unit, margin, panel, j + 4, tile)
+            _store_score(a5, unit, margin, panel, j + 5, tile)
 
 
 @routine

@@ -6,7 +6,7 @@ import numpy as np
 from numba import prange
 
 from fastclust_kernels.arrays import F64, I32, Floats, Reads, Writes, signed
-from fastclust_kernels.distance.gram import WIDTH, three_rows
+from fastclust_kernels.distance.gram import ROWS, WIDTH, few_rows
 from fastclust_kernels.runtime.jit import (
     allocating_routine,
     kernel,
@@ -74,14 +74,13 @@ def _table_block(
 ) -> None:
     count = min(_BLOCK, len(X) - start)
     rows, own = np.empty((count, X.shape[1])), np.empty(count)
-    products, work = np.empty((count, len(norms))), np.empty((3, WIDTH))
+    products = np.empty((count + ROWS - 1, len(norms)))
     for r in range(count):
         own[r] = _shifted(X[start + r], origin, rows[r])
     for p in range(len(panels)):
-        for first in range(0, count, 3):
-            three_rows(rows, first, panels[p], X.shape[1], False, work)
-            for r in range(min(3, count - first)):
-                store(products[first + r], p * WIDTH, load16(work, r * WIDTH))
+        for first in range(0, count, ROWS):
+            at = first * len(norms) + p * WIDTH
+            few_rows(rows, first, panels[p], X.shape[1], False, products, at)
     for r in range(count):
         _finish(X, start + r, centers, own[r], norms, products[r], out[start + r])
 

@@ -70,10 +70,10 @@ class Kernel(Generic[P, R]):
         return self._ready[variant, parallel]
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        variant, arguments = self.signatures.variant_of(args), self.signatures.conformed(args)
-        if True in self.modes and not is_serial():
-            return launch(self.compiled(variant, True), arguments)
-        return self.compiled(variant, False)(*arguments)
+        signatures, parallel = self.signatures, self.modes[0] and not is_serial()
+        key, arguments = (signatures.variant_of(args), parallel), signatures.conformed(args)
+        function = self._ready.get(key) or self.compiled(*key)
+        return launch(function, arguments) if parallel else function(*arguments)
 
 
 class SerialKernel(Kernel[P, R]):

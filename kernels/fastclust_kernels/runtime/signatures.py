@@ -73,10 +73,12 @@ class Signatures:
         return list(itertools.product(*choices, *[("none", "given")] * len(self._optional)))
 
     def variant_of(self, args: tuple[Any, ...]) -> Variant:
-        return (
-            *[_NAMES[args[at].dtype] for at in self._open.values()],
-            *["none" if args[at] is None else "given" for at in self._optional],
-        )
+        variant: Variant = ()  # loops, since this runs at every call and comprehensions are slower
+        for at in self._open.values():
+            variant += (_NAMES[args[at].dtype],)
+        for at in self._optional:
+            variant += ("none" if args[at] is None else "given",)
+        return variant
 
     def argument_types(self, variant: Variant) -> tuple[Any, ...]:
         chosen = dict(zip(self._open, variant, strict=False))

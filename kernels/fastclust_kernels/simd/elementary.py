@@ -8,6 +8,7 @@ from llvmlite import ir
 from fastclust_kernels.runtime.jit import inline_routine
 from fastclust_kernels.simd.vector import (
     add,
+    divide,
     intrinsic,
     maximum,
     multiply,
@@ -48,14 +49,6 @@ _lower_field = _on_bits(
         builder.lshr(bits, words(_MANTISSA)), words((_BIAS + _MANTISSA) << _MANTISSA)
     )
 )
-
-
-@intrinsic
-def divide(typer: Any, a: Any, b: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return a.join(builder, list(map(builder.fdiv, *(a.split(builder, arg) for arg in args))))
-
-    return a(a, b), emit
 
 
 @inline_routine

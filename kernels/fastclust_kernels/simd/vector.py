@@ -1,8 +1,8 @@
 """Vector registers as Numba values.
 
 A *strip* is ``TILE`` float32 values, one for each row of a tile, held in a few registers of
-the host's width. A *quad* is four float64 values from one row. Quads have the same shape on
-every machine, so exact distances do not depend on the processor.
+the host's width. A *quad* is four float64 values from one row. Sums of quads are taken in the same
+order on every machine, so exact distances do not depend on the processor.
 
 Offsets count elements of a C-contiguous array of any rank.
 """
@@ -27,8 +27,8 @@ LANES = int(os.environ.get("FASTCLUST_LANES") or _HOST_LANES)
 if LANES not in (4, 8, 16):
     raise ValueError(f"FASTCLUST_LANES must be 4, 8 or 16, got {LANES}.")
 # Four centres' accumulators, the rows and one broadcast must fit in the registers.
-_HAS_32_REGISTERS = LANES == 16 or platform.machine().lower() in ("aarch64", "arm64")
-TILE = LANES * (4 if _HAS_32_REGISTERS else 3)
+HAS_32_REGISTERS = LANES == 16 or platform.machine().lower() in ("aarch64", "arm64")
+TILE = LANES * (4 if HAS_32_REGISTERS else 3)
 
 intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
 
@@ -58,7 +58,7 @@ class _VectorModel(extending.models.PrimitiveModel):
 _STRIP = Vector(types.float32, LANES, TILE // LANES)
 _REGISTER = Vector(types.float32, LANES, 1)
 _QUAD = Vector(types.float64, 4, 1)
-_FOUR_QUADS = Vector(types.float64, 4, 4)
+_FOUR_QUADS = Vector(types.float64, 8, 2) if LANES == 16 else Vector(types.float64, 4, 4)
 
 
 def _index(value: int) -> Any:
@@ -261,7 +261,12 @@ def _reduction(operation: Callable[..., Any]) -> Callable[..., Any]:
 
     def reduce(typer: Any, vector: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            value, *rest = vector.split(builder, args[0])
+            width = 4 if vector.element == types.float64 else vector.lanes
+            value, *rest = (
+                _shuffle(builder, register, register, list(range(start, start + width)))
+                for register in vector.split(builder, args[0])
+                for start in range(0, vector.lanes, width)
+            )
             for register in rest:
                 value = operation(builder, value, register)
             while (half := value.type.count // 2) >= 1:
@@ -339,6 +344,31 @@ def append_unless_less(typer: Any, rows: Any, count: Any, first: Any, a: Any, b:
         return builder.add(args[1], builder.ctpop(mask))
 
     return types.int64(rows, types.int64, types.int64, a, b), emit
+
+
+@intrinsic
+def lanes_up_to(typer: Any, strip: Any, limits: Any) -> Any:
+    """A uint64 with a bit set for each lane of a strip that is not above its limit."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = _index(0)
+        for part, pair in enumerate(zip(*(_STRIP.split(builder, a) for a in args), strict=True)):
+            mask = builder.bitcast(builder.fcmp_unordered("<=", *pair), ir.IntType(LANES))
+            mask = builder.shl(builder.zext(mask, bits.type), _index(part * LANES))
+            bits = builder.or_(bits, mask)
+        return bits
+
+    return types.uint64(strip, limits), emit
+
+
+@intrinsic
+def first_lane(typer: Any, lanes: Any) -> Any:
+    """The number of the lowest bit that is set."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.Constant(ir.IntType(1), 1))
+
+    return types.int64(types.uint64), emit
 
 
 @intrinsic

@@ -17,10 +17,11 @@ from numba import prange
 
 from fastclust_kernels.arrays import F64, I32, I64, Floats, Reads, Writes, signed
 from fastclust_kernels.runtime.jit import allocating_routine, inline_routine, kernel, routine
-from fastclust_kernels.simd.elementary import LEAST_EXPONENT, divide, exp16, log16
+from fastclust_kernels.simd.elementary import LEAST_EXPONENT, exp16, log16
 from fastclust_kernels.simd.rows import stripe, weight
 from fastclust_kernels.simd.vector import (
     add,
+    divide,
     load16,
     maximum,
     minimum,
