@@ -1,6 +1,7 @@
 """Each row's few nearest centres."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numba import prange
@@ -18,9 +19,20 @@ from fastclust_kernels.assign.screen import (
 )
 from fastclust_kernels.runtime.jit import allocating_routine, inline_routine, kernel, routine
 from fastclust_kernels.simd.rows import squared_distance, stripe
-from fastclust_kernels.simd.vector import TILE, load, store, widen
+from fastclust_kernels.simd.vector import (
+    TILE,
+    first_lane,
+    lanes_up_to,
+    load,
+    maximum,
+    minimum,
+    splat,
+    store,
+    widen,
+)
 
 _SHARP = 0.98  # a bound this close to the squared distance ranks centres well enough for a search
+_GROUPS = 3  # of centres, for each that is listed: more give a tighter limit, but take longer
 
 
 @inline_routine
@@ -35,15 +47,47 @@ def _insert(value: float, j: int, values: F64, centers: I32) -> None:
         values[at], centers[at] = value, j
 
 
+@inline_routine
+def _limits(bounds: F32, at: int, k: int, few: int, least: F32) -> Any:
+    """For each row of a tile, a value that ``few`` of its bounds, and not many more, lie up to.
+
+    It is the ``few``-th least of the minima of some groups of centres. ``least`` keeps those
+    sorted, for all rows at once.
+    """
+    groups = min(k, _GROUPS * few)
+    for place in range(few):
+        store(least, place * TILE, splat(np.inf))
+    for group in range(groups):
+        value, below = load(bounds, at + group * TILE), splat(0.0)
+        for j in range(group + groups, k, groups):
+            value = minimum(load(bounds, at + j * TILE), value)
+        for place in range(min(few, group + 1)):
+            held = load(least, place * TILE)
+            store(least, place * TILE, maximum(minimum(value, held), below))
+            below = held
+    return load(least, (few - 1) * TILE)
+
+
 @routine
-def _least_bounds(bounds: F32, at: int, k: int, values: F64, nearest: I32) -> None:
-    for place in range(len(values)):
-        values[place], nearest[place] = np.inf, k
-    limit = np.inf
+def _least_bounds(bounds: F32, at: int, k: int, least: F32, values: F64, nearest: I32) -> None:
+    """List each row's least bounds in order, and their centres."""
+    count, few = values.shape
+    limits, filled = _limits(bounds, at, k, few, least), least  # its memory is free now
+    present = ~np.uint64(0) >> np.uint64(64 - count)
+    for lane in range(TILE):
+        filled[lane] = 0.0
     for j in range(k):
-        if widen(bounds, at + j * TILE) < limit:
-            _insert(widen(bounds, at + j * TILE), j, values, nearest)
-            limit = values[len(values) - 1]
+        lanes = lanes_up_to(load(bounds, at + j * TILE), limits)
+        lanes &= present
+        while lanes:
+            lane = first_lane(lanes)
+            lanes &= lanes - np.uint64(1)
+            size = signed(filled[lane])
+            if size < few:
+                values[lane, size], filled[lane] = np.inf, size + 1
+            size = min(few, size + 1)
+            bound = widen(bounds, at + j * TILE + lane)
+            _insert(bound, j, values[lane, :size], nearest[lane, :size])
 
 
 @routine
@@ -88,6 +132,7 @@ def _few_nearest_rows(
     nearest: I32,
 ) -> None:
     tile, rows, at = aligned(tile_size(panel)), np.empty(TILE, np.int64), norms_at(panel)
+    least = aligned(nearest.shape[1] * TILE)
     for first in range(start, stop, TILE):
         for lane in range(TILE):
             rows[lane] = min(first + lane, stop - 1)
@@ -97,9 +142,12 @@ def _few_nearest_rows(
             store(
                 tile, at + j * TILE, lower_distances(load(tile, at + j * TILE), norms, panel.error)
             )
-        for i in range(first, min(stop, first + TILE)):
+        end = min(stop, first + TILE)
+        _least_bounds(
+            tile, at + TILE, len(centers), least, distances[first:end], nearest[first:end]
+        )
+        for i in range(first, end):
             lane = at + TILE + i - first
-            _least_bounds(tile, lane, len(centers), distances[i], nearest[i])
             if exact or not _is_sharp(X, i, centers, panel.scale, distances[i], nearest[i]):
                 _make_exact(X, i, centers, panel.scale, tile, lane, distances[i], nearest[i])
             else:
