@@ -10,10 +10,11 @@ import numpy as np
 from fastclust.engine.problem import Problem
 from fastclust.metrics.precomputed import columns_of
 from fastclust.support.limits import check_memory
-from fastclust.support.work import rows_per_table, tables
+from fastclust.support.work import rows_per_table, stripe_count, tables
 from fastclust_kernels.arrays import F64, I64, frozen
 from fastclust_kernels.discrete import neighbour_lists
 from fastclust_kernels.discrete.neighbour_lists import NeighbourLists
+from fastclust_kernels.runtime.threads import shares
 
 ALL = slice(None)
 HUGE = 1e280
@@ -91,15 +92,17 @@ class Choice:
         parts, size = [], 0
         for columns in tables(len(pool), len(radii)):
             table = frozen(self.costs(ALL, pool[columns]))
-            counts = np.zeros(table.shape[1], np.int64)
+            counts = np.zeros((min(shares(), stripe_count(table.size)), table.shape[1]), np.int64)
             neighbour_lists.count_within(table, radii, counts)
-            ends = np.cumsum(counts)
-            size += int(ends[-1])
+            ends = np.cumsum(counts.T).reshape(counts.T.shape).T
+            entries = int(ends[-1, -1])
+            size += entries
             check_memory(24.0 * size, "The candidates' costs", "Use fewer rows or clusters.")
-            rows, costs = np.empty(ends[-1], np.uint32), np.empty(ends[-1])
-            hits = np.empty(len(counts) + 1, np.uint32)
-            neighbour_lists.list_within(table, radii, ends - counts, hits, rows, costs)
-            parts.append((counts, rows, costs))
-        if len(parts) > 1:
-            counts, rows, costs = map(np.concatenate, zip(*parts, strict=True))
+            rows, costs = np.empty(entries, np.uint32), np.empty(entries)
+            starts = np.subtract(ends, counts, order="C")
+            neighbour_lists.list_within(table, radii, starts, rows, costs)
+            parts.append((counts.sum(axis=0), rows, costs))
+        counts, rows, costs = (
+            map(np.concatenate, zip(*parts, strict=True)) if parts[1:] else parts[0]
+        )
         return NeighbourLists(np.append(0, np.cumsum(counts)), rows, costs)

@@ -21,6 +21,8 @@ from fastclust.metrics import Metric
 from fastclust.solvers.discrete.choice import HUGE, powered
 from fastclust.support.work import tables
 from fastclust_kernels.arrays import F64, I64
+from fastclust_kernels.local.members import group
+from fastclust_kernels.runtime.threads import shares
 
 _WITNESSES = 128  # for each cluster: more nominate better, and slow the first pass
 _NOMINEES = {1: 20, 16: 6, 256: 6}
@@ -47,18 +49,22 @@ def _clusters(block: Block, assign: Assign, cut: Cut, k: int) -> Iterator[tuple[
     """Each cluster's kept rows in this block, a bounded number at a time, and their weights."""
     assignment = assign(block)
     weights = cut.counted_from(block.start).kept_weights(assignment.distances(), block.row_weights)
-    labels = np.where(weights > 0, assignment.nearest(), -1)
-    order = np.argsort(labels, kind="stable")
-    ends = np.searchsorted(labels[order], np.arange(k + 1))
+    labels = np.where(weights > 0, assignment.nearest(), np.int32(k))
+    order, ends = np.empty_like(labels), np.empty(k + 2, np.int64)
+    group(labels, shares(), ends, order)
     for cluster in range(k):
-        members = order[ends[cluster] : ends[cluster + 1]]
+        members = order[ends[cluster] : ends[cluster + 1]].astype(np.int64)
         for part in tables(len(members), max(_WITNESSES, block.X.shape[1])):
             yield cluster, members[part], weights[members[part]]
 
 
 def _shortlist(rows: I64, scores: F64) -> tuple[I64, F64]:
-    order = np.lexsort((rows, scores))
-    lanes = [order[rows[order] % every == 0][:count] for every, count in _NOMINEES.items()]
+    lanes = []
+    for every, count in _NOMINEES.items():
+        lane = np.flatnonzero(rows % every == 0)
+        if len(lane) > count:  # only the best are worth sorting
+            lane = lane[scores[lane] <= np.partition(scores[lane], count)[count]]
+        lanes.append(lane[np.lexsort((rows[lane], scores[lane]))[:count]])
     best = np.unique(np.concatenate(lanes))
     return rows[best], scores[best]
 

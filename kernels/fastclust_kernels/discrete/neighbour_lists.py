@@ -7,9 +7,17 @@ no bound. Leaving them out keeps about ``depth / k`` of the table.
 from typing import NamedTuple
 
 import numpy as np
+from numba import prange
 
-from fastclust_kernels.arrays import F64, I64, U32, Reads, Writes
-from fastclust_kernels.runtime.jit import inline_routine, routine, serial_kernel
+from fastclust_kernels.arrays import F64, I64, U32, Reads, Writes, signed
+from fastclust_kernels.runtime.jit import (
+    allocating_routine,
+    inline_routine,
+    kernel,
+    routine,
+    serial_kernel,
+)
+from fastclust_kernels.simd.rows import stripe
 from fastclust_kernels.trim.select import largest_kept
 
 
@@ -27,28 +35,30 @@ def span(lists: NeighbourLists, j: int) -> tuple[np.uint64, np.uint64]:
     return np.uint64(lists.starts[j]), np.uint64(lists.starts[j + 1])
 
 
-@serial_kernel
-def count_within(
-    table: Reads[F64, "n, t"], radii: Reads[F64, "n"], counts: Writes[I64, "t"]
-) -> None:
-    """Count, for each column of a rows-by-candidates table, the entries below their radius."""
+@routine
+def _count_rows(table: F64, radii: F64, counts: I64) -> None:
     for i in range(len(table)):
         radius = radii[i]
         for j in range(table.shape[1]):
             counts[j] += table[i, j] < radius
 
 
-@serial_kernel
-def list_within(
-    table: Reads[F64, "n, t"],
-    radii: Reads[F64, "n"],
-    ends: Writes[I64, "t"],
-    hits: Writes[U32, "t + 1"],
-    rows: Writes[U32, "entries"],
-    values: Writes[F64, "entries"],
+@kernel
+def count_within(
+    table: Reads[F64, "n, t"], radii: Reads[F64, "n"], counts: Writes[I64, "stripes, t"]
 ) -> None:
-    """Write those entries column by column, moving ``ends`` on from each column's start."""
-    for i in range(len(table)):
+    """Count, for each column of a rows-by-candidates table, the entries below their radius."""
+    for s in prange(len(counts)):
+        start, stop = stripe(len(table), signed(s), len(counts))
+        _count_rows(table[start:stop], radii[start:stop], counts[s])
+
+
+@allocating_routine
+def _list_rows(
+    table: F64, radii: F64, start: int, stop: int, ends: I64, rows: U32, values: F64
+) -> None:
+    hits = np.empty(table.shape[1] + 1, np.uint32)
+    for i in range(start, stop):
         radius, found = radii[i], np.uint64(0)
         for j in range(table.shape[1]):
             hits[found] = j
@@ -60,7 +70,37 @@ def list_within(
             ends[column] += 1
 
 
-@serial_kernel
+@kernel
+def list_within(
+    table: Reads[F64, "n, t"],
+    radii: Reads[F64, "n"],
+    ends: Writes[I64, "stripes, t"],
+    rows: Writes[U32, "entries"],
+    values: Writes[F64, "entries"],
+) -> None:
+    """Write those entries column by column, moving ``ends`` on from where each stripe's start."""
+    for s in prange(len(ends)):
+        start, stop = stripe(len(table), signed(s), len(ends))
+        _list_rows(table, radii, start, stop, ends[s], rows, values)
+
+
+@inline_routine
+def _least_of_row(table: F64, i: int, least: F64) -> tuple[int, float]:
+    last, nearest, largest = least.shape[1] - 1, 0, 0.0
+    for place in range(last + 1):
+        least[i, place] = np.inf
+    for j in range(table.shape[1]):
+        value = table[i, j]
+        largest = max(largest, value)
+        if value < least[i, last]:
+            nearest = j if value < least[i, 0] else nearest
+            for place in range(last + 1):
+                held = least[i, place]
+                least[i, place], value = min(held, value), max(held, value)
+    return nearest, largest
+
+
+@kernel
 def least_costs(
     table: Reads[F64, "n, t"],
     least: Writes[F64, "n, depth"],
@@ -68,20 +108,8 @@ def least_costs(
     farthest: Writes[F64, "n"],
 ) -> None:
     """Each row's least few values in order, the column of the first, and its largest value."""
-    last = least.shape[1] - 1
-    for i in range(len(table)):
-        for place in range(last + 1):
-            least[i, place] = np.inf
-        nearest[i], largest = 0, 0.0
-        for j in range(table.shape[1]):
-            value = table[i, j]
-            largest = max(largest, value)
-            if value < least[i, last]:
-                nearest[i] = j if value < least[i, 0] else nearest[i]
-                for place in range(last + 1):
-                    held = least[i, place]
-                    least[i, place], value = min(held, value), max(held, value)
-        farthest[i] = largest
+    for i in prange(len(table)):
+        nearest[i], farthest[i] = _least_of_row(table, signed(i), least)
 
 
 SCRATCH = 5
