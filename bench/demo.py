@@ -27,7 +27,7 @@ KERNELS = {
     "sample.d2": ("adopt", "draw", "screen_gains", "thin"),
     "search.removal": ("remove_centers",),
     "search.trials": ("descend_one", "descend_one.loop"),
-    "trim.select": ("cut", "survey", "trimmed_labels"),
+    "trim.select": ("copy_labels", "cut", "survey", "trimmed_labels"),
     "update.sums": ("accumulate", "move"),
 }
 """The kernels that these fits call. A test keeps the list true."""

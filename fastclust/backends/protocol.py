@@ -5,6 +5,7 @@ to answer sooner, such as bounds on distances or running sums, stays behind this
 Centres must never be changed in place once a back end has seen them.
 """
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ import numpy as np
 from fastclust.backends.cut import Cut
 from fastclust.data import Block, Data, InMemory
 from fastclust_kernels.arrays import F32, F64, I32, I64
+from fastclust_kernels.search.trials import needed_gain
 
 Band = tuple[float, float]
 """The distances from the first to the second, both included."""
@@ -119,7 +121,8 @@ class Sampler(ABC):
 class Trial(NamedTuple):
     """Centres after a descent, with each row's label and its distances to its two nearest.
 
-    The distances guide a search, so they need only be as accurate as a float32 scan.
+    The distances guide a search, so they need only be as accurate as a float32 scan. Of a
+    trial that ended above its rival, only the centres and the cost are of use.
     """
 
     centers: F64
@@ -140,6 +143,13 @@ class Descent(NamedTuple):
     """Of the cost: the least that a step must save."""
     single_moves: bool = False
     """Whether to add Hartigan's moves, where the back end has them."""
+    rival: float = math.inf
+    """A cost to beat. A descent that has slowed down far above it ends there."""
+
+    def at(self, cost: float) -> "Descent":
+        """The limits for the next step from ``cost``, with the rival's part in ``least_gain``."""
+        needed = needed_gain(self.least_gain, self.rival, cost)
+        return self if needed == self.least_gain else self._replace(least_gain=needed)
 
 
 class Backend(ABC):
@@ -174,6 +184,10 @@ class Backend(ABC):
         self, block: Block, m: float, power: int, distances: F64, cap: float | None = None
     ) -> Sampler:
         """Start sampling from known distances, which ``add_best`` will change in place."""
+
+    def descents_at_once(self, block: Block, k: int) -> int:
+        """How many descents ``descend_each`` runs in the time of one. No result depends on it."""
+        return 1
 
     def descend_each(
         self, block: Block, m: float, power: int, starts: F64, how: Descent

@@ -1,5 +1,7 @@
 """The iteration loop: assign, trim, move the centres, by Lloyd's step or Weiszfeld's."""
 
+import math
+
 from fastclust.backends import Trial
 from fastclust.backends.protocol import Descent
 from fastclust.engine.problem import Problem
@@ -37,21 +39,24 @@ def descend(
     tol: float = 0.0,
     least_gain: float = 0.0,
     single_moves: bool = False,
+    rival: float = math.inf,
 ) -> Solution:
     """Iterate from ``centers``. No step raises the trimmed cost (Chawla and Gionis 2013).
 
     ``Descent`` explains the limits.
     """
-    how = Descent(max_iter, tol, least_gain, single_moves)
+    how = Descent(max_iter, tol, least_gain, single_moves, rival)
     solution, step, settled = evaluate_repaired(problem, centers), 0, False
     while step < max_iter and not settled:
-        step += 1
-        centers, settled = problem.backend.step(solution.sums, solution.centers, problem.power, how)
+        step, now = step + 1, how.at(solution.cost)
+        centers, settled = problem.backend.step(solution.sums, solution.centers, problem.power, now)
         # Single moves pay once Lloyd's first, long steps are over.
         if single_moves and (settled or step > 2) and not len(solution.empty):
             assignment = problem.assign(solution.centers)
             gain = assignment.move_single_rows(solution.cut, solution.sums, centers)
-            settled &= gain <= least_gain * solution.cost
+            settled &= gain <= now.least_gain * solution.cost
+        if settled and now is not how:
+            break
         if settled or step == max_iter:
             centers = _as_published(problem, centers)
         solution = evaluate_repaired(problem, centers)
@@ -85,10 +90,15 @@ def _trial(problem: Problem, centers: F64, how: Descent) -> Trial:
 
 
 def descend_each(
-    problem: Problem, starts: F64, max_iter: int, least_gain: float, single_moves: bool = False
+    problem: Problem,
+    starts: F64,
+    max_iter: int,
+    least_gain: float,
+    single_moves: bool = False,
+    rival: float = math.inf,
 ) -> list[Trial]:
     """Descend from each of ``starts``, of shape (trials, centres, columns), on rows in memory."""
-    how = Descent(max_iter, 0.0, least_gain, single_moves)
+    how = Descent(max_iter, 0.0, least_gain, single_moves, rival)
     block = problem.data.whole()
     at_once = problem.backend.descend_each(block, problem.m, problem.power, starts, how)
     return [

@@ -62,6 +62,17 @@ def test_results_do_not_depend_on_the_number_of_shares(name):
     assert len(fits) == 1
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_rounds_that_spare_threads_run_ahead_change_no_result(seed):
+    X, fits = np.random.default_rng(seed).uniform(size=(1500, 2)), set()
+    for count in (1, 6, 16):
+        rng = np.random.default_rng(seed)
+        with divided_into(count):
+            model = KMeans(24, n_outliers=15 * (seed % 2), random_state=rng).fit(X)
+        fits.add((model.cluster_centers_.tobytes(), rng.random()))
+    assert len(fits) == 1
+
+
 @given(st.integers(0, 2**32 - 1), st.integers(1, 40), st.floats(0, 0.99))
 def test_the_cut_among_tied_and_weighted_rows(seed, n, share):
     rng = np.random.default_rng(seed)

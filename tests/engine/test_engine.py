@@ -131,6 +131,19 @@ def test_the_two_descents_agree(power, single_moves, m, weighted):
         np.testing.assert_allclose([trial.first, trial.second], ranked.T[:2], atol=1e-3)
 
 
+@pytest.mark.parametrize("single_moves", [False, True])
+def test_both_descents_give_up_far_above_a_rival_and_never_below_it(single_moves):
+    X = np.random.default_rng(0).normal(size=(2000, 6))
+    problem, starts = Problem(InMemory(X), 20), X[None, :20].copy()
+    (free,) = descend_each(problem, starts, 100, 1e-6, single_moves)
+    (winner,) = descend_each(problem, starts, 100, 1e-6, single_moves, rival=2 * free.cost)
+    (loser,) = descend_each(problem, starts, 100, 1e-6, single_moves, rival=0.9 * free.cost)
+    assert winner.cost == free.cost < loser.cost * 0.995
+    same = descend(problem, starts[0], 100, 0.0, 1e-6, single_moves, rival=0.9 * free.cost)
+    np.testing.assert_allclose(loser.centers, same.centers, atol=1e-10)
+    assert loser.cost == pytest.approx(np.sum(naive.distances(X, loser.centers).min(axis=1) ** 2))
+
+
 @pytest.mark.parametrize("power", [1, 2])
 def test_draws_follow_weight_times_capped_cost(power):
     distances, weights = np.zeros(3000), np.ones(3000)

@@ -40,8 +40,8 @@ class Tracker:
     def __init__(self, metric: Metric, block: Block, k: int) -> None:
         self.metric, self.k = metric, k
         self.centers: Any = None
-        self.labels, self.counted = np.empty(block.n, np.int32), np.full(block.n, -1, np.int32)
-        """``counted`` is the cluster in whose latest sums each row is, or -1."""
+        self.labels, self.counted = np.empty(block.n, np.int32), np.empty(block.n, np.int32)
+        """``counted`` is the cluster in whose latest sums each row is, or -1. ``sums`` sets it."""
         self.distances, self.second = np.empty(block.n), np.empty(block.n)
         self.work = 0
         """Distances computed so far."""

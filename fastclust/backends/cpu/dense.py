@@ -18,6 +18,7 @@ from fastclust_kernels.runtime.threads import shares
 from fastclust_kernels.sample import d2
 from fastclust_kernels.search import trials
 from fastclust_kernels.simd.rows import FAR, SLACK
+from fastclust_kernels.trim.select import copy_labels
 from fastclust_kernels.update.hartigan import transfer
 from fastclust_kernels.update.sums import accumulate
 
@@ -45,6 +46,10 @@ def _partial_sums(n: int, k: int, d: int) -> int:
     return 0 if d >= 64 and k >= 32 else stripe_count(n, max(2048, 32 * k))
 
 
+def _is_small_scan(block: Block, k: int) -> bool:
+    return scan_work(block.n, k, block.X.shape[1]) <= _SMALL_SCAN
+
+
 class BoundedTracker(Tracker):
     """Keeps bounds and running sums, so that small moves of the centres cost little."""
 
@@ -68,8 +73,7 @@ class BoundedTracker(Tracker):
     def reassign(self, block: Block, centers: F64) -> None:
         before = centers[:0] if self.centers is None else self.centers
         # Groups repay their upkeep only once the centres have slowed enough for bounds to bite.
-        limit = block.n * self.k * (0.8 if len(self._clock) < self.k else 1.0)
-        if self._groups is None and len(self._clock) and self._last_work < limit:
+        if self._groups is None and len(self._clock) and self._last_work < 0.8 * block.n * self.k:
             self._groups = self.second[:, None].repeat(len(self._clock), axis=1)
         if self._groups is not None:
             self._wind_clock(centers)
@@ -98,7 +102,7 @@ class BoundedTracker(Tracker):
             self._summed = self.centers, power
             self._tally = np.zeros((k, HEAD + d))
             self._parts = np.zeros((_partial_sums(block.n, k, d), k, HEAD + d))
-            self.counted[:] = -1
+            copy_labels(self.labels[:0], self.counted)
         sums = np.empty_like(self._tally)
         accumulate(
             block.X, block.weights, self._summed[0], self.centers, power, self.labels,
@@ -144,19 +148,22 @@ class Dense(AnyMetric):
     moves_single_rows = grows_clusters = True
     _tracker, _assignment, _sampler = BoundedTracker, _DenseAssignment, _ScreenedSampler
 
+    def descents_at_once(self, block: Block, k: int) -> int:
+        return shares() if _is_small_scan(block, k) else 1
+
     def descend_each(
         self, block: Block, m: float, power: int, starts: F64, how: Descent
     ) -> list[Trial | None]:
         """Run each descent on a thread of its own, if its passes are too short to share."""
-        count, k, d = starts.shape
-        if scan_work(block.n, k, d) > _SMALL_SCAN:
+        count, k, _ = starts.shape
+        if not _is_small_scan(block, k):
             return [None] * count
         centers, outcomes = starts.copy(), np.empty((count, trials.OUTCOME))
         labels, first = np.empty((count, block.n), np.int32), np.empty((count, block.n))
         second = np.empty_like(first)
         trials.descend_one.for_each(
             count, block.X, block.weights, m, power, how.max_iter, how.least_gain,
-            how.single_moves, centers, labels, first, second, outcomes,
+            how.single_moves, how.rival, centers, labels, first, second, outcomes,
         )  # fmt: skip
         return [
             None if failed else Trial(centers[t], cost, threshold, labels[t], first[t], second[t])

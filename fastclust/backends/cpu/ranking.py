@@ -34,9 +34,10 @@ class ArrayRanking(Ranking):
         return Members(rows, distances[rows], float(above.sum()))
 
     def labels(self, cut: Cut) -> I32:
-        if not cut.trims:
-            return self._labels.copy()
         threshold, row, _ = cut.counted_from(self._block.start)
         labels = np.empty_like(self._labels)
-        select.trimmed_labels(self._exact_from(threshold), self._labels, threshold, row, labels)
+        if cut.trims:
+            select.trimmed_labels(self._exact_from(threshold), self._labels, threshold, row, labels)
+        else:
+            select.copy_labels(self._labels, labels)
         return labels

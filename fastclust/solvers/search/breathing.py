@@ -23,9 +23,9 @@ _PROGRESS = 1e-3  # a smaller relative gain is kept, but counts as a failure
 _WORK = 2e8  # divided by the multiply-adds of one scan: the rounds that any problem may have
 
 
-def settle(problem: Problem, starts: F64) -> list[Trial]:
-    """Descend far enough to compare solutions."""
-    return descend_each(problem, starts, _STEPS, _LEAST_GAIN, suits_single_moves(problem))
+def settle(problem: Problem, starts: F64, rival: float = math.inf) -> list[Trial]:
+    """Descend far enough to compare solutions with each other, or with a rival's cost."""
+    return descend_each(problem, starts, _STEPS, _LEAST_GAIN, suits_single_moves(problem), rival)
 
 
 def _newcomers(problem: Problem, best: Trial, count: int, rng: np.random.Generator) -> F64:
@@ -67,22 +67,45 @@ def _caps(problem: Problem, trial: Trial) -> F64:
     return caps
 
 
-def breathe(problem: Problem, best: Trial, depth: int, rng: np.random.Generator) -> Trial:
-    """The best of a few tries at adding ``depth`` centres and removing as many. It may be worse."""
+def _inhale(problem: Problem, best: Trial, depth: int, rng: np.random.Generator) -> tuple[F64, F64]:
+    """A round's starts, each with ``depth`` more centres, and the handicaps for their removal."""
     (k, d), new = best.centers.shape, _newcomers(problem, best, _TRIALS * depth, rng)
-    if not len(new):
-        return best
-    starts, ends = np.empty((_TRIALS, k + depth, d)), np.empty((_TRIALS, k, d))
-    starts[:, :k], starts[:, k:] = best.centers, new.reshape(_TRIALS, depth, d)
-    handicaps = rng.lognormal(0.0, _NOISE, (_TRIALS, k + depth))
+    starts = np.empty((len(new) // depth, k + depth, d))
+    starts[:, :k], starts[:, k:] = best.centers, new.reshape(-1, depth, d)
+    handicaps = rng.lognormal(0.0, _NOISE, (len(starts), k + depth))
     handicaps[:, k:] *= 2  # taking a newcomer away again would waste the try
+    return starts, handicaps
+
+
+def breathe(
+    problem: Problem, best: Trial, depth: int, rounds: int, rng: np.random.Generator
+) -> list[Trial]:
+    """Make rounds of tries at adding ``depth`` centres and removing as many; give each one's best.
+
+    Most rounds fail, so spare threads run the later ones ahead. Those after the first success are
+    dropped and their draws taken back, so the result is that of making the rounds one by one.
+    """
+    drawn, states = [_inhale(problem, best, depth, rng)], []
+    for _ in range(rounds - 1):
+        states.append(rng.bit_generator.state)
+        drawn.append(_inhale(problem, best, depth, rng))
+    starts, handicaps = map(np.concatenate, zip(*drawn, strict=True))
+    if not len(starts):
+        return [best]
+    ends = np.empty((len(starts), *best.centers.shape))
     crowded = descend_each(problem, starts, _CROWDED_STEPS, _LEAST_GAIN)
     for trial, handicap, end in zip(crowded, handicaps, ends, strict=True):
         remove_centers(
             problem.data.weights, problem.power, trial.centers, trial.labels, trial.first,
             trial.second, trial.threshold, _caps(problem, trial), handicap, end,
         )  # fmt: skip
-    return min(settle(problem, ends), key=lambda trial: trial.cost)
+    trials, winners = settle(problem, ends, best.cost), []
+    for done, first in enumerate(range(0, len(trials), _TRIALS)):
+        winners.append(min(trials[first : first + _TRIALS], key=lambda trial: trial.cost))
+        if winners[-1].cost < best.cost and done < len(states):
+            rng.bit_generator.state = states[done]
+            break
+    return winners
 
 
 def _patience(problem: Problem) -> float:
@@ -101,14 +124,18 @@ def improve(problem: Problem, centers: F64, rng: np.random.Generator, effort: fl
     (best,) = settle(problem, centers[None])
     rounds = effort * (_WORK / problem.scan_work + problem.shrinkage)
     depth, failures, step = max(1, round(_FIRST_DEPTH * problem.k)), 0, 0
-    while failures < effort * _patience(problem) and rounds >= 1 and 0 < best.cost < math.inf:
-        trial = breathe(problem, best, depth, rng)
-        rounds -= trial.cost > 0.99 * best.cost
-        if trial.cost < best.cost * (1 - _PROGRESS):
-            failures = 0
-        else:
-            failures += depth == 1
-            depth = max(1, depth * 2 // 3)
-        best, step = trial if trial.cost < best.cost else best, step + 1
-        problem.report("search", step, best.cost)
+    patience = math.ceil(effort * _patience(problem))
+    at_once = problem.backend.descents_at_once(problem.data.whole(), problem.k + 1) // _TRIALS
+    while failures < patience and rounds >= 1 and 0 < best.cost < math.inf:
+        # Only rounds that would follow if all failed, and only at depth 1, where they are alike.
+        ahead = int(min(at_once, patience - failures, rounds)) if depth == 1 else 1
+        for trial in breathe(problem, best, depth, max(1, ahead), rng):
+            rounds -= trial.cost > 0.99 * best.cost
+            if trial.cost < best.cost * (1 - _PROGRESS):
+                failures = 0
+            else:
+                failures += depth == 1
+                depth = max(1, depth * 2 // 3)
+            best, step = trial if trial.cost < best.cost else best, step + 1
+            problem.report("search", step, best.cost)
     return best

@@ -48,38 +48,46 @@ from fastclust_kernels.simd.vector import (
 
 _DRIFT, _NEAR_DRIFT, _ANY_DRIFT, _GAP = 0, 1, 2, 3
 _NEIGHBOURHOOD = 2.5  # in units of the gap to the nearest other centre
-_TIGHTEN_FROM = 16  # with fewer centres, a scan costs no more than one exact distance
+_GAPS_UP_TO = 64  # columns; with more, all centres are about as far from each other
+_EXACT_COST = 16  # a scan of so many centres costs a row no more than one exact distance
+_PROBED = 64  # rows that show whether exact distances settle enough of a chunk
 
 
 @allocating_routine
-def make_motion(before: F64, centers: F64, n: int) -> F64:
-    """Tabulate what each centre's rows must allow for. Empty if there is no ``before``.
-
-    Where rows far outnumber centres it pays to measure between centres. Those beyond a
-    neighbourhood are then ruled out by the triangle inequality, however far they moved.
-    """
-    k, d = before.shape
-    motion, apart = np.empty((k, 4)), np.empty(k)
-    most, runner_up = 0.0, 0.0
-    for j in range(k):
+def make_motion(before: F64, centers: F64) -> F64:
+    """Tabulate what each centre's rows must allow for. Empty if there is no ``before``."""
+    motion, most, runner_up = np.empty((len(before), 4)), 0.0, 0.0
+    for j in range(len(before)):
         drift = math.sqrt(squared_distance(before, j, centers, j)) * SLACK
         motion[j, _DRIFT] = drift
         most, runner_up = max(most, drift), max(runner_up, min(most, drift))
-    for j in range(k):
-        near = motion[j, _ANY_DRIFT] = runner_up if motion[j, _DRIFT] == most else most
-        gap = 0.0
-        if d <= 64 and n >= k * k * (1 + d // 16):
-            gap = FAR * FAR
-            for other in range(k):
-                apart[other] = squared_distance(centers, j, centers, other)
-                gap = gap if other == j else min(gap, apart[other])
-            near, reach = 0.0, gap * _NEIGHBOURHOOD * _NEIGHBOURHOOD
-            for other in range(k):
-                inside = (apart[other] < reach) & (other != j)
-                near = max(near, motion[other, _DRIFT] if inside else 0.0)
-            gap = math.sqrt(gap) / SLACK
-        motion[j, _NEAR_DRIFT], motion[j, _GAP] = near, gap
+    for j in range(len(before)):
+        others = runner_up if motion[j, _DRIFT] == most else most
+        motion[j, _NEAR_DRIFT], motion[j, _ANY_DRIFT], motion[j, _GAP] = others, others, 0.0
     return motion
+
+
+@allocating_routine
+def measure_gaps(centers: F64, n: int, motion: F64, share: int, shares: int) -> None:
+    """Sharpen a share of ``motion``, if rows outnumber centres so far that this pays.
+
+    Centres beyond a neighbourhood are then ruled out by the triangle inequality, however far they
+    moved.
+    """
+    k, d = len(motion), centers.shape[1]
+    if d > _GAPS_UP_TO or n < k * k * (1 + d // 16):
+        return
+    apart, (start, stop) = np.empty(k), stripe(k, share, shares)
+    for j in range(start, stop):
+        gap = FAR * FAR
+        for other in range(k):
+            apart[other] = squared_distance(centers, j, centers, other)
+            gap = gap if other == j else min(gap, apart[other])
+        near, reach = 0.0, gap * _NEIGHBOURHOOD * _NEIGHBOURHOOD
+        for other in range(k):
+            inside = (apart[other] < reach) & (other != j)
+            near = max(near, motion[other, _DRIFT] if inside else 0.0)
+        motion[j, _NEAR_DRIFT], motion[j, _GAP] = near, math.sqrt(gap) / SLACK
 
 
 @routine
@@ -123,6 +131,23 @@ def _still_in_doubt(upper: F64, lower: F64, rows: I64, first: int, count: int) -
     return kept
 
 
+@routine
+def _tighten(
+    X: Floats, centers: F64, labels: I32, rows: I64, first: int, count: int, upper: F64, lower: F64
+) -> tuple[int, int]:
+    """Settle rows by their exact distances, unless the last few show that this does not pay.
+
+    Returns the new count, of rows left for a scan, and the number of distances computed.
+    """
+    probe = max(first, count - _PROBED)
+    _measure(X, centers, labels, rows, probe, count, upper)
+    left = _still_in_doubt(upper, lower, rows, probe, count)
+    if (count - left + 1) * len(centers) < _EXACT_COST * (count - probe) // 2:
+        return left, count - probe
+    _measure(X, centers, labels, rows, first, probe, upper)
+    return _still_in_doubt(upper, lower, rows, first, left), count - first
+
+
 @allocating_routine
 def reassign_share(
     X: Floats,
@@ -159,10 +184,9 @@ def reassign_share(
                     X, centers, clock, rows, waiting, count, labels, upper, lower, bounds
                 )
                 work += exact
-            elif k >= _TIGHTEN_FROM:
-                work += count - waiting
-                _measure(X, centers, labels, rows, waiting, count, upper)
-                count = _still_in_doubt(upper, lower, rows, waiting, count)
+            elif k >= _EXACT_COST:
+                count, exact = _tighten(X, centers, labels, rows, waiting, count, upper, lower)
+                work += exact
         ready = count if start + shares * chunk >= n else count // TILE * TILE
         assign_rows(
             X, rows, ready, centers, panel, tile, verdict, labels, upper, lower, clock, bounds
@@ -192,12 +216,14 @@ def reassign(
     ``work`` has an entry for each thread, which receives its count of distances.
     """
     fields = blank_panel(X, centers)[:]  # a parallel loop cannot take a named tuple
-    if centers.size < SHARED_FROM:
+    motion = make_motion(before, centers)
+    if centers.size < SHARED_FROM and len(motion) ** 2 < SHARED_FROM // 4:
         fill_panel(centers, Panel(*fields), signed(0), signed(1))
+        measure_gaps(centers, len(X), motion, signed(0), signed(1))
     else:
         for part in prange(len(work)):
             fill_panel(centers, Panel(*fields), signed(part), len(work))
-    motion = make_motion(before, centers, len(X))
+            measure_gaps(centers, len(X), motion, signed(part), len(work))
     for share in prange(len(work)):
         work[share] = reassign_share(
             X, centers, Panel(*fields), motion, signed(share), len(work), labels, upper, lower,

@@ -7,17 +7,26 @@ descents here, from the same routines that ``fastclust.engine.descent`` calls pa
 import numpy as np
 
 from fastclust_kernels.arrays import F64, I32, Floats, Reads, Writes, signed
-from fastclust_kernels.assign.hamerly import make_motion, reassign_share, refresh_rows
+from fastclust_kernels.assign.hamerly import make_motion, measure_gaps, reassign_share, refresh_rows
 from fastclust_kernels.assign.screen import make_panel
 from fastclust_kernels.layout import COST, COUNT, HEAD
 from fastclust_kernels.runtime.by_address import job, own_address
-from fastclust_kernels.runtime.jit import routine
+from fastclust_kernels.runtime.jit import inline_routine, routine
 from fastclust_kernels.trim.select import find_cut
 from fastclust_kernels.update.hartigan import transfer_rows
 from fastclust_kernels.update.sums import accumulate_rows, carry, close, forget_worn, move_centers
 
 TRIMMED_COST, THRESHOLD, WORK, NEEDS_REPAIR, OUTCOME = range(5)
 """The columns of a trial's outcome, and their number."""
+_HOPE = 10  # steps in which a descent must promise to reach its rival: fewer lose some winners
+
+
+def needed_gain(least_gain: float, rival: float, cost: float) -> float:
+    """The share of the cost that a step must save, for a descent to go on."""
+    return max(least_gain, (1.0 - rival / cost) / _HOPE) if cost > rival else least_gain
+
+
+_needed_gain = inline_routine(needed_gain)
 
 
 @routine
@@ -37,6 +46,7 @@ def descend_one(
     max_iter: int,
     least_gain: float,
     single_moves: bool,
+    rival: float,
     starts: Writes[F64, "trials, k, d"],
     all_labels: Writes[I32, "trials, n"],
     firsts: Writes[F64, "trials, n"],
@@ -65,7 +75,8 @@ def descend_one(
     for step in range(max_iter + 1):
         last |= step == max_iter
         # The last scan is a full one, so that the lower bounds are the second distances.
-        motion = make_motion(before[: 0 if step == 0 or last else k], centers, n)
+        motion = make_motion(before[: 0 if step == 0 or last else k], centers)
+        measure_gaps(centers, n, motion, zero, one)
         panel = make_panel(X, centers)
         work += reassign_share(
             X, centers, panel, motion, zero, one, labels, upper, lower, lower, None
@@ -94,10 +105,14 @@ def descend_one(
         if last or outcome[NEEDS_REPAIR]:
             break
         _copy(centers, before)
-        last = move_centers(sums, before, power, 0.0, least_gain, centers)
+        needed = _needed_gain(least_gain, rival, cost)
+        last = move_centers(sums, before, power, 0.0, needed, centers)
         if single_moves and full and (last or step >= 2):
             gain = transfer_rows(X, weights, before, counted, upper, lower, sums, centers)
-            last &= gain <= least_gain * cost
+            last &= gain <= needed * cost
+        if last and needed > least_gain:  # it has lost, so it is not worth a last scan
+            _copy(before, centers)
+            break
     _copy(centers, result)
     outcome[TRIMMED_COST], outcome[THRESHOLD], outcome[WORK] = cost, threshold, work
     return 0

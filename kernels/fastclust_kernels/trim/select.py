@@ -125,6 +125,13 @@ def trimmed_labels(
         out[i] = labels[i] if is_counted(values[i], signed(i), threshold, boundary + 1) else -1
 
 
+@kernel
+def copy_labels(labels: Reads[I32, "n or 0"], out: Writes[I32, "n"]) -> None:
+    """Copy labels, or without any write -1. New memory is slow to touch, so threads share it."""
+    for i in prange(len(out)):
+        out[i] = labels[i] if len(labels) else -1
+
+
 @allocating_routine
 def _survey_rows(
     values: F64, weights: F64, low: float, high: float, start: int, stop: int, rows: I32

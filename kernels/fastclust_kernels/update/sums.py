@@ -38,10 +38,14 @@ from fastclust_kernels.simd.rows import (
 )
 from fastclust_kernels.simd.vector import (
     append_unless_less,
+    divide,
     load4,
+    load16,
     multiply,
     multiply_add,
+    root,
     splat4,
+    splat16,
     store,
     subtract,
     where_less,
@@ -50,12 +54,31 @@ from fastclust_kernels.simd.vector import (
 from fastclust_kernels.trim.select import is_counted
 
 _CANCELLATION = 1e4  # a cluster is summed afresh before subtraction costs it more digits
+_MERGE_ALONE = 2**15  # fewer values are merged before other threads would have woken
+_RUN = 32  # rows whose distances are taken together; they must still be in cache for their sums
+
+
+@inline_routine
+def _add_gaps(X: Floats, i: int, centers: F64, j: int, factor: float, tally: F64) -> None:
+    d = X.shape[1]
+    at, c = j * (HEAD + d) + HEAD, 0
+    while c + 16 <= d:
+        wide = subtract(load16(X, i * d + c), load16(centers, j * d + c))
+        store(tally, at + c, multiply_add(wide, splat16(factor), load16(tally, at + c)))
+        c += 16
+    while c + 4 <= d:
+        gaps = subtract(load4(X, i * d + c), load4(centers, j * d + c))
+        store(tally, at + c, multiply_add(gaps, splat4(factor), load4(tally, at + c)))
+        c += 4
+    for extra in range(3):
+        if c + extra < d:
+            gap = widen(X, i * d + c + extra) - widen(centers, j * d + c + extra)
+            tally[np.uint64(j), np.uint64(HEAD + c + extra)] += factor * gap
 
 
 @inline_routine
 def add_row(X: Floats, i: int, centers: F64, j: int, mass: float, power: int, tally: F64) -> float:
     """Add a row to cluster ``j``, or remove it if ``mass`` is negative. Return its distance."""
-    d = X.shape[1]
     squared = squared_distance(X, i, centers, j)
     distance, factor, cluster = math.sqrt(squared), mass, np.uint64(j)
     if mass == 0.0:  # such a row may be infinitely far
@@ -74,16 +97,38 @@ def add_row(X: Floats, i: int, centers: F64, j: int, mass: float, power: int, ta
     tally[cluster, WEIGHT] += mass
     tally[cluster, COUNT] += math.copysign(1.0, mass)
     tally[cluster, PULL] += factor
-    at, factors, c = j * (HEAD + d) + HEAD, splat4(factor), 0
-    while c + 4 <= d:
-        gaps = subtract(load4(X, i * d + c), load4(centers, j * d + c))
-        store(tally, at + c, multiply_add(gaps, factors, load4(tally, at + c)))
-        c += 4
-    for extra in range(3):
-        if c + extra < d:
-            gap = widen(X, i * d + c + extra) - widen(centers, j * d + c + extra)
-            tally[cluster, np.uint64(HEAD + c + extra)] += factor * gap
+    _add_gaps(X, i, centers, j, factor, tally)
     return distance
+
+
+@inline_routine
+def _add_pulls(
+    X: Floats, weights: F64, centers: F64, labels: I32, rows: I64, upper: F64, work: F64, tally: F64
+) -> None:
+    """``add_row`` for k-median, on up to ``_RUN`` rows.
+
+    Row by row, each sum would wait for a root and a division. Here those come first, four at once.
+    """
+    for r in range(len(rows)):
+        row = rows[r]
+        work[0, r] = squared_distance(X, row, centers, signed(labels[np.uint64(row)]))
+        work[1, r] = weight(weights, row)
+    for quad in range(0, len(rows), 4):
+        distances = root(load4(work, quad))
+        store(work, quad, distances)
+        store(work, 2 * _RUN + quad, divide(load4(work, _RUN + quad), distances))
+    for r in range(len(rows)):
+        at, distance, mass = np.uint64(rows[r]), work[0, r], work[1, r]
+        upper[at], j = distance, np.uint64(labels[at])
+        if mass > 0.0:  # a row without weight may be infinitely far
+            tally[j, WEIGHT] += mass
+            tally[j, COUNT] += 1.0
+            if distance > 0.0:
+                tally[j, COST] += mass * distance
+                tally[j, PULL] += work[2, r]
+                _add_gaps(X, signed(at), centers, signed(j), work[2, r], tally)
+            else:
+                tally[j, RESTING] += mass
 
 
 @routine
@@ -97,6 +142,39 @@ def _touching(rows: I64, count: int, labels: I32, counted: I32, low: int, high: 
             (low <= counted[at]) & (counted[at] < high)
         )
     return kept
+
+
+@allocating_routine
+def _sum_afresh(
+    X: Floats,
+    weights: F64,
+    centers: F64,
+    labels: I32,
+    threshold: float,
+    boundary: int,
+    start: int,
+    stop: int,
+    clusters: tuple[int, int],
+    upper: F64,
+    counted: I32,
+    tally: F64,
+) -> None:
+    """``accumulate_rows`` for k-median, whose tally starts empty."""
+    (low, high), rows, work = clusters, np.empty(_RUN, np.int64), np.empty((3, _RUN))
+    for lane in range(_RUN):
+        work[0, lane] = work[1, lane] = 1.0
+    records, count = high - low == 0 or high - low == len(centers), 0
+    for i in range(start, stop):
+        at = np.uint64(i)
+        kept = (threshold == np.inf) | is_counted(upper[at], i, threshold, boundary)
+        label = signed(labels[at]) if kept else -1
+        if records:
+            counted[at] = label
+        rows[np.uint64(count)] = i
+        count += (low <= label) & (label < high)
+        if count == _RUN or i == stop - 1:
+            _add_pulls(X, weights, centers, labels, rows[:count], upper, work, tally)
+            count = 0
 
 
 @allocating_routine
@@ -120,12 +198,18 @@ def accumulate_rows(
     Only the ``clusters`` in a range are summed. Unless that is all of them or none, other threads
     sum the rest, so ``counted`` is left for a later call to update.
     """
+    if power == 1:
+        _sum_afresh(
+            X, weights, centers, labels, threshold, boundary, start, stop, clusters, upper,
+            counted, tally,
+        )  # fmt: skip
+        return
     low, high = clusters
     records = high - low == 0 or high - low == len(centers)
     rows: I64 = np.empty(BATCH + 4, np.int64)
     limit, dropped = splat4(threshold), splat4(-1.0)
-    # A row tied with the threshold never matches, so it is looked at. For k-median all rows are.
-    tied, least = splat4(-2.0), splat4(0.5 if power == 2 else 0.0)
+    # A row tied with the threshold never matches, so it is looked at.
+    tied, least = splat4(-2.0), splat4(0.5)
     for first in range(start, stop, BATCH):
         last, count = min(stop, first + BATCH), signed(0)
         for i in range(first, last - 3, 4):
@@ -143,7 +227,7 @@ def accumulate_rows(
             row = rows[r]
             at = np.uint64(row)
             kept = threshold == np.inf or is_counted(upper[at], row, threshold, boundary)
-            old, new = signed(counted[at]) if power == 2 else -1, signed(labels[at]) if kept else -1
+            old, new = signed(counted[at]), signed(labels[at]) if kept else -1
             if records:
                 counted[at] = new
             if old != new and low <= old < high:
@@ -209,9 +293,10 @@ def close(
 
 
 @routine
-def _merge(parts: F64, tally: F64) -> None:
+def _merge(parts: F64, tally: F64, share: int, shares: int) -> None:
+    start, stop = stripe(len(tally), share, shares)
     for s in range(len(parts)):
-        for j in range(len(tally)):
+        for j in range(start, stop):
             for c in range(tally.shape[1]):
                 tally[j, c] += parts[s, j, c]
                 parts[s, j, c] = 0.0
@@ -254,7 +339,11 @@ def accumulate(
                     X, weights, centers, power, labels, threshold, boundary, rows[0], rows[1],
                     clusters, upper, counted, parts[task] if stripes else tally,
                 )  # fmt: skip
-        _merge(parts, tally)
+        if parts.size < _MERGE_ALONE:
+            _merge(parts, tally, zero, signed(1))
+        else:
+            for share in prange(shares):
+                _merge(parts, tally, signed(share), shares)
         if not forget_worn(counted, tally):
             break
     close(X, centers, power, labels, boundary, kept, tally, out)
