@@ -9,12 +9,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from unittest import mock
 
+import numpy as np
+
 from bench import datasets
 from bench.harness import memory
 from bench.harness.machine import using_threads
 from fastclust import KMeans, KMedian
-from fastclust.backends.cpu.any_metric import Tracker
 from fastclust_kernels.arrays import F64
+from fastclust_kernels.assign import hamerly
+from fastclust_kernels.runtime.threads import divided_into
 from fastclust_kernels.search import trials
 
 BASELINE = Path(__file__).with_name("baseline.json")
@@ -64,26 +67,24 @@ class Figure(NamedTuple):
 
 
 @contextlib.contextmanager
-def _counting() -> Iterator[list[float]]:
-    """Collect the distances computed by every tracker and every trial descent, once it ends."""
-    counts: list[float] = []
-    trackers: list[Tracker] = []
-    build, for_each = Tracker.__init__, trials.descend_one.for_each
+def _counting() -> Iterator[list[F64]]:
+    """Collect, for each launch that assigns rows, the distances computed by each share."""
+    launches: list[F64] = []
+    reassign, for_each = hamerly.reassign, trials.descend_one.for_each
 
-    def build_and_keep(tracker: Tracker, *args: Any, **kwargs: Any) -> None:
-        build(tracker, *args, **kwargs)
-        trackers.append(tracker)
+    def reassign_and_count(*args: Any) -> None:
+        reassign(*args)
+        launches.append(args[-1].astype(np.float64))
 
     def descend_and_count(*args: Any) -> None:
         for_each(*args)
-        counts.extend(args[-1][:, trials.WORK])
+        launches.append(args[-1][:, trials.WORK])
 
     with (
-        mock.patch.object(Tracker, "__init__", build_and_keep),
+        mock.patch.object(hamerly, "reassign", reassign_and_count),
         mock.patch.object(trials.descend_one, "for_each", descend_and_count),
     ):
-        yield counts
-    counts.extend(tracker.work for tracker in trackers)
+        yield launches
 
 
 def _mean(values: list[float]) -> Figure:
@@ -93,16 +94,24 @@ def _mean(values: list[float]) -> Figure:
 
 @functools.cache
 def measure(name: str) -> dict[str, Figure]:
-    """The distances computed, the cost reached and the peak of bytes allocated."""
+    """The distances computed, their serial share, the cost and the peak of bytes allocated.
+
+    The serial share is the part of the distances that lies on the critical path of sixteen threads:
+    the largest share of each launch. It is 1/16 at best, and 1 if nothing is shared.
+    """
     fit = FITS[name]
-    X, distances, costs = fit.rows(), [], []
+    X, distances, serial_shares, costs = fit.rows(), [], [], []
     for seed in range(1 if fit.from_first_rows else _SEEDS):
-        with _counting() as counts:
+        with divided_into(1), _counting() as launches:
             costs.append(fit.model(X, seed).fit(X).inertia_)
-        distances.append(float(sum(counts)))
+        distances.append(float(sum(map(np.sum, launches))))
+        with divided_into(16), _counting() as launches:
+            fit.model(X, seed).fit(X)
+        serial_shares.append(float(sum(map(np.max, launches))) / distances[-1])
     with using_threads(1):  # each thread has scratch space of its own
         peak = memory.allocated(functools.partial(fit.model(X, 0).fit, X))
-    return {"distances": _mean(distances), "cost": _mean(costs), "bytes": Figure(peak)}
+    figures = {"distances": distances, "serial share": serial_shares, "cost": costs}
+    return {kind: _mean(values) for kind, values in figures.items()} | {"bytes": Figure(peak)}
 
 
 def baseline() -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Show that the speed checks can fail: ``make perf-sabotage``.
 
-Each fault is appended to one kernel file in a temporary copy of the tree. Both leave every
+Each fault is appended to one kernel file in a temporary copy of the tree. All leave every
 result as it was, so the checks of cost must still pass.
 """
 
@@ -37,9 +37,21 @@ def _lane_by_lane(builder, *operands):
 multiply_add = intrinsic(lambda typer, a, b, c: _lanewise(_lane_by_lane, a, b, c))
 FAST_PAIRS = False
 """
+_ONE_SHARE = """
+_shared = reassign_share
+
+
+@allocating_routine
+def reassign_share(X, centers, panel, motion, share, shares, labels, upper, lower, clock, bounds):
+    if share:
+        return 0
+    return _shared(X, centers, panel, motion, share, signed(1), labels, upper, lower, clock, bounds)
+"""
 FAULTS = {
     # With this allowance for rounding, no bound ever rules a centre out.
     "pruning off": Fault("simd/rows", "SLACK = 1e9", "test_distances"),
+    # The first share takes all rows, and the others none.
+    "one share": Fault("assign/hamerly", _ONE_SHARE, "test_serial_share"),
     "scalar kernel": Fault("simd/vector", _LANE_BY_LANE, "test_assignment_is_vectorised[float32]"),
 }
 

@@ -9,6 +9,8 @@ from bench.perf.figures import FITS, Figure, baseline, measure
 MARGINS = {
     # Bounds come from the screen, in float32 or int16 by processor. The two differ by about 0.1%.
     "distances": 0.02,
+    # Shares are cut at whole tiles, whose size follows the vector width.
+    "serial share": 0.10,
     # Labels are exact. Sums differ in their last digits where there is no fused multiply-add,
     # which could tip a near tie.
     "cost": 1e-4,
@@ -34,6 +36,11 @@ def _check(name, kind):
 def test_distances(name):
     share = _check(name, "distances")
     assert share > 0.5, f"Only {share:.0%} as many: is some work no longer counted? {WAY_OUT}"
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_serial_share(name):
+    _check(name, "serial share")
 
 
 @pytest.mark.parametrize("name", FITS)
