@@ -167,8 +167,10 @@ class Trials(NamedTuple):
             (everywhere, survey.deviation),
             (~self.adjustable, np.where(self.adjustable, self.plain.survey.peak, survey.deviation)),
         )
-        trials = (trial for start in starts for trial in self._rescalings(*start))
-        best = trial = min(trials, key=lambda trial: trial.surprise)
+        trials = [trial for start in starts for trial in self._rescalings(*start)]
+        best = min(trials, key=lambda trial: trial.surprise)
+        # Rescaling can cut one island out of a continuum, so it must show at the overall spreads.
+        best = trial = best._replace(has_island=best.has_island and trials[0].has_island)
         # k-means would rather halve a large, wide segment than find a small one, and the halves
         # then make their column look narrow. Give that column less say, if clear gaps follow.
         spread = best.within
