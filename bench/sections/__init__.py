@@ -30,6 +30,7 @@ SECTIONS = {
     "small": Entry("speed"),
     "serving": Entry("wide"),
     "many_centres": Entry("wide"),
+    "midsize": Entry("speed", Runs.IN_FULL),
     "tkmeans": Entry("rivals", Runs.IN_FULL),
     "breathing": Entry("rivals", Runs.IN_FULL),
     "trimming": Entry("growth"),

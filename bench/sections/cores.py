@@ -66,9 +66,11 @@ def _modelled(options: Namespace, launch: float) -> list[dict[int, float]]:
     model, found = Model(), []
     for _, fit in _fits(options):
         model.path(fit, 1)  # loads the kernels
-        paths = {count: model.path(fit, count) for count in (2, _MANY)}
-        # Both times are from one run, so that a change in the machine's speed cancels out.
-        found.append({c: (p.serial + p.all_shares) / p.seconds(launch) for c, p in paths.items()})
+        # One thread is timed apart, since spare threads also do work that is thrown away.
+        counts = (1, 2, _MANY) * options.repeats
+        seconds = [model.path(fit, count).seconds(launch) for count in counts]
+        one, two, many = (min(seconds[start::3]) for start in range(3))
+        found.append({2: one / two, _MANY: one / many})
     return found
 
 

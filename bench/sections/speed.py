@@ -1,5 +1,6 @@
 """The same work by fastclust and by its peers."""
 
+import functools
 from argparse import Namespace
 from collections.abc import Iterator
 
@@ -13,6 +14,8 @@ from bench.harness.cases import (
     clustered_cases,
     first_rows,
     gaussian_cases,
+    need_real_sets,
+    some,
     spread_start,
     stand_in_caveat,
 )
@@ -27,6 +30,14 @@ from fastclust.engine.seeding import plus_plus
 from fastclust_kernels.arrays import Floats
 
 THEIRS = "scikit-learn"
+_MIDSIZE = [
+    ("labelled/spambase", 40),
+    ("labelled/spambase", 10),
+    ("labelled/segment", 20),
+    ("labelled/page_blocks", 20),
+    ("highdim/pendigits", 30),
+    ("mssc/pcb3038", 100),
+]
 
 
 def _from_same_start(case: Case, start: Floats, most: int, options: Namespace) -> dict[str, Row]:
@@ -46,8 +57,9 @@ def default_fits(case: Case, options: Namespace, seeds: int) -> dict[str, Row]:
 
 
 def _against_peers(
-    work: str, contests: list[dict[str, Row]], bounds: tuple[float, float], options: Namespace
+    work: str, contests: list[dict[str, Row]], bounds: list[tuple[float, float]], options: Namespace
 ) -> Iterator[Part]:
+    """``bounds`` are the targets for the mean and the worst case: over scikit-learn, then all."""
     yield table(work, contests)
     absent = peers.absent(options.full)
     names = [*peers.SCIKIT_LEARN, *peers.OTHERS]
@@ -63,20 +75,20 @@ def _against_peers(
         ("scikit-learn's better algorithm", ratios(contests, THEIRS), ""),
         ("the fastest peer", ratios(contests), f"absent: {', '.join(absent)}" if absent else ""),
     ]
-    for (rival, gains, caveat), bound in zip(fields, bounds, strict=True):
-        yield Target(f"{work}: speed over {rival}", geometric_mean(gains), ">=", bound, caveat)
-        yield Target(f"{work}: speed over {rival}, worst case", min(gains), ">=", 1, caveat)
+    for (rival, gains, caveat), (mean, worst) in zip(fields, bounds, strict=True):
+        yield Target(f"{work}: speed over {rival}", geometric_mean(gains), ">=", mean, caveat)
+        yield Target(f"{work}: speed over {rival}, worst case", min(gains), ">=", worst, caveat)
 
 
 def lloyd(options: Namespace) -> Iterator[Part]:
     contests = [to_convergence(case, options) for case in clustered_cases(options)]
-    for part in _against_peers("Lloyd to convergence", contests, (5, 3), options):
+    for part in _against_peers("Lloyd to convergence", contests, [(5, 1), (8, 3.5)], options):
         yield part.doubted(stand_in_caveat(options)) if isinstance(part, Target) else part
 
 
 def gaussian(options: Namespace) -> Iterator[Part]:
     contests = [_from_same_start(c, first_rows(c), 10, options) for c in gaussian_cases(options)]
-    yield from _against_peers("Ten iterations on noise", contests, (2, 2.5), options)
+    yield from _against_peers("Ten iterations on noise", contests, [(2, 1), (3, 1.7)], options)
 
 
 def _seedings(case: Case, options: Namespace) -> dict[str, Row]:
@@ -103,6 +115,20 @@ def fit(options: Namespace) -> Iterator[Part]:
     worst = max(rows[OURS]["cost"] / rows[THEIRS]["cost"] for rows in contests)
     yield Target("Default fit: speed over scikit-learn", gain, ">=", 2, caveat)
     yield Target("Default fit: cost over scikit-learn's in the worst case", worst, "<", 1, caveat)
+
+
+def midsize(options: Namespace) -> Iterator[Part]:
+    """Some thousands of rows, where the search has no large passes to hide behind."""
+    need_real_sets()
+    quick, contests = f"{OURS}, effort=0.25", []
+    kinds = {OURS: KMeans, quick: functools.partial(KMeans, effort=0.25), THEIRS: cluster.KMeans}
+    for file, k in some(_MIDSIZE, options):
+        case = Case(f"{file.partition('/')[2]}, k={k}", datasets.features(file), k)
+        programs = {name: peers.estimator(kind, k) for name, kind in kinds.items()}
+        contests.append(contest(case, programs, options, 3 * options.seeds))
+    yield table(f"Default KMeans, mean of {3 * options.seeds} seeds", contests)
+    worst = min(ratios(contests, THEIRS))
+    yield Target("Midsize tables: speed over scikit-learn, worst case", worst, ">=", 1)
 
 
 def small(options: Namespace) -> Iterator[Part]:

@@ -2,7 +2,8 @@
 
 Two moves commute if they share no cluster. So the clusters are dealt into teams, and the teams
 meet as in a round-robin tournament. A match makes the moves between its two teams, and the matches
-of a round run side by side. The order depends on k alone, so the result never depends on threads.
+of a round run side by side. The caller sets the number of teams from the data, never from the
+threads, so the order of the moves, and the result, is the same on any machine.
 """
 
 from typing import Any
@@ -76,6 +77,7 @@ def _play(
             leave, join = mass / (sizes[old] - mass), mass / (sizes[new] + mass)
         saved, paid = here * (1.0 + leave), there * (1.0 - join)
         if paid < saved * (1.0 - 1e-9):
+            # The new mean comes closer by the share `join`, which enters the square twice.
             labels[i], squares[i] = new, paid * (1.0 - join)
             if mass > 0.0:
                 _shift(X[i], factor_of(scales, i), -leave, means[old])

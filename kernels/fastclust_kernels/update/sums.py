@@ -196,7 +196,8 @@ def accumulate_rows(
     """Make ``tally`` hold the rows before the cut. ``counted`` says where it has each, or -1.
 
     Only the ``clusters`` in a range are summed. Unless that is all of them or none, other threads
-    sum the rest, so ``counted`` is left for a later call to update.
+    sum the rest, so ``counted`` is left for a later call to update. Those threads may read a row's
+    ``upper`` while this one makes it exact, which is harmless: both values lie before the cut.
     """
     if power == 1:
         _sum_afresh(
