@@ -19,6 +19,9 @@ from reference.transport import least_transport_cost, squared_distances
 pytestmark = pytest.mark.filterwarnings("ignore::fastclust.TightGroupWarning")
 
 
+UNEVEN = [3] * 48 + [3.5] + [0] * 251
+
+
 def loads(model, weights=None):
     return np.bincount(model.labels_ + 1, weights, model.n_clusters + 1)[1:]
 
@@ -155,6 +158,18 @@ def test_weighted_limits_hold_at_nearly_the_least_cost():
     assert min(excess) > -1e-3 and np.mean(excess) < 0.005
 
 
+@pytest.mark.parametrize("weight", [3.0, 1 / 90])
+def test_equal_weights_are_assigned_optimally_with_their_outliers(weight):
+    for seed in range(8):
+        X = np.random.default_rng(seed).standard_cauchy((90, 2))
+        limits = {"size_min": 12.2 * weight, "size_max": 17.8 * weight}
+        model = ConstrainedKMeans(5, **limits, n_outliers=0.2, n_init=1, random_state=seed)
+        model.fit(X, sample_weight=np.full(90, weight))
+        table = squared_distances(X, model.cluster_centers_, 6)
+        best = least_transport_cost(table, np.ones(90), [13] * 5 + [18], [17] * 5 + [18])
+        assert model.inertia_ == pytest.approx(weight * best, rel=1e-9)
+
+
 def test_weighted_equal_rows_are_packed_among_equal_centres():
     for seed in range(40, 60):
         rng = np.random.default_rng(seed)
@@ -218,9 +233,10 @@ def test_every_row_may_be_linked():
         ({"size_max": 150}, {"sample_weight": np.full(300, 2)}, "a weight of 600"),
         ({"size_max": 400}, {"sample_weight": [1] * 299 + [401]}, "row 299 weighs 401"),
         ({"size_max": 100}, {"must_link": [(5, i) for i in range(101)]}, "to row 0 weigh 101"),
-        ({"size_min": 1}, {"sample_weight": [5, 5] + [0] * 298}, "only 2 rows"),
-        ({"size_max": 50}, {"sample_weight": [3] * 49 + [0] * 251}, "17 or more, .* at least 51"),
-        ({"size_min": 49}, {"sample_weight": [3] * 49 + [0] * 251}, "16 or fewer, .* at most 48"),
+        ({"size_min": 1}, {"sample_weight": [5, 6] + [0] * 298}, "only 2 rows"),
+        ({"size_max": 50}, {"sample_weight": UNEVEN}, "17 or more, .* at least 51"),
+        ({"size_min": 49}, {"sample_weight": UNEVEN}, "16 or fewer, .* at most 48.5"),
+        ({"size_max": 9.95, "n_outliers": 1 / 150}, {"sample_weight": [0.1] * 300}, "to 10 or"),
     ],
 )
 def test_impossible_limits_are_refused_with_the_reason(three_groups, limits, given, message):

@@ -1,6 +1,6 @@
 """k-means under limits on each cluster's kept weight, with or without linked rows.
 
-1. Let rows be split, and search for centres on a sample.
+1. Let rows be split, and search for centres on a sample, from those that ``balanced`` gives.
 2. Descend on ever larger samples, each from the centres and prices of the one before.
 3. If that splits a row or a group, or ignores a cannot-link, descend with whole ones.
 

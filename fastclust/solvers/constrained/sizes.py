@@ -86,16 +86,28 @@ def _check_whole_rows(sizes: Sizes, problem: Problem, links: Links) -> None:
         _check_counts(sizes, np.sort(weights[weights > 0]), problem)
 
 
+def _unit(problem: Problem) -> float:
+    """A weight of which every cluster's size is a multiple, or 0 if none is known."""
+    weights = problem.data.weights
+    if len(weights) and ((weights == (common := float(weights.max()))) | (weights == 0)).all():
+        dropped = problem.m / common
+        if abs(dropped - round(dropped)) <= TOLERANCE * dropped:
+            return common
+    return float(problem.data.counts_rows)
+
+
 def as_sizes(size_min: Any, size_max: Any, problem: Problem, links: Links) -> Sizes:
-    """Check the limits. Where weights are whole numbers, the limits are narrowed to such."""
+    """Check the limits, and narrow them to sizes that whole rows can add up to."""
     whole, k, kept = problem.data.counts_rows, problem.k, problem.data.total_weight - problem.m
     lower = _limit("size_min", size_min, 0.0, whole)
     upper = _limit("size_max", size_max, math.inf, whole)
     if lower > upper:
         raise ImpossibleConstraintsError(f"size_min={size_min} is above size_max={size_max}.")
     least = most = kept / k
-    if whole:
-        lower, upper, least, most = np.ceil(lower), np.floor(upper), least // 1, -(-most // 1)
+    if unit := _unit(problem):
+        slack = 0.0 if whole else TOLERANCE * kept / k / unit
+        lower, most = unit * np.ceil(np.array([lower, most]) / unit - slack)
+        upper, least = unit * np.floor(np.array([upper, least]) / unit + slack)
     rows = f"a weight of {kept:,.12g}" if len(problem.data.weights) else f"{kept:,.0f} rows"
     what = f"n_clusters={k} clusters must share {rows}{' beside the outliers' * (problem.m > 0)}"
     if upper < most * (1 - TOLERANCE):
