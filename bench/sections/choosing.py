@@ -98,6 +98,8 @@ def _suggestions(options: Namespace) -> Iterator[Part]:
     yield Table("explore on public sets, with far outliers added", rows, digits=5)
     wrong = sum(row["suggested k"] != row["k"] for row in rows)
     yield Target("explore: cases with a wrong k", wrong, "<=", 0)
+    miscounted = sum(abs(row["suggested m"] - row["m"]) > row["m"] / 10 for row in rows)
+    yield Target("explore: cases whose count is not within a tenth", miscounted, "<=", 0)
 
 
 def choosing(options: Namespace) -> Iterator[Part]:

@@ -55,6 +55,11 @@ class ClusterOutlierDetector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         self.contamination = contamination
         self.random_state = random_state
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
     def _share(self) -> float | None:
         if isinstance(self.contamination, str):
             parameters.choice("contamination", self.contamination, ["auto"])
@@ -66,12 +71,12 @@ class ClusterOutlierDetector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            Dense rows: in memory, in a memory map, on disk or in Dask.
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Rows in memory, in a memory map, on disk or in Dask.
         y : ignored
         """
         share, rng = self._share(), parameters.generator(self.random_state)
-        data, limit = as_data(X), 1.0
+        data, limit = as_data(X, sparse=True), 1.0
         ensemble = fit_ensemble(data, rng)
         if share:
             n = data.shape[0]
@@ -96,7 +101,7 @@ class ClusterOutlierDetector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
     def score_samples(self, X: Any) -> Any:
         """Return minus each row's distance, in multiples of the fence: lower is more outlying."""
         check_is_fitted(self)
-        data = new_data(self, X)
+        data = new_data(self, X, sparse=True)
         return -_scores(data, self._ensemble(data.width))
 
     def decision_function(self, X: Any) -> Any:

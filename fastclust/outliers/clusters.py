@@ -19,6 +19,7 @@ from fastclust.engine.seeding import plus_plus
 from fastclust.engine.solution import Solution
 from fastclust.metrics import EUCLIDEAN, Metric
 from fastclust.outliers.groups import groups
+from fastclust.outliers.lines import halves, is_displaced
 from fastclust.outliers.radii import (
     Radii,
     describe,
@@ -45,7 +46,12 @@ _WIDEST, _WIDEST_AROUND = 20.0, 8.0
 to one side, and if it surrounds the clusters as scattered outliers do."""
 _FAR_FENCE, _NEAR_FENCE = 1e-4, 0.01
 """Groups are sought beyond each in turn. A wide one would be lost among the nearer strays."""
+_MOST_LINES = 16
+"""The groups or clusters that are tried along a line, since each try reads all their rows."""
+_MOST_SKIRT = 5 * _NEAR_FENCE
+"""Clusters with more of their rows just beyond the near fence are not normal."""
 _STRAYS = 4096
+_ANCHORS = 128  # rows, of which the most central is the one that extents are measured from
 _SCATTER = np.uint64(0x9E3779B97F4A7C15)  # multiples of the golden ratio spread evenly
 _ASIDE = 2.0
 """A group lies to one side of a cluster if it is this many of its own radii from the centre."""
@@ -94,7 +100,10 @@ class _Extent(NamedTuple):
 
     @classmethod
     def of(cls, sample: Problem, rng: np.random.Generator) -> "_Extent":
-        anchor = plus_plus(sample.replace(k=1), rng)
+        rows = sample.data.draw_rows(_ANCHORS, rng)
+        apart = sample.metric.distances(sample.data.take(rows), sample.centers_at(rows))
+        central = np.quantile(apart, 1 - MOST, axis=0, method="lower").argmin()
+        anchor = sample.centers_at(rows[[central]])
         spans = lengths(sample.distances(anchor), sample.metric)
         inner, outer = _quantiles(spans, sample.data.row_weights, [1 - MOST, 0.95])
         return cls(anchor, _AMONG * inner or math.inf, _HORIZON * outer or math.inf)
@@ -225,13 +234,20 @@ def _missed_groups(
     assigned, radii = strays.assign(clusters.centers), clusters.radii
     nearest, weights = assigned.nearest().copy(), strays.data.row_weights
     spans = lengths(assigned.distances(), strays.metric).copy()
+    tried: set[int] = set()  # sizes: many seeds give the same group
 
     def stands_apart(rows: I64, radius: float) -> bool:
         """A cluster's tail surrounds it and crowds against its fence. Equal rows have no tail."""
         low, middle = _quantiles(spans[rows] - fences[nearest[rows]], weights[rows], [0.1, 0.5])
         aside = _ASIDE * radius <= _quantiles(spans[rows], weights[rows], 0.5)
         detached = 2.5 * low >= middle and radius <= _WIDEST_AROUND * usual
-        return bool(aside or detached or radii.flat[nearest[rows[0]]])
+        if aside or detached or radii.flat[nearest[rows[0]]]:
+            return True
+        if not has_means(strays.metric) or len(rows) in tried or len(tried) >= _MOST_LINES:
+            return False
+        if not (displaced := is_displaced(strays, rows, clusters.centers)):
+            tried.add(len(rows))
+        return displaced
 
     return list(groups(strays, least, _WIDEST * usual, stands_apart, rng))
 
@@ -245,6 +261,33 @@ def _with_groups(strays: Problem, clusters: Clusters, found: list[I64]) -> Clust
     return Clusters(together, clusters.radii.joined(radii))
 
 
+def _split(sample: Problem, clusters: Clusters, least: float) -> tuple[Clusters, I64]:
+    """Give spare centres to clusters that are plainly two. Also return where each came from."""
+    count, assigned = len(clusters.centers), sample.assign(clusters.centers)
+    nearest = assigned.nearest().copy()
+    inside = assigned.distances() <= clusters.radii.fences(_FAR_FENCE)[nearest]
+    whole = np.ones(count, bool)
+    found: list[I64] = []
+    parents: list[int] = []
+    for j in np.argsort(-clusters.radii.medians, kind="stable")[:_MOST_LINES]:
+        parts = [np.flatnonzero(inside & (nearest == j))]
+        done: list[I64] = []
+        while parts:
+            rows = parts.pop(0)
+            spare = whole.sum() + len(found) + len(done) + len(parts) < sample.k
+            if spare and (side := halves(sample, rows, least)) is not None:
+                parts += [rows[side], rows[~side]]
+            else:
+                done.append(rows)
+        if len(done) > 1:
+            whole[j], found, parents = False, found + done, parents + [j] * len(done)
+    if not found:
+        return clusters, np.arange(count)
+    return _with_groups(sample, clusters.at(whole), found), np.append(
+        np.flatnonzero(whole), parents
+    )
+
+
 def _chosen(weights: F64, certain: Bools, k: int) -> Bools:
     """The k heaviest groups, but none that is much like one for which no centre is left."""
     order = np.argsort(-weights, kind="stable")
@@ -254,30 +297,42 @@ def _chosen(weights: F64, certain: Bools, k: int) -> Bools:
     return kept
 
 
-def find_clusters(problem: Problem, sample: Problem, rng: np.random.Generator) -> Clusters:
-    """Return the ``problem.k`` heaviest distinct clusters, in one or two passes over the rows."""
+def find_clusters(
+    problem: Problem, sample: Problem, rng: np.random.Generator, known: Clusters | None = None
+) -> Clusters:
+    """Return the ``problem.k`` heaviest distinct clusters, in one or two passes over the rows.
+
+    ``known`` are those that were already found in the sample.
+    """
     data, mean = problem.data, problem.data.total_weight / problem.k
     row = 1.0 if data.counts_rows else data.total_weight / data.shape[0]
     least = float(np.clip(_LEAST_ROWS * row, _LEAST_SHARE * mean, MOST * mean))
     extent = _Extent.of(sample, rng)
     sample = extent.within_horizon(sample) or sample
-    clusters = _distinct_clusters(sample, least, rng)
+    clusters = known or _distinct_clusters(sample, least, rng)
     spans = extent.spans(sample)[_central_rows(sample, clusters.centers)]
     usual = _usual_radius(clusters.radii)
+    # The parts of a split cluster are chosen as one, or they would crowd out a small cluster.
+    wholes = np.arange(len(spans))
     for share, lightest in ((_FAR_FENCE, least), (_NEAR_FENCE, 2 * least)):  # tails have lumps
         fences = clusters.radii.fences(share)
         strays = _strays(problem, clusters.centers, fences)
         strays = strays and extent.within_horizon(strays)
         if strays and (found := _missed_groups(strays, clusters, fences, lightest, usual, rng)):
+            wholes = np.append(wholes, len(spans) + np.arange(len(found)))
             spans = np.append(spans, extent.spans(strays)[[rows[0] for rows in found]])
             clusters = _with_groups(strays, clusters, found)
-        weights = clusters.radii.weights
+        weights = np.bincount(wholes, clusters.radii.weights).astype(np.float64)
         among = (spans <= extent.among) & (weights >= _HEAVY * data.total_weight)
         kept = _chosen(weights, among | (weights >= mean / 2), problem.k)
         full = len(kept) >= problem.k
-        clusters, spans = clusters.at(kept), spans[kept]
+        clusters, spans = clusters.at(kept[wholes]), spans[kept]
+        wholes = np.unique(wholes[kept[wholes]], return_inverse=True)[1]
         if full:
             break
+        if has_means(problem.metric):
+            clusters, parents = _split(sample, clusters, 2 * least)
+            wholes = wholes[parents]
     return clusters
 
 
@@ -306,15 +361,21 @@ def reach_of_clusters(
     return max((float(spans[rows].max()) for rows in found), default=0.0)
 
 
-def normal_clusters(sample: Problem, rng: np.random.Generator) -> Clusters | None:
-    """``find_clusters`` for rows in memory, if none is heavy-tailed or one repeated row."""
-    found = find_clusters(sample, sample, rng)
+def normal_clusters(problem: Problem, sample: Problem, rng: np.random.Generator) -> Clusters | None:
+    """``find_clusters``, if none is heavy-tailed or one repeated row."""
+    found = find_clusters(problem, sample, rng)
     large = found.radii.weights >= _HEAVY * found.radii.weights.sum()
     if not large.any() or found.radii.flat[large].any():
         return None
     clusters, block = found.at(large), sample.data.whole()
     numbers, assigned = _parts(sample, clusters), sample.assign(clusters.centers)
-    inside = assigned.distances() <= clusters.radii.fences(_NEAR_FENCE)[assigned.nearest()]
+    inside, within_skirt = (
+        assigned.distances() <= clusters.radii.fences(share)[assigned.nearest()]
+        for share in (_NEAR_FENCE, _FAR_FENCE**2)
+    )
+    # Kurtosis sees only the rows inside, which were chosen for looking normal.
+    if np.average(within_skirt & ~inside, weights=block.row_weights) > _MOST_SKIRT:
+        return None
     for number in range(numbers.max() + 1):
         rows = np.flatnonzero(inside & (numbers[assigned.nearest()] == number))
         if len(rows) and has_heavy_tails(block.X[rows], block.weights_at(rows), 1.0):

@@ -62,5 +62,6 @@ def groups(
         for i in ended[np.argsort(radii[ended] / sizes[ended] ** 1.5, kind="stable")]:
             members = rows[order[i, : sizes[i]]]
             if free[members].all() and accept(members, float(radii[i])):
-                free[members], more = False, len(rows) > _SEEDS
+                # A wide group's rows may be nearer to this one's than to each other: look again.
+                free[members], more = False, True
                 yield members

@@ -14,6 +14,7 @@ from fastclust.engine.problem import Problem
 from fastclust.metrics import euclidean_for
 from fastclust.metrics.lookup import as_metric
 from fastclust.outliers.count import estimate_outliers
+from fastclust.outliers.lines import halves
 from fastclust.outliers.radii import describe, has_heavy_tails
 
 
@@ -54,6 +55,53 @@ def test_heavy_tails_are_told_from_elongation(n, d):
 @pytest.mark.parametrize("sizes", [(500, 500, 500), (2000, 200, 20)])
 def test_clean_clusters_of_any_spread_and_size_are_kept(d, spreads, sizes):
     assert auto(normal_clusters(d, spreads, sizes), 3) < min(0.005 * sum(sizes), 10)
+
+
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
+@pytest.mark.parametrize(
+    ("d", "apart", "spreads", "sizes"),
+    [(60, 25, (3, 3, 2), (2000, 600, 2000)), (60, 25, (3, 3, 1), (500, 150, 1500)),
+     (200, 25, (2, 5, 1, 1), (200, 20, 200, 2000)), (200, 60, (2, 1, 5, 1), (20, 60, 20, 2000))],
+)  # fmt: skip
+def test_clusters_that_are_nearer_than_their_radii_are_kept(d, apart, spreads, sizes, form):
+    labels = np.repeat(np.arange(len(sizes)), sizes)
+    X = np.random.default_rng(0).normal(size=(len(labels), d)) * np.array(spreads)[labels, None]
+    data = as_data(form(X + np.eye(d)[labels] * apart / np.sqrt(2)), sparse=True)
+    assert estimate_outliers(Problem(data, len(sizes), metric=euclidean_for(data))) < 10
+
+
+def test_only_two_clusters_fall_into_halves():
+    rng, rows = np.random.default_rng(0), np.arange(400)
+    X = rng.normal(size=(400, 50))
+    for one in (X, X * np.geomspace(1, 20, 50), rng.random((400, 1)), np.ones((400, 3))):
+        assert halves(Problem(as_data(one), 2), rows, 10) is None
+    X[:100, 7] += 12
+    side = halves(Problem(as_data(X), 2), rows, 10)
+    np.testing.assert_array_equal(side == side[0], rows < 100)
+    assert halves(Problem(as_data(X), 2), rows, 190) is None
+
+
+def test_heavy_tails_lose_only_their_farthest_rows():
+    """Student's t with three degrees of freedom has longer tails than most labelled anomalies."""
+    X = np.random.default_rng(0).standard_t(3, (4000, 5))
+    dropped = KMeans(3, n_outliers="auto", random_state=0).fit(X).labels_ < 0
+    assert 0.05 < dropped.mean() < 0.15
+    spans = np.linalg.norm(X, axis=1)
+    assert spans[dropped].min() > np.quantile(spans, 0.75)
+    assert dropped[spans > np.quantile(spans, 0.98)].all()
+
+
+@pytest.mark.parametrize("name", ["s1", "s2"])
+def test_heavy_tails_that_end_short_of_the_next_cluster_are_kept(name, shared_data):
+    X = datasets.features(f"centroids/{name}")
+    assert [auto(with_junk(X, m), 15) for m in (0, 5, 500)] == [0, 5, 500]
+
+
+@pytest.mark.parametrize("name", ["shuttle", "ionosphere"])
+def test_the_order_of_real_rows_changes_the_count_little(name, shared_data):
+    X = scale(datasets.features(f"anomalies/{name}"))
+    counts = [auto(np.random.default_rng(seed).permutation(X), 8) for seed in range(5)]
+    assert min(counts) > 0.7 * max(counts)
 
 
 @pytest.mark.parametrize("d", [2, 20])

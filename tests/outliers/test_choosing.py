@@ -191,8 +191,7 @@ def test_explore_suggests_the_true_k_of_public_sets(name, shared_data):
     for m in (0, len(X) // 50):
         found = explore(with_junk(X, m), n_outliers="auto", random_state=0)
         assert (found.n_clusters, found.clear) == (TRUE_K[name], True)
-        skirts = 0.02 * len(X) if name in ("s1", "s2") else 0  # their tails are heavier than normal
-        assert 0.9 * m <= found.n_outliers <= 1.1 * m + skirts
+        assert found.n_outliers == pytest.approx(m, rel=0.1)
 
 
 @pytest.mark.parametrize(("power", "estimator"), [(2, KMeans), (1, KMedian)])

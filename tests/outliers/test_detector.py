@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array
 from sklearn.metrics import roc_auc_score
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -41,6 +42,12 @@ def test_a_group_of_anomalies_gets_no_centre(skewed):
     assert flagged[~truth].mean() < 0.15
 
 
+def test_no_seed_takes_skewed_rows_for_normal_or_anomalies_for_a_cluster(skewed):
+    X = np.vstack([skewed, np.full(6, 1e300)])
+    for seed in range(6):
+        assert (ClusterOutlierDetector(random_state=seed).fit_predict(X)[2000:] < 0).all()
+
+
 def test_the_units_of_columns_and_an_absurd_row_do_not_matter(skewed):
     scores = fitted(skewed).score_samples(skewed)
     X = skewed * [1e-6, 1, 1e3, 1, 1e9, 5] + [0, 1e6, 0, 0, 0, -3]
@@ -69,6 +76,29 @@ def test_a_small_normal_cluster_is_kept_but_ranked_above_the_large_ones():
     assert roc_auc_score(np.arange(3060) >= 3000, -model.score_samples(X)) > 0.97
 
 
+@pytest.mark.parametrize("d", [2, 30])
+def test_a_few_far_rows_beside_normal_ones_are_no_cluster(d):
+    X = np.random.default_rng(0).normal(size=(3000, d))
+    X[-20:, -1] += np.tile([-20, 20], 10)
+    flagged = fitted(X).predict(X) < 0
+    assert flagged[-20:].all()
+    assert flagged[:-20].mean() <= 0.005
+
+
+@pytest.mark.parametrize("units", [[1e3, 1, 1e-3, 1], [1e9, 1e-9, 1, 1]])
+def test_a_column_in_small_units_counts_in_normal_clusters(units):
+    X = np.c_[normal_clusters(3, (1, 1, 2), (1000,) * 3), np.full(3000, 0.1)]
+    model, new = fitted(X * units), [[0, 0, 0, 0.1], [0, 15, 0, 0.1], [0, 0, 15, 0.1]]
+    assert (model.predict(X * units) < 0).mean() <= 0.005
+    assert model.predict(np.multiply(new, units)).tolist() == [1, -1, -1]
+
+
+def test_an_absurd_value_hides_no_anomaly_in_its_column():
+    X = np.random.default_rng(0).lognormal(0, 0.5, (3000, 30))
+    X[-20:, 0] = [12] * 19 + [1e4]
+    assert (fitted(X).predict(X[-20:]) < 0).all()
+
+
 @pytest.mark.parametrize("share", [0.001, 0.1, 0.5])
 def test_contamination_is_the_share_flagged(share, skewed):
     model = fitted(skewed, contamination=share)
@@ -86,7 +116,8 @@ def test_few_distinct_rows(rows):
 def test_every_storage_gives_the_same_answer(contamination, skewed):
     X = np.tile(skewed, (5, 1)) + np.random.default_rng(0).normal(size=(10_500, 6)) / 100
     expected = fitted(X, contamination=contamination).decision_function(X)
-    for form in (Sliceable(X), pytest.importorskip("dask.array").from_array(X, (3000, 6))):
+    in_dask = pytest.importorskip("dask.array").from_array(X, (3000, 6))
+    for form in (Sliceable(X), csr_array(X), in_dask):
         found = fitted(form, contamination=contamination).decision_function(form)
         np.testing.assert_allclose(np.asarray(found), expected, atol=1e-12)
 
