@@ -34,7 +34,6 @@ class Path(NamedTuple):
     serial: float
     """Outside parallel loops."""
     slowest_shares: float
-    all_shares: float
     launches: int
 
     def seconds(self, launch: float) -> float:
@@ -46,7 +45,7 @@ class Model:
         numba.get_num_threads()  # makes Numba install its own function first
         self._hook = _Launch(self._launch)
         binding.add_symbol("numba_parallel_for", ctypes.cast(self._hook, ctypes.c_void_p).value)
-        self._inside = self._slowest = self._all = 0.0
+        self._inside = self._slowest = 0.0
         self._launches = 0
 
     def _launch(
@@ -68,7 +67,6 @@ class Model:
             share(own, one, steps, data)
             times.append(time.thread_time() - start)
         self._slowest += max(times, default=0.0)
-        self._all += sum(times)
         self._launches += len(times) > 1
         self._inside += time.thread_time() - entered
 
@@ -78,8 +76,8 @@ class Model:
 
     def path(self, fit: Callable[[], object], count: int) -> Path:
         """Run ``fit`` as on ``count`` threads."""
-        self._slowest, self._all, self._launches = 0.0, 0.0, 0
+        self._slowest, self._launches = 0.0, 0
         with mock.patch.object(threads, "_surroundings", lambda: (count, [])):
             start = self.outside()
             fit()
-        return Path(self.outside() - start, self._slowest, self._all, self._launches)
+        return Path(self.outside() - start, self._slowest, self._launches)
