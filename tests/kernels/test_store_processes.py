@@ -197,3 +197,10 @@ def test_precompile_hands_on_what_is_missing(monkeypatch):
     for n_jobs in (0, -2, 1.5):
         with pytest.raises(ValueError, match="n_jobs"):
             fastclust.precompile(n_jobs=n_jobs)
+
+
+def test_a_fit_names_the_setting_that_turns_the_compiler_off():
+    code = "import fastclust; fastclust.KMeans(1).fit([[0.0], [1.0]])"
+    settings = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    done = subprocess.run([sys.executable, "-c", code], env=settings, capture_output=True)
+    assert done.stderr.splitlines()[-1].startswith(b"RuntimeError: NUMBA_DISABLE_JIT is set")

@@ -60,6 +60,11 @@ def load_or_compile(
     write: Callable[[bytes], None],
 ) -> None:
     """Give a new dispatcher its one signature: from ``read``, or else compiled and written."""
+    if config.DISABLE_JIT:  # type: ignore[attr-defined]
+        raise RuntimeError(
+            "NUMBA_DISABLE_JIT is set, but fastclust's kernels use vector instructions and cannot "
+            "run as plain Python. Unset it for the code that calls fastclust."
+        )
     dispatcher._cache = _Cache(read, write)
     dispatcher.compile(argument_types)
     dispatcher.disable_compile()
