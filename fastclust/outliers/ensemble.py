@@ -124,12 +124,22 @@ def _in_own_units(X: F64, clusters: Clusters) -> tuple[Whitening, Clusters]:
     return scaling, scaled.at(~scaled.radii.flat)
 
 
+def _shape_rows(X: F64, rng: np.random.Generator) -> tuple[I64, F64]:
+    """Some rows and their weights. Repeats are merged, as they add nothing to a shape."""
+    (n, d), rows, counts = X.shape, np.arange(len(X)), np.ones(len(X), np.int64)
+    if n > (size := max(_LEAST_SHAPE_ROWS, _SHAPE_VALUES // d)):
+        keys = np.einsum("ij,j->i", X, rng.random(d))
+        _, rows, counts = np.unique(keys, return_index=True, return_counts=True)
+    some = rng.permutation(len(rows))[:size]
+    some = some[np.argsort(rows[some])]
+    return rows[some], counts[some] * (n / counts[some].sum())
+
+
 def _normal_clusters(X: F64, rng: np.random.Generator) -> Ensemble | None:
     """One fit in which each cluster has its own fence, if the clusters are normal."""
-    n, d = X.shape
+    n = len(X)
     problem = Problem(InMemory(X), min(_MIDDLE_COUNT, n), MOST * n)
-    rows = np.sort(rng.permutation(n)[: max(_LEAST_SHAPE_ROWS, _SHAPE_VALUES // d)])
-    sample = problem.on_rows(rows, np.full(len(rows), n / len(rows)), problem.m)
+    sample = problem.on_rows(*_shape_rows(X, rng), problem.m)
     if not (clusters := normal_clusters(problem, sample, rng)):
         return None
     weights = clusters.radii.weights

@@ -69,6 +69,12 @@ def test_clean_normal_clusters_are_no_anomalies(d, spreads):
     assert flagged[:-100].mean() <= 0.005
 
 
+@pytest.mark.parametrize("d", [100, 384])
+def test_repeats_of_clean_rows_are_no_anomalies(d):
+    X = normal_clusters(d, (1, 1, 2), (200, 200, 20)).repeat(10, axis=0)
+    assert (fitted(X).predict(X) < 0).mean() <= 0.005
+
+
 def test_a_small_normal_cluster_is_kept_but_ranked_above_the_large_ones():
     X = normal_clusters(5, (1, 1, 1), (1500, 1500, 60))
     model = fitted(X)
