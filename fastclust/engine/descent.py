@@ -16,10 +16,11 @@ _SERIAL_WORK = 2.5e10  # a round of single moves is one call on one thread, whic
 def suits_single_moves(problem: Problem) -> bool:
     """Whether Hartigan's moves apply, and clusters are small enough for one row to move a mean.
 
-    On a coreset they would only overfit.
+    They need the rows in memory, and on a coreset they would only overfit.
     """
     n, d = problem.data.shape
-    applies = problem.power == 2 and problem.backend.moves_single_rows and problem.shrinkage == 1
+    all_rows = problem.data.resident and problem.shrinkage == 1
+    applies = all_rows and problem.power == 2 and problem.backend.moves_single_rows
     small = n <= max(8192, problem.k * (100 + 10 * d)) and problem.scan_work <= _SERIAL_WORK
     return applies and small
 

@@ -53,6 +53,19 @@ def test_an_estimator_works_on_dask_and_predicts_lazily(name, monkeypatch):
         np.testing.assert_allclose(result.compute(scheduler="sync"), getattr(model, method)(X))
 
 
+@pytest.mark.parametrize(
+    ("name", "columns", "more"),
+    [(name, 3, {}) for name in STREAM]
+    + [("KMeans", 3, {"n_outliers": "auto"}), ("KMeans", 900, {}), ("KMeans", 9, {"effort": 4})],
+)
+def test_rows_too_few_for_a_coreset_work_on_a_cluster(name, columns, more, client):
+    few, _, truth = planted(600, columns, 3, 3)
+    model = getattr(fastclust, name)(3, n_outliers=3, random_state=0).set_params(**more)
+    with dask.config.set(scheduler=client):
+        labels = model.fit(da.from_array(few, chunks=(200, columns))).labels_.compute()
+    assert adjusted_rand_score(truth, labels) == 1
+
+
 @pytest.mark.parametrize("name", NEED_ALL_ROWS)
 def test_a_method_that_needs_all_rows_says_so_unread(name):
     source, rows = Sliceable(X), da.from_array(X, 5000)
