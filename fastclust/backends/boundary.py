@@ -87,10 +87,9 @@ class _CachedAssignment(Assignment):
         rows, distances, above = self._read.in_band(band)
         members = Members(rows.copy(), distances, above)  # a view would hold on to a whole column
         if len(rows) <= _LARGEST_SHARE * block.n and band[0] < math.inf:
-            block.memo["boundary"] = _Boundary(
-                self._question, band, members,
-                frozen(block.X[rows]), self._read.sums(Cut.below(band[0])),
-            )  # fmt: skip
+            copy, inner_sums = block.X[rows], self._read.sums(Cut.below(band[0]))
+            copy = frozen(copy) if isinstance(copy, np.ndarray) else copy  # or else it is sparse
+            block.memo["boundary"] = _Boundary(self._question, band, members, copy, inner_sums)
             self._remember_labels(Cut.at(band[1]))
         return members
 
