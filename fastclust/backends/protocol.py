@@ -147,7 +147,7 @@ class Descent(NamedTuple):
     """A cost to beat. A descent that has slowed down far above it ends there."""
 
     def at(self, cost: float) -> "Descent":
-        """The limits for the next step from ``cost``, with the rival's part in ``least_gain``."""
+        """The limits for a step from ``cost``. Far above the rival, ``least_gain`` is higher."""
         needed = needed_gain(self.least_gain, self.rival, cost)
         return self if needed == self.least_gain else self._replace(least_gain=needed)
 

@@ -56,7 +56,7 @@ def descend(
             assignment = problem.assign(solution.centers)
             gain = assignment.move_single_rows(solution.cut, solution.sums, centers)
             settled &= gain <= now.least_gain * solution.cost
-        if settled and now is not how:
+        if settled and now is not how:  # it has lost to the rival
             break
         if settled or step == max_iter:
             centers = _as_published(problem, centers)

@@ -68,7 +68,10 @@ def _caps(problem: Problem, trial: Trial) -> F64:
 
 
 def _inhale(problem: Problem, best: Trial, depth: int, rng: np.random.Generator) -> tuple[F64, F64]:
-    """A round's starts, each with ``depth`` more centres, and the handicaps for their removal."""
+    """A round's starts, each with ``depth`` more centres, and each centre's *handicap*.
+
+    That is a random factor on what its removal would cost, so that tries remove different ones.
+    """
     (k, d), new = best.centers.shape, _newcomers(problem, best, _TRIALS * depth, rng)
     starts = np.empty((len(new) // depth, k + depth, d))
     starts[:, :k], starts[:, k:] = best.centers, new.reshape(-1, depth, d)
@@ -90,8 +93,8 @@ def breathe(
         states.append(rng.bit_generator.state)
         drawn.append(_inhale(problem, best, depth, rng))
     starts, handicaps = map(np.concatenate, zip(*drawn, strict=True))
-    if not len(starts):
-        return [best]
+    if not len(starts):  # no cost is left, so every round fails
+        return [best] * rounds
     ends = np.empty((len(starts), *best.centers.shape))
     crowded = descend_each(problem, starts, _CROWDED_STEPS, _LEAST_GAIN)
     for trial, handicap, end in zip(crowded, handicaps, ends, strict=True):

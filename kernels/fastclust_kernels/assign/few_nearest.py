@@ -32,7 +32,7 @@ from fastclust_kernels.simd.vector import (
 )
 
 _SHARP = 0.98  # a bound this close to the squared distance ranks centres well enough for a search
-_GROUPS = 3  # of centres, for each that is listed: more give a tighter limit, but take longer
+_GROUPS = 3  # times the length of a list: more groups give a tighter limit, but take longer
 
 
 @inline_routine
@@ -49,10 +49,10 @@ def _insert(value: float, j: int, values: F64, centers: I32) -> None:
 
 @inline_routine
 def _limits(bounds: F32, at: int, k: int, few: int, least: F32) -> Any:
-    """For each row of a tile, a value that ``few`` of its bounds, and not many more, lie up to.
+    """For each row of a tile, a close upper limit on its ``few``-th least bound.
 
-    It is the ``few``-th least of the minima of some groups of centres. ``least`` keeps those
-    sorted, for all rows at once.
+    The centres are dealt into groups, and the limit is the ``few``-th least of the groups' minima.
+    ``least`` keeps those sorted, for all rows at once.
     """
     groups = min(k, _GROUPS * few)
     for place in range(few):
@@ -72,7 +72,8 @@ def _limits(bounds: F32, at: int, k: int, few: int, least: F32) -> Any:
 def _least_bounds(bounds: F32, at: int, k: int, least: F32, values: F64, nearest: I32) -> None:
     """List each row's least bounds in order, and their centres."""
     count, few = values.shape
-    limits, filled = _limits(bounds, at, k, few, least), least  # its memory is free now
+    limits = _limits(bounds, at, k, few, least)
+    filled = least  # no longer needed, so it holds the length of each row's list
     present = ~np.uint64(0) >> np.uint64(64 - count)
     for lane in range(TILE):
         filled[lane] = 0.0
@@ -84,7 +85,7 @@ def _least_bounds(bounds: F32, at: int, k: int, least: F32, values: F64, nearest
             lanes &= lanes - np.uint64(1)
             size = signed(filled[lane])
             if size < few:
-                values[lane, size], filled[lane] = np.inf, size + 1
+                values[lane, size], nearest[lane, size], filled[lane] = np.inf, k, size + 1
             size = min(few, size + 1)
             bound = widen(bounds, at + j * TILE + lane)
             _insert(bound, j, values[lane, :size], nearest[lane, :size])

@@ -142,6 +142,8 @@ def _tighten(
     probe = max(first, count - _PROBED)
     _measure(X, centers, labels, rows, probe, count, upper)
     left = _still_in_doubt(upper, lower, rows, probe, count)
+    # Each settled row saves a scan. A small probe is a rough guide, so it is credited with one
+    # more settled row, and charged half the price.
     if (count - left + 1) * len(centers) < _EXACT_COST * (count - probe) // 2:
         return left, count - probe
     _measure(X, centers, labels, rows, first, probe, upper)
@@ -217,6 +219,7 @@ def reassign(
     """
     fields = blank_panel(X, centers)[:]  # a parallel loop cannot take a named tuple
     motion = make_motion(before, centers)
+    # The panel takes time in k d, and the gaps in k² times a few columns.
     if centers.size < SHARED_FROM and len(motion) ** 2 < SHARED_FROM // 4:
         fill_panel(centers, Panel(*fields), signed(0), signed(1))
         measure_gaps(centers, len(X), motion, signed(0), signed(1))

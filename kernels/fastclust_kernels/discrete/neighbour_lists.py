@@ -78,7 +78,7 @@ def list_within(
     rows: Writes[U32, "entries"],
     values: Writes[F64, "entries"],
 ) -> None:
-    """Write those entries column by column, moving ``ends`` on from where each stripe's start."""
+    """Write those entries column by column. ``ends`` comes with each stripe's first places."""
     for s in prange(len(ends)):
         start, stop = stripe(len(table), signed(s), len(ends))
         _list_rows(table, radii, start, stop, ends[s], rows, values)

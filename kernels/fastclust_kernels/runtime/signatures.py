@@ -14,12 +14,17 @@ import numba
 import numpy as np
 from numba import types
 
-from fastclust_kernels.arrays import Floats, Indices, frozen
+from fastclust_kernels.arrays import F32, F64, I8, I32, I64, U32, Bools, Floats, Indices, frozen
 
 Variant = tuple[str, ...]
 """One of a kernel's signatures, named by its choices, as in ``("float32", "none")``."""
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+# Listed, since what lies inside an NDArray differs between NumPy's versions.
+_FIXED_TYPES = {
+    F32: "float32", F64: "float64", I8: "int8", I32: "int32", I64: "int64", U32: "uint32",
+    Bools: "bool",
+}  # fmt: skip
 _OPEN_TYPES = {Floats: ("float64", "float32"), Indices: ("int32", "int64")}
 _NAMES = {np.dtype(name): name for names in _OPEN_TYPES.values() for name in names}
 
@@ -38,7 +43,7 @@ def _numba_type(annotation: Any, chosen: dict[Any, str]) -> Any:
         return _numba_type(arguments[0], chosen)
     if typing.get_origin(annotation) is Annotated:
         kind, usage = arguments
-        dtype = chosen.get(kind) or typing.get_args(typing.get_args(kind)[1])[0]
+        dtype = chosen.get(kind) or _FIXED_TYPES[kind]
         element = numba.from_dtype(np.dtype(dtype))
         return types.Array(element, usage.dimensions, "C", readonly=not usage.written)
     if _is_record(annotation):

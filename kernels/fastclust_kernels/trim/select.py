@@ -127,7 +127,7 @@ def trimmed_labels(
 
 @kernel
 def copy_labels(labels: Reads[I32, "n or 0"], out: Writes[I32, "n"]) -> None:
-    """Copy labels, or without any write -1. New memory is slow to touch, so threads share it."""
+    """Copy ``labels``, or write -1 if they are empty. Threads share the touching of new memory."""
     for i in prange(len(out)):
         out[i] = labels[i] if len(labels) else -1
 

@@ -144,6 +144,13 @@ def _touching(rows: I64, count: int, labels: I32, counted: I32, low: int, high: 
     return kept
 
 
+@inline_routine
+def _records(clusters: tuple[int, int], k: int) -> bool:
+    """Whether a call may write ``counted``, which it must not while others sum the same rows."""
+    size = clusters[1] - clusters[0]
+    return size == 0 or size == k
+
+
 @allocating_routine
 def _sum_afresh(
     X: Floats,
@@ -161,9 +168,9 @@ def _sum_afresh(
 ) -> None:
     """``accumulate_rows`` for k-median, whose tally starts empty."""
     (low, high), rows, work = clusters, np.empty(_RUN, np.int64), np.empty((3, _RUN))
-    for lane in range(_RUN):
+    for lane in range(_RUN):  # a last quad may reach past the rows, and must meet plain numbers
         work[0, lane] = work[1, lane] = 1.0
-    records, count = high - low == 0 or high - low == len(centers), 0
+    records, count = _records(clusters, len(centers)), 0
     for i in range(start, stop):
         at = np.uint64(i)
         kept = (threshold == np.inf) | is_counted(upper[at], i, threshold, boundary)
@@ -206,7 +213,7 @@ def accumulate_rows(
         )  # fmt: skip
         return
     low, high = clusters
-    records = high - low == 0 or high - low == len(centers)
+    records = _records(clusters, len(centers))
     rows: I64 = np.empty(BATCH + 4, np.int64)
     limit, dropped = splat4(threshold), splat4(-1.0)
     # A row tied with the threshold never matches, so it is looked at.
