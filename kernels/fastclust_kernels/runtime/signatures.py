@@ -14,17 +14,12 @@ import numba
 import numpy as np
 from numba import types
 
-from fastclust_kernels.arrays import F32, F64, I8, I32, I64, U32, Bools, Floats, Indices, frozen
+from fastclust_kernels.arrays import Floats, Indices, frozen
 
 Variant = tuple[str, ...]
 """One of a kernel's signatures, named by its choices, as in ``("float32", "none")``."""
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
-# Listed, since what lies inside an NDArray differs between NumPy's versions.
-_FIXED_TYPES = {
-    F32: "float32", F64: "float64", I8: "int8", I32: "int32", I64: "int64", U32: "uint32",
-    Bools: "bool",
-}  # fmt: skip
 _OPEN_TYPES = {Floats: ("float64", "float32"), Indices: ("int32", "int64")}
 _NAMES = {np.dtype(name): name for names in _OPEN_TYPES.values() for name in names}
 
@@ -37,13 +32,19 @@ def _is_record(annotation: Any) -> bool:
     return hasattr(annotation, "_fields")
 
 
+def _element_of(kind: Any) -> Any:
+    """The ``T`` of ``NDArray[T]``, which NumPy before 2.5 expands to ``ndarray[..., dtype[T]]``."""
+    last = typing.get_args(kind)[-1]
+    return typing.get_args(last)[0] if typing.get_origin(last) is np.dtype else last
+
+
 def _numba_type(annotation: Any, chosen: dict[Any, str]) -> Any:
     arguments = typing.get_args(annotation)
     if _is_optional(annotation):
         return _numba_type(arguments[0], chosen)
     if typing.get_origin(annotation) is Annotated:
         kind, usage = arguments
-        dtype = chosen.get(kind) or _FIXED_TYPES[kind]
+        dtype = chosen.get(kind) or _element_of(kind)
         element = numba.from_dtype(np.dtype(dtype))
         return types.Array(element, usage.dimensions, "C", readonly=not usage.written)
     if _is_record(annotation):
