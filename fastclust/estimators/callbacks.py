@@ -4,12 +4,18 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+import sklearn
+from sklearn.utils.metadata_routing import process_routing
+
 from fastclust.support.progress import Report, silent
 
 try:
     from sklearn.callback import CallbackSupportMixin, with_callbacks
 except ImportError:
     CallbackSupportMixin = type("CallbackSupportMixin", (), {})
+
+_ROUTES = not sklearn.__version__.startswith("1.9.")
+"""From 1.10, a hook gets only the metadata that the user gave and that it asked for."""
 
 
 class CallsBack(CallbackSupportMixin):  # type: ignore[misc]
@@ -22,17 +28,21 @@ class CallsBack(CallbackSupportMixin):  # type: ignore[misc]
             return
 
         def report(phase: str, step: int, cost: float) -> None:
-            task, facts = fit.subcontext(task_name=phase), {"step": step, "cost": cost}
+            task = fit.subcontext(task_name=phase)
+            facts = {} if _ROUTES else {"step": step, "cost": cost}
             task.call_on_fit_task_begin(estimator=self, X=X, y=y, metadata=facts)
             task.call_on_fit_task_end(estimator=self, X=X, y=y, metadata=facts)
 
-        weights = {} if sample_weight is None else {"sample_weight": sample_weight}  # for scorers
+        first = last = {} if sample_weight is None else {"sample_weight": sample_weight}
+        if _ROUTES and sklearn.get_config()["enable_metadata_routing"]:
+            routed = process_routing(self, "fit", **first)["callback"]
+            first, last = routed["on_fit_task_begin"], routed["on_fit_task_end"]
         try:
             fit = self._init_callback_context(max_subtasks=None)
-            fit.call_on_fit_task_begin(estimator=self, X=X, y=y, metadata=weights)
+            fit.call_on_fit_task_begin(estimator=self, X=X, y=y, metadata=first)
             yield report
             fit.call_on_fit_task_end(
-                estimator=self, X=X, y=y, metadata=weights, reconstruction_attributes={}
+                estimator=self, X=X, y=y, metadata=last, reconstruction_attributes={}
             )
         finally:
             with_callbacks(lambda estimator: None)(self)  # the public way to tear callbacks down

@@ -1,9 +1,12 @@
 """The bar, and scikit-learn's callbacks."""
 
+import importlib.util
 import re
 
 import numpy as np
 import pytest
+import sklearn
+from sklearn.metrics import make_scorer
 from sklearn.pipeline import make_pipeline
 
 import fastclust
@@ -12,8 +15,23 @@ from fastclust.data import as_data
 from fastclust.estimators.catalog import estimator_names
 from sources import Sliceable
 
+ROUTES = not sklearn.__version__.startswith("1.9.")
+callback = importlib.util.find_spec("sklearn.callback") and importlib.import_module(
+    "sklearn.callback"
+)
 
-class Recorder:
+
+def monitor_of(scoring):
+    kind = pytest.importorskip("sklearn.callback").ScoringMonitor
+    return kind(scoring_train=scoring) if ROUTES else kind(scoring=scoring)
+
+
+def logs_of(monitor):
+    logs = monitor.get_logs()
+    return logs.train_scores if ROUTES else logs.data
+
+
+class Recorder(callback.FitCallback if callback and ROUTES else object):
     def __init__(self, fails=False):
         self.events, self.fails = [], fails
 
@@ -25,7 +43,9 @@ class Recorder:
             raise RuntimeError("stop")
 
     def on_fit_task_end(self, estimator, context, *, metadata=None, fitted_estimator=None):
-        self.events.append((context.task_name, metadata or fitted_estimator.inertia_))
+        self.events.append(
+            (context.task_name, fitted_estimator.inertia_ if fitted_estimator else metadata)
+        )
 
     def teardown(self, estimator, context):
         self.events.append("teardown")
@@ -58,8 +78,10 @@ def test_callbacks_hear_each_step_and_the_end(three_groups):
     model = KMeans(3, init=three_groups[:3]).set_callbacks(recorder).fit(three_groups)
     first, *steps, end, last = recorder.events
     assert (first, end, last) == ("setup", ("fit", model.inertia_), "teardown")
-    assert [facts["step"] for _, facts in steps] == list(range(1, model.n_iter_ + 1))
-    assert steps[-1] == ("descent", {"step": model.n_iter_, "cost": model.inertia_})
+    assert [phase for phase, _ in steps] == ["descent"] * model.n_iter_
+    if not ROUTES:
+        assert [facts["step"] for _, facts in steps] == list(range(1, model.n_iter_ + 1))
+        assert steps[-1] == ("descent", {"step": model.n_iter_, "cost": model.inertia_})
 
 
 def test_callbacks_are_torn_down_when_a_fit_fails(three_groups):
@@ -73,7 +95,7 @@ def test_callbacks_are_torn_down_when_a_fit_fails(three_groups):
 
 
 def test_a_pipeline_hands_its_progress_bar_down(three_groups, capsys):
-    callback = pytest.importorskip("sklearn.callback")
+    pytest.importorskip("sklearn.callback")
     make_pipeline(KMeans(3)).set_callbacks(callback.ProgressBar()).fit(three_groups)
     assert "KMeans" in capsys.readouterr().out
 
@@ -81,19 +103,27 @@ def test_a_pipeline_hands_its_progress_bar_down(three_groups, capsys):
 @pytest.mark.parametrize("method", ["fit", "fit_predict"])
 @pytest.mark.parametrize("name", estimator_names())
 def test_a_scoring_monitor_scores_the_fit(name, method, three_groups):
-    monitor = pytest.importorskip("sklearn.callback").ScoringMonitor(scoring="adjusted_rand_score")
+    monitor = monitor_of("adjusted_rand_score")
     model = getattr(fastclust, name)(3, random_state=0).set_callbacks(monitor)
     getattr(model, method)(three_groups, np.arange(300) // 100)
-    assert [row["adjusted_rand_score"] for row in monitor.get_logs().data] == [1.0]
+    assert [row["adjusted_rand_score"] for row in logs_of(monitor)] == [1.0]
 
 
 def test_a_scoring_monitor_gets_the_weights(three_groups):
-    def cost(model, X, y, sample_weight=None):
-        return {"cost": -model.score(X, sample_weight=sample_weight)}
+    def total(y, labels, sample_weight=None):
+        return sample_weight.sum()
 
-    monitor = pytest.importorskip("sklearn.callback").ScoringMonitor(scoring=cost)
-    model = KMeans(3).set_callbacks(monitor).fit(three_groups, np.zeros(300), np.arange(300))
-    assert monitor.get_logs().data[0]["cost"] == pytest.approx(model.inertia_)
+    monitor = monitor_of({"total": make_scorer(total)})
+    KMeans(3).set_callbacks(monitor).fit(three_groups, np.zeros(300), np.arange(300))
+    assert logs_of(monitor)[0]["total"] == np.arange(300).sum()
+
+
+def test_callbacks_that_ask_for_no_metadata_work_where_it_is_routed(three_groups):
+    pytest.importorskip("sklearn.callback")
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = KMeans(3).set_callbacks(recorder := Recorder())
+        model.fit(three_groups, sample_weight=np.arange(300))
+    assert recorder.events[-2:] == [("fit", model.inertia_), "teardown"]
 
 
 def test_callbacks_hear_every_partial_fit(three_groups):

@@ -20,12 +20,12 @@ def test_the_demo_shows_four_estimators_finding_the_junk_and_beating_scikit_lear
 
 def test_the_demo_precompiles_just_the_kernels_that_it_calls(monkeypatch):
     pytest.importorskip("PIL")
-    called, compiled = set(), Kernel.compiled
+    called, call = set(), Kernel.__call__
 
-    def note(kernel, variant, parallel):
-        called.add((kernel.name, variant, parallel))
-        return compiled(kernel, variant, parallel)
+    def note(kernel, *args):
+        called.add((kernel.name, kernel.signatures.variant_of(args), kernel.modes[0]))
+        return call(kernel, *args)
 
-    monkeypatch.setattr(Kernel, "compiled", note)
+    monkeypatch.setattr(Kernel, "__call__", note)
     demo.main()
     assert called == {build[:3] for build in demo.needed()}, "Update KERNELS in bench/demo.py."

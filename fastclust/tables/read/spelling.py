@@ -73,7 +73,7 @@ def _periods(ordinals: I64, frequency: str) -> list[str]:
         return [f"{1970 + ordinal // 4}Q{ordinal % 4 + 1}" for ordinal in ordinals]
     if unit == "W":
         ends = (7 * ordinals - 4 + _WEEKDAYS.index(anchor or "SUN")).astype("M8[D]")
-        return [f"{end - 6}/{end}" for end in ends]
+        return [f"{end - np.timedelta64(6, 'D')}/{end}" for end in ends]
     if unit == "B":
         return [str(day) for day in np.busday_offset(np.datetime64("1970-01-01"), ordinals)]
     unit = {"A": "Y", "H": "h", "T": "m", "min": "m", "S": "s"}.get(unit, unit)
