@@ -170,6 +170,8 @@ def reassign_share(
     """
     n, k = len(X), len(centers)
     chunk = max(TILE, min(BATCH, n // (8 * shares) if shares > 1 else n + 3)) // 4 * 4
+    if share * chunk >= n:  # it has no rows, and for very wide ones a tile takes many megabytes
+        return 0
     rows = np.empty(chunk + 2 * TILE, np.int64)
     tile, verdict = aligned(tile_size(panel)), aligned(VERDICT_SIZE)
     count, work = signed(0), 0
