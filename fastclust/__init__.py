@@ -1,7 +1,8 @@
 """Clustering with outliers: choose k centres and leave out the m rows that fit worst."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from fastclust.support.lazy import lazy_names
 
 if TYPE_CHECKING:
     from fastclust.estimators.annealed import AnnealedKMeans as AnnealedKMeans
@@ -63,14 +64,4 @@ _HOMES = {
     "trimmed_cost": "evaluation.cost",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'fastclust' has no attribute {name!r}")
-    value = globals()[name] = getattr(importlib.import_module(f"fastclust.{_HOMES[name]}"), name)
-    return value
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *_HOMES})
+__getattr__, __dir__ = lazy_names(__name__, _HOMES)

@@ -1,9 +1,9 @@
 """From a real table to labelled rows: what the ``fastclust`` command does, for Python."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fastclust.support.extras import require
+from fastclust.support.lazy import lazy_names
 from fastclust.tables.options import ReadOptions, TableError
 
 if TYPE_CHECKING:
@@ -31,13 +31,4 @@ __all__ = [
     "explore_table",
     "fit_table",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *_HOMES})
+__getattr__, __dir__ = lazy_names(__name__, _HOMES)

@@ -1,0 +1,21 @@
+"""Names that a package loads on first use, so that the command can answer without slow imports."""
+
+import importlib
+import sys
+from collections.abc import Callable
+from typing import Any
+
+
+def lazy_names(
+    package: str, homes: dict[str, str]
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """Return the package's ``__getattr__`` and ``__dir__``. ``homes`` gives each name's module."""
+    loaded = vars(sys.modules[package])
+
+    def load(name: str) -> Any:
+        if name not in homes:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        loaded[name] = getattr(importlib.import_module(f"{package}.{homes[name]}"), name)
+        return loaded[name]
+
+    return load, lambda: sorted({*loaded, *homes})
