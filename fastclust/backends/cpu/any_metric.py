@@ -43,15 +43,12 @@ class Tracker:
         self.labels, self.counted = np.empty(block.n, np.int32), np.empty(block.n, np.int32)
         """``counted`` is the cluster in whose latest sums each row is, or -1. ``sums`` sets it."""
         self.distances, self.second = np.empty(block.n), np.empty(block.n)
-        self.work = 0
-        """Distances computed so far."""
 
     def reassign(self, block: Block, centers: Any) -> None:
         """Assign the rows to ``centers``. ``self.centers`` are still the earlier ones."""
         for rows in tables(block.n, self.k):
             table = frozen(self.metric.distances(block.X[rows], centers))
             nearest_two(table, self.labels[rows], self.distances[rows], self.second[rows])
-        self.work += block.n * self.k
 
     def refresh(self, block: Block, floor: float = 0.0, step: int = 1) -> None:
         """Make the distance of every ``step``-th row exact, unless it is below ``floor``."""

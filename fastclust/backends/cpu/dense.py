@@ -61,6 +61,8 @@ class BoundedTracker(Tracker):
         self._clock = np.zeros(group_count(block.n, k, block.X.shape[1]))
         self._groups: F64 | None = None
         self._last_work = block.n * k
+        self.work = 0
+        """Distances computed so far."""
 
     def _wind_clock(self, centers: F64) -> None:
         """Add to each group's clock the longest move of any of its centres."""

@@ -21,7 +21,6 @@ class _SparseTracker(Tracker):
     def reassign(self, block: Block, centers: F64) -> None:
         for rows, table in distance_tables(block.X, centers):
             nearest_two(table, self.labels[rows], self.distances[rows], self.second[rows])
-        self.work += block.n * self.k
 
     def sums(self, block: Block, power: int, cut: Cut) -> F64:
         head = super().sums(block, power, cut)
