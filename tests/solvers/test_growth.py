@@ -10,6 +10,7 @@ from bench.datasets import overlapping, planted
 from fastclust import KMeans, trimmed_cost
 from fastclust.data import UNIT_WEIGHTS, InMemory
 from fastclust.engine.problem import Problem
+from fastclust.solvers.grouping import by_label
 from fastclust.solvers.search import solver
 from fastclust.solvers.search.exchange import exchange
 from fastclust.solvers.search.partition import Partition, nearest_others
@@ -52,8 +53,9 @@ def test_proposals_are_the_best_by_hartigans_criterion(seed, d, dtype, far_away)
     p = partition_of(X, X[:11])
     neighbours = nearest_others(p.means, 6)[1]
     squares, targets = np.empty(301), np.empty(301, np.int32)
+    starts, order = by_label(p.labels, p.k)
     propose(
-        X, np.ones(1, dtype), p.masses, *p._members(), p.means, p.sizes, neighbours, 1.0, 0, 301, 3,
+        X, np.ones(1, dtype), p.masses, order, starts, p.means, p.sizes, neighbours, 1.0, 0, 301, 3,
         squares, targets,
     )  # fmt: skip
     table, rows, sizes = naive.distances(X, p.means) ** 2, np.arange(301), p.sizes[p.labels]

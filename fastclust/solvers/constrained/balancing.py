@@ -10,7 +10,8 @@ from fastclust.engine.descent import descend
 from fastclust.engine.problem import Problem
 from fastclust.engine.solution import Solution
 from fastclust.solvers.constrained.sizes import Sizes
-from fastclust.solvers.constrained.transport import by_label, priced_table
+from fastclust.solvers.constrained.transport import priced_table
+from fastclust.solvers.grouping import by_label
 from fastclust.support.progress import silent
 from fastclust_kernels.arrays import F64, I64, Floats
 from fastclust_kernels.layout import COST

@@ -11,11 +11,11 @@ from fastclust.links import Links
 from fastclust.solvers.constrained.sizes import Sizes
 from fastclust.solvers.constrained.transport import (
     TOLERANCE,
-    by_label,
     by_margin,
     priced_table,
     weight_by,
 )
+from fastclust.solvers.grouping import by_label
 from fastclust.support import work
 from fastclust_kernels.arrays import F64, I32, I64, Floats
 from fastclust_kernels.transport import packing

@@ -5,7 +5,6 @@ transportation problem for each assignment. Momentum and a search are added to i
 """
 
 import dataclasses
-import math
 
 import numpy as np
 
@@ -103,11 +102,11 @@ class Relaxed:
         prices[: len(means)] /= 1.0 + (gain / (solution.cost or 1.0) / _LONG_STEP) ** 2
         return prices
 
-    def descend(self, solution: Priced, how: Descent, rival: float = math.inf) -> Priced:
+    def descend(self, solution: Priced, how: Descent) -> Priced:
         """Lloyd's iterations with Nesterov's momentum. A step that raises the cost is undone.
 
         Full clusters can only make room for each other a little at a time, so plain steps creep.
-        The descent ends early if it is too slow to get below the cost ``rival``.
+        The descent ends early if it is too slow to get below the cost of its rival.
         """
         problem, before, step, settled = self.problem, None, 0, False
         while step < how.max_iter and not settled:
@@ -120,7 +119,7 @@ class Relaxed:
             centers, prices = as_published(problem, centers), self._guessed_prices(solution, means)
             trial = self.assign(centers, prices, solution.shipment.labels)
             if trial.cost < solution.cost:
-                settled |= trial.cost - rival > _HOPE * (solution.cost - trial.cost)
+                settled |= trial.cost - how.rival > _HOPE * (solution.cost - trial.cost)
                 solution, before = trial, means
             else:
                 settled, before = before is None, None
@@ -168,7 +167,8 @@ class Relaxed:
         for _ in range(_RELOCATIONS):
             if failures == _FAILURES or self.problem.k == 1 or best.cost == 0:
                 break
-            other = self.descend(self._relocated(best, count, places, rng), how, best.cost)
+            start = self._relocated(best, count, places, rng)
+            other = self.descend(start, how._replace(rival=best.cost))
             places = 0  # after a success, the best choice is a new one
             if other.cost > (1 - _WORTH) * best.cost:
                 count, failures, places = max(1, count // 2), failures + 1, count + 1

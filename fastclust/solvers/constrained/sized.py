@@ -19,8 +19,8 @@ from fastclust.solvers.constrained.groups import Groups
 from fastclust.solvers.constrained.linked import LinkedSolution
 from fastclust.solvers.constrained.relaxed import Priced, Relaxed
 from fastclust.solvers.constrained.sizes import Sizes
-from fastclust.solvers.constrained.transport import by_label
 from fastclust.solvers.constrained.whole import SizedSolution, Whole, has_unit_weights
+from fastclust.solvers.grouping import by_label
 from fastclust.solvers.lloyd import Start
 from fastclust_kernels.arrays import I32
 
@@ -77,7 +77,9 @@ def _descend_split(
         centers = balanced(first.problem, unlimited.centers, first.sizes, rng)
         best = first.descend(first.start(centers), how)
         for start in starts:
-            other = first.descend(first.start(start(first.problem, rng)), how, best.cost)
+            other = first.descend(
+                first.start(start(first.problem, rng)), how._replace(rival=best.cost)
+            )
             best = other if other.cost < best.cost else best
         best = first.improve(best, how, rng)
     for sample in samples[1:]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclust.metrics import EUCLIDEAN
+from fastclust.solvers.grouping import by_label
 from fastclust.support import work
 from fastclust_kernels.arrays import F64, I32, I64, Floats, frozen
 from fastclust_kernels.runtime.threads import shares
@@ -54,13 +55,6 @@ def priced_table(X: Floats, centers: F64, prices: F64) -> F64:
 def weight_by(labels: I32 | I64, weights: F64, count: int) -> F64:
     """The total weight with each of ``count`` labels."""
     return np.bincount(labels, weights, count).astype(np.float64, copy=False)
-
-
-def by_label(labels: I32, count: int) -> tuple[I64, I32]:
-    """The positions with label ``a`` are ``order[starts[a]:starts[a + 1]]``. Return both."""
-    starts, order = np.zeros(count + 1, np.int64), np.empty(len(labels), np.int32)
-    scan.group(labels, starts, order)
-    return starts, order
 
 
 def by_margin(labels: I32, margins: F64, count: int) -> tuple[I64, I32, F64]:

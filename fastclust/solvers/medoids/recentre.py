@@ -19,10 +19,9 @@ from fastclust.engine.repair import check_cost, evaluate_repaired
 from fastclust.engine.solution import Solution
 from fastclust.metrics import Metric
 from fastclust.solvers.discrete.choice import HUGE, powered
+from fastclust.solvers.grouping import by_label
 from fastclust.support.work import tables
 from fastclust_kernels.arrays import F64, I64
-from fastclust_kernels.local.members import group
-from fastclust_kernels.runtime.threads import shares
 
 _WITNESSES = 128  # for each cluster: more nominate better, and slow the first pass
 _NOMINEES = {1: 20, 16: 6, 256: 6}
@@ -50,8 +49,7 @@ def _clusters(block: Block, assign: Assign, cut: Cut, k: int) -> Iterator[tuple[
     assignment = assign(block)
     weights = cut.counted_from(block.start).kept_weights(assignment.distances(), block.row_weights)
     labels = np.where(weights > 0, assignment.nearest(), np.int32(k))
-    order, ends = np.empty_like(labels), np.empty(k + 2, np.int64)
-    group(labels, shares(), ends, order)
+    ends, order = by_label(labels, k + 1)
     for cluster in range(k):
         members = order[ends[cluster] : ends[cluster + 1]].astype(np.int64)
         for part in tables(len(members), max(_WITNESSES, block.X.shape[1])):

@@ -17,9 +17,10 @@ from fastclust.engine.repair import check_cost
 from fastclust.engine.solution import Solution
 from fastclust.engine.trimming import find_cut
 from fastclust.metrics import EUCLIDEAN
+from fastclust.solvers.grouping import by_label
 from fastclust.support.work import scans, stripe_count, tables
 from fastclust_kernels.arrays import F64, I32, I64, Bools
-from fastclust_kernels.local.members import group, renumber
+from fastclust_kernels.local.members import renumber
 from fastclust_kernels.local.moves import make_moves, review
 from fastclust_kernels.local.propose import propose
 from fastclust_kernels.local.split import split
@@ -86,15 +87,10 @@ class Partition:
         )
         return copy
 
-    def _members(self) -> tuple[I32, I64]:
-        order, starts = np.empty_like(self.labels), np.empty(self.k + 1, np.int64)
-        group(self.labels, shares(), starts, order)
-        return order, starts
-
     def step(self, neighbours: I32) -> float:
         """Move rows to neighbouring clusters by Hartigan's criterion. Return the share saved."""
         (n, d), targets = self.X.shape, np.empty_like(self.labels)
-        order, starts = self._members()
+        starts, order = by_label(self.labels, self.k)
         for rows in scans(n, neighbours.shape[1], d):
             propose(
                 self.X, self._scales, self.masses, order, starts, self.means, self.sizes,
@@ -119,7 +115,7 @@ class Partition:
     def try_splits(self, rng: np.random.Generator) -> Splits:
         k, d = self.means.shape
         sides, gains = np.empty(len(self.X), np.bool_), np.empty(k)
-        order, starts = self._members()
+        starts, order = by_label(self.labels, self.k)
         sizes, halves = np.empty((k, 2)), np.empty((k, 2, d))
         split(
             self.X, self._scales, self.masses, self.squares, order, starts,

@@ -165,20 +165,6 @@ def scan(
 
 
 @serial_kernel
-def group(
-    labels: Reads[I32, "count"], starts: Writes[I64, "bins + 1"], order: Writes[I32, "count"]
-) -> None:
-    """Sort positions by label, stably. ``starts`` must be 0 at first."""
-    for i in range(len(labels)):
-        starts[labels[i]] += 1
-    for a in range(1, len(starts)):
-        starts[a] += starts[a - 1]
-    for i in range(len(labels) - 1, -1, -1):
-        starts[labels[i]] -= 1
-        order[starts[labels[i]]] = i
-
-
-@serial_kernel
 def rank(
     labels: Reads[I32, "n"],
     margins: Reads[I64, "n"],
