@@ -80,12 +80,14 @@ def test_an_outlier_is_explained_by_its_values(fitted):
     assert "spend is -300, usually" in str(result) and "spend is -300, usually" in result.to_html()
 
 
-def test_a_stone_with_no_sides_is_blamed_on_a_side():
+@pytest.mark.parametrize("seed", range(6))
+def test_a_stone_with_no_sides_is_blamed_on_a_side(seed):
     rng = np.random.default_rng(0)
     sides = rng.uniform(4, 8.5, (2000, 1)) + rng.normal(0, 0.05, (2000, 3))
     frame = pd.DataFrame(sides, columns=list("xyz")).assign(carat=sides.prod(axis=1) / 260)
     frame.loc[frame["carat"].idxmax(), ["x", "y", "z"]] = 0
-    blame = fit_table(frame, 5, n_outliers=1).to_frame()["outlier_column"].dropna()
+    result = fit_table(frame, 5, n_outliers=1, random_state=seed)
+    blame = result.to_frame()["outlier_column"].dropna()
     assert blame.index == [frame["carat"].idxmax()] and blame.item() in "xyz"
 
 

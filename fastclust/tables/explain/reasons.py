@@ -36,13 +36,18 @@ def strays(model: "TableModel", values: F64, nearest: I32) -> F64:
     """Return how far each cell lies from its row's nearest cluster: above 1 is unusual there.
 
     The shape is (n_rows, n_columns), with -1 for missing cells. Wrong cells pull a row to a wrong
-    cluster, where its sound cells look odd too. So what lies beyond every cluster counts again.
+    cluster, where its sound cells look odd too. So what lies beyond every cluster counts again,
+    by the spread of the outermost one.
     """
     encoding, centers = model.layout, model.scaled_centers[nearest]
     X, (down, up) = model.scaling.apply(encoding.features(values)), _allowances(model)
-    low, high = (model.scaled_centers - down).min(axis=0), (model.scaled_centers + up).max(axis=0)
-    beyond = np.abs(X - X.clip(low, high)) * (model.training is not None)
-    relative = (np.abs(X - centers) + beyond) / np.where(centers > X, down[nearest], up[nearest])
+    relative = np.abs(X - centers) / np.where(centers > X, down[nearest], up[nearest])
+    if model.training is not None:
+        lows, highs = model.scaled_centers - down, model.scaled_centers + up
+        features = np.arange(X.shape[1])
+        below = (lows.min(axis=0) - X) / down[lows.argmin(axis=0), features]
+        above = (X - highs.max(axis=0)) / up[highs.argmax(axis=0), features]
+        relative += np.maximum(np.maximum(below, above), 0.0)
     scores = relative[:, encoding.feature_starts[:-1]]
     for c in encoding.columns_of(CATEGORY, VECTOR):
         own = encoding.span(c)
