@@ -24,9 +24,10 @@ KERNELS = {
     "prepare.finite": ("find_poison",),
     "ptas.candidates": ("costs_with", "nearby_subsets", "subset_medians"),
     "ptas.halving": ("draw_levels",),
-    "sample.d2": ("adopt", "draw", "screen_gains", "thin"),
-    "search.removal": ("remove_centers",),
-    "search.trials": ("descend_one", "descend_one.loop"),
+    "sample.d2": ("draw", "screen_gains", "thin"),
+    "sample.greedy": ("add_centers",),
+    "search.neighbourhoods": ("neighbourhoods", "removal_losses"),
+    "search.trials": ("descend_one", "descend_part", "descend_part.loop"),
     "trim.select": ("copy_labels", "cut", "survey", "trimmed_labels"),
     "update.sums": ("accumulate", "move"),
 }

@@ -10,6 +10,7 @@ any kernel is loaded, in a process of its own, with ``NUMBA_NUM_THREADS`` at lea
 """
 
 import ctypes
+import heapq
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ import numba
 from llvmlite import binding
 
 from fastclust_kernels.runtime import threads
+from fastclust_kernels.runtime.by_address import Job
 
 _Sizes = ctypes.POINTER(ctypes.c_ssize_t)
 _Share = ctypes.CFUNCTYPE(None, _Sizes, _Sizes, _Sizes, ctypes.c_void_p)
@@ -38,6 +40,14 @@ class Path(NamedTuple):
 
     def seconds(self, launch: float) -> float:
         return self.serial + self.slowest_shares + self.launches * launch
+
+
+def dealt(lengths: list[float], count: int) -> list[float]:
+    """Each thread's part of a job's pieces, if the first to be free takes the next piece."""
+    ends = [0.0] * count
+    for length in lengths:
+        heapq.heapreplace(ends, ends[0] + length)
+    return ends
 
 
 class Model:
@@ -70,6 +80,17 @@ class Model:
         self._launches += len(times) > 1
         self._inside += time.thread_time() - entered
 
+    def _for_each(self, job: Job[...], count: int, *args: Any) -> None:
+        function = job.compiled(job.signatures.variant_of((0, *args)), False)
+        entered, times = time.thread_time(), []
+        for index in range(count):
+            start = time.thread_time()
+            function(index, *args)
+            times.append(time.thread_time() - start)
+        self._slowest += max(dealt(times, threads.shares()))
+        self._launches += min(count, threads.shares()) > 1
+        self._inside += time.thread_time() - entered
+
     def outside(self) -> float:
         """A clock that stands still during parallel loops, by which to profile the serial part."""
         return time.thread_time() - self._inside
@@ -77,7 +98,10 @@ class Model:
     def path(self, fit: Callable[[], object], count: int) -> Path:
         """Run ``fit`` as on ``count`` threads."""
         self._slowest, self._launches = 0.0, 0
-        with mock.patch.object(threads, "_surroundings", lambda: (count, [])):
+        with (
+            mock.patch.object(threads, "_surroundings", lambda: (count, [])),
+            mock.patch.object(Job, "for_each", lambda *args: self._for_each(*args)),
+        ):
             start = self.outside()
             fit()
         return Path(self.outside() - start, self._slowest, self._launches)

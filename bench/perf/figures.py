@@ -14,10 +14,12 @@ import numpy as np
 from bench import datasets
 from bench.harness import memory
 from bench.harness.machine import using_threads
+from bench.harness.many_cores import dealt
 from fastclust import KMeans, KMedian
 from fastclust_kernels.arrays import F64
 from fastclust_kernels.assign import hamerly
-from fastclust_kernels.runtime.threads import divided_into
+from fastclust_kernels.runtime.by_address import Job
+from fastclust_kernels.runtime.threads import divided_into, shares
 from fastclust_kernels.search import trials
 
 BASELINE = Path(__file__).with_name("baseline.json")
@@ -70,19 +72,25 @@ class Figure(NamedTuple):
 def _counting() -> Iterator[list[F64]]:
     """Collect, for each launch that assigns rows, the distances computed by each share."""
     launches: list[F64] = []
-    reassign, for_each = hamerly.reassign, trials.descend_one.for_each
+    reassign = hamerly.reassign
 
     def reassign_and_count(*args: Any) -> None:
         reassign(*args)
         launches.append(args[-1].astype(np.float64))
 
-    def descend_and_count(*args: Any) -> None:
-        for_each(*args)
-        launches.append(args[-1][:, trials.WORK])
+    def counting(job: Job[...], column: int) -> Any:
+        for_each = job.for_each
+
+        def descend_and_count(*args: Any) -> None:
+            for_each(*args)
+            launches.append(np.array(dealt(args[-1][:, column].tolist(), shares())))
+
+        return mock.patch.object(job, "for_each", descend_and_count)
 
     with (
         mock.patch.object(hamerly, "reassign", reassign_and_count),
-        mock.patch.object(trials.descend_one, "for_each", descend_and_count),
+        counting(trials.descend_one, trials.WORK),
+        counting(trials.descend_part, trials.PART_WORK),
     ):
         yield launches
 

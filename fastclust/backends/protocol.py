@@ -117,6 +117,13 @@ class Sampler(ABC):
     def add_best(self, candidates: Any) -> int:
         """Make a centre of the candidate that saves most, and return its position."""
 
+    def add_drawn(self, count: int, draws: int, rng: np.random.Generator) -> I64:
+        """Repeat ``draw`` and ``add_best`` up to ``count`` times at once, and return the new rows.
+
+        If there are none, the engine makes the next step itself.
+        """
+        return np.empty(0, np.int64)
+
 
 class Trial(NamedTuple):
     """Centres after a descent, with each row's label and its distances to its two nearest.
@@ -128,9 +135,20 @@ class Trial(NamedTuple):
     centers: F64
     cost: float
     threshold: float
+    sizes: F64
+    costs: F64
+    """The weight and the cost of each cluster's kept rows."""
     labels: I32
     first: F64
     second: F64
+
+
+class LocalTrials(NamedTuple):
+    """Each neighbourhood's centres after a descent, and the weight and cost of its kept rows."""
+
+    centers: F64
+    sizes: F64
+    costs: F64
 
 
 class Descent(NamedTuple):
@@ -185,15 +203,17 @@ class Backend(ABC):
     ) -> Sampler:
         """Start sampling from known distances, which ``add_best`` will change in place."""
 
-    def descents_at_once(self, block: Block, k: int) -> int:
-        """How many descents ``descend_each`` runs in the time of one. No result depends on it."""
-        return 1
-
     def descend_each(
         self, block: Block, m: float, power: int, starts: F64, how: Descent
     ) -> list[Trial | None]:
         """Run many short descents at once. The engine runs those for which this gives None."""
         return [None] * len(starts)
+
+    def descend_locally(
+        self, block: Block, power: int, whole: Trial, members: I32, starts: F64, how: Descent
+    ) -> LocalTrials:
+        """The same for ``engine.neighbourhoods``, which runs those whose cost is NaN."""
+        return LocalTrials(starts.copy(), np.empty(len(starts)), np.full(len(starts), np.nan))
 
     def hold(self, X: Any, weights: F64) -> tuple[Data, "Backend"]:
         """Keep rows that were taken from the data, and return the back end that suits them."""

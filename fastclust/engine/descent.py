@@ -9,6 +9,7 @@ from fastclust.engine.repair import evaluate_repaired
 from fastclust.engine.solution import Solution
 from fastclust.support.progress import silent
 from fastclust_kernels.arrays import F64
+from fastclust_kernels.layout import COST
 
 _SERIAL_WORK = 2.5e10  # a round of single moves is one call on one thread, which must stay short
 
@@ -87,7 +88,10 @@ def descend_frugally(
 def _trial(problem: Problem, centers: F64, how: Descent) -> Trial:
     solution = descend(problem.replace(report=silent), centers, *how)
     nearest = problem.two_nearest(solution.centers)
-    return Trial(solution.centers.copy(), solution.cost, solution.cut.threshold, *nearest)
+    sizes, costs = solution.sizes.copy(), solution.sums[:, COST].copy()
+    return Trial(
+        solution.centers.copy(), solution.cost, solution.cut.threshold, sizes, costs, *nearest
+    )
 
 
 def descend_each(

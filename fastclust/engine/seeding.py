@@ -21,6 +21,22 @@ def _first_row(problem: Problem, rng: np.random.Generator) -> I64:
     return rows[[np.sort(apart, axis=1)[:, min(2, len(rows) - 1)].argmin()]]
 
 
+def rows_to_add(problem: Problem, centers: Any, draws: int, rng: np.random.Generator) -> I64:
+    """Rows that bring ``centers`` up to k, each the best of some draws, while any cost is left."""
+    sampler, rows, wanted = problem.sampler(centers), list[int](), problem.k - len(centers)
+    while len(rows) < wanted:
+        if not len(added := sampler.add_drawn(wanted - len(rows), draws, rng)):
+            drawn = sampler.draw(draws, rng)
+            if not len(drawn) and sampler.cap == 0:  # only dropped rows are left to cover
+                drawn = sampler.draw(1, rng, capped=False)
+            if not len(drawn):
+                break
+            added = drawn[[sampler.add_best(problem.centers_at(drawn))]]
+        rows += added.tolist()
+        problem.report("seeding", len(rows), math.nan)
+    return np.array(rows, np.int64)
+
+
 def plus_plus_rows(problem: Problem, rng: np.random.Generator, draws: int | None = None) -> I64:
     """Greedy k-means++: for each centre, the best of some draws, by default ``2 + ln k``.
 
@@ -28,16 +44,9 @@ def plus_plus_rows(problem: Problem, rng: np.random.Generator, draws: int | None
     all covered, the remaining centres repeat the first.
     """
     rows = _first_row(problem, rng).repeat(problem.k)
-    sampler = problem.sampler(problem.centers_at(rows[:1]))
     draws = draws or min(_MOST_DRAWS, (2 + int(math.log(problem.k))) * (2 if problem.m else 1))
-    for j in range(1, problem.k):
-        drawn = sampler.draw(draws, rng)
-        if not len(drawn) and sampler.cap == 0:  # only dropped rows are left to cover
-            drawn = sampler.draw(1, rng, capped=False)
-        if not len(drawn):
-            break
-        rows[j] = drawn[sampler.add_best(problem.centers_at(drawn))]
-        problem.report("seeding", j, math.nan)
+    more = rows_to_add(problem, problem.centers_at(rows[:1]), draws, rng)
+    rows[1 : 1 + len(more)] = more
     return rows
 
 

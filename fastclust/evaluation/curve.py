@@ -7,7 +7,7 @@ import numpy as np
 
 from fastclust.engine.coreset import coreset_size, draw_coreset
 from fastclust.engine.problem import Problem
-from fastclust.engine.seeding import plus_plus
+from fastclust.engine.seeding import plus_plus, rows_to_add
 from fastclust.solvers.medoids.solver import medoids
 from fastclust.solvers.search.population import improve
 from fastclust.support.progress import silent
@@ -33,11 +33,9 @@ def has_room(problem: Problem, k: int) -> bool:
 
 def _grow(problem: Problem, centers: F64, rng: np.random.Generator) -> F64:
     """Add centres greedily until there are ``problem.k``."""
-    sampler = problem.sampler(centers)
     rows = np.zeros(problem.k - len(centers), np.int64)
-    for j in range(len(rows)):
-        if len(drawn := sampler.draw(_DRAWS, rng)):
-            rows[j] = drawn[sampler.add_best(problem.centers_at(drawn))]
+    added = rows_to_add(problem, centers, _DRAWS, rng)
+    rows[: len(added)] = added
     return np.vstack([centers, problem.centers_at(rows)])
 
 

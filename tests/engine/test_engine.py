@@ -172,16 +172,22 @@ def test_gains_and_adoption(metric, power, count):
     np.testing.assert_allclose(distances, np.minimum(now, table[:, saved.argmax()]))
 
 
-@pytest.mark.parametrize("far", [1, 1e9])
-def test_pruned_seeding_keeps_exact_distances(far):
+@pytest.mark.parametrize(("far", "draws"), [(1, 4), (1e9, 4), (1, 30)])
+@pytest.mark.parametrize(("m", "power"), [(0.0, 2), (400.0, 2), (400.0, 1)])
+def test_compiled_seeding_draws_the_rows_of_the_plain_loop(far, draws, m, power):
     X = planted(9001, 5, 12, 20).X
     X[-3:] *= far
-    rng, rows = np.random.default_rng(0), [0]
-    sampler = Problem(InMemory(X), 20).sampler(X[:1])
-    for _ in range(40):
-        drawn = sampler.draw(4, rng)
-        rows.append(drawn[sampler.add_best(X[drawn])])
-    np.testing.assert_allclose(sampler._distances, naive.distances(X, X[rows]).min(axis=1), 1e-13)
+    problem = Problem(InMemory(X, np.random.default_rng(0).uniform(0, 2, len(X))), 20, m, power)
+    plain, rng, rows = problem.sampler(X[:1]), np.random.default_rng(0), []
+    for _ in range(30):
+        drawn = plain.draw(draws, rng)
+        rows.append(drawn[plain.add_best(X[drawn])])
+    sampler, rng = problem.sampler(X[:1]), np.random.default_rng(0)
+    found = np.append(sampler.add_drawn(12, draws, rng), sampler.add_drawn(18, draws, rng))
+    exact = naive.distances(X, X[[0, *found]]).min(axis=1)
+    np.testing.assert_allclose(sampler._distances, exact, 1e-13)
+    if far == 1:  # beside so far a row, float32 cannot tell the other gains apart
+        assert found.tolist() == rows and sampler.cap == plain.cap
 
 
 def test_seeding_passes_over_far_outliers():

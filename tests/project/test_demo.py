@@ -3,7 +3,9 @@ import re
 import pytest
 
 from bench import demo
+from fastclust_kernels.runtime.by_address import Job
 from fastclust_kernels.runtime.jit import Kernel
+from fastclust_kernels.runtime.threads import divided_into
 
 
 def test_the_demo_shows_four_estimators_finding_the_junk_and_beating_scikit_learn(capsys):
@@ -26,6 +28,12 @@ def test_the_demo_precompiles_just_the_kernels_that_it_calls(monkeypatch):
         called.add((kernel.name, kernel.signatures.variant_of(args), kernel.modes[0]))
         return call(kernel, *args)
 
+    def note_job(job, variant, address=Job.address):
+        called.add((job.name, variant, False))
+        return address(job, variant)
+
     monkeypatch.setattr(Kernel, "__call__", note)
-    demo.main()
+    monkeypatch.setattr(Job, "address", note_job)
+    with divided_into(2):
+        demo.main()
     assert called == {build[:3] for build in demo.needed()}, "Update KERNELS in bench/demo.py."

@@ -166,7 +166,7 @@ def test_the_centres_of_clear_clusters_are_their_means(k, n, always_growth):
 
 
 @pytest.mark.parametrize(("scale", "dtype"), [(1e36, "f4"), (1e140, "f8")])
-def test_scales_too_large_for_growth_are_left_to_breathing(scale, dtype, always_growth):
+def test_scales_too_large_for_growth_are_left_to_swaps(scale, dtype, always_growth):
     data = planted(2000, 20, 12)
     model = KMeans(12, random_state=0).fit((data.X * scale).astype(dtype))
     assert naive.same_partition(model.labels_, data.labels)

@@ -1,21 +1,19 @@
 """The back end for Euclidean distance between dense rows: screened, pruned and vectorised."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from fastclust.backends.cpu.any_metric import AnyMetric, TrackedAssignment, Tracker
 from fastclust.backends.cpu.sampler import TableSampler
 from fastclust.backends.cut import Cut
-from fastclust.backends.protocol import Descent, Trial
+from fastclust.backends.protocol import Descent, LocalTrials, Trial
 from fastclust.data import Block
 from fastclust.metrics import Metric
-from fastclust.support.work import scan_work, scans, stripe_count
-from fastclust_kernels.arrays import F64
+from fastclust.support.work import EXACT, calls, rows_per_call, scan_work, scans, stripe_count
+from fastclust_kernels.arrays import F64, I32, I64
 from fastclust_kernels.assign import hamerly
 from fastclust_kernels.layout import HEAD
 from fastclust_kernels.runtime.threads import shares
-from fastclust_kernels.sample import d2
+from fastclust_kernels.sample import d2, greedy
 from fastclust_kernels.search import trials
 from fastclust_kernels.simd.rows import FAR, SLACK
 from fastclust_kernels.trim.select import copy_labels
@@ -23,7 +21,6 @@ from fastclust_kernels.update.hartigan import transfer
 from fastclust_kernels.update.sums import accumulate
 
 _GROUP_BOUNDS = 2**23  # entries in all, so that this memory does not grow with n
-_PRUNE_DRAWS_FROM = 2000  # rows; with fewer, the distances between centres cost more than a scan
 _SMALL_SCAN = 4e7  # above this work, a pass is worth sharing among threads
 
 
@@ -124,34 +121,36 @@ class _DenseAssignment(TrackedAssignment):
 class _ScreenedSampler(TableSampler):
     """Rates candidates in float32, and passes over the rows that lie safely with their centre."""
 
-    def _rate(self, candidates: F64) -> tuple[F64, Callable[[int], None]]:
-        block, distances = self._block, self._distances
-        stripes = stripe_count(block.n, max(1024, 2**15 // block.X.shape[1]))
-        gains, marks = np.empty((stripes, len(candidates))), np.empty(block.n, np.float32)
-        homes = self._homes if block.n >= _PRUNE_DRAWS_FROM else None
-        labels, centers = homes or (np.empty(0, np.int32), candidates[:0])
+    @property
+    def _stripes(self) -> int:
+        return stripe_count(self._block.n, max(256, 2**12 // self._block.X.shape[1]))
+
+    def gains(self, candidates: F64) -> F64:
+        block, gains = self._block, np.empty((self._stripes, len(candidates)))
         d2.screen_gains(
-            block.X, block.weights, candidates, distances, labels, centers, self.cap, self._power,
-            marks, gains,
+            block.X, block.weights, candidates, self._distances, self.cap, self._power, gains
+        )
+        total: F64 = gains.sum(axis=0)
+        return total
+
+    def add_drawn(self, count: int, draws: int, rng: np.random.Generator) -> I64:
+        if self._homes is None:
+            return super().add_drawn(count, draws, rng)
+        block, (labels, known) = self._block, self._homes
+        count = min(count, rows_per_call(scan_work(block.n, draws + EXACT, known.shape[1])))
+        rows, centers = np.empty(count, np.int64), np.empty((len(known) + count, known.shape[1]))
+        centers[: len(known)] = known
+        added, self.cap = greedy.add_centers(
+            block.X, block.weights, self._m, self._power, self.cap, rng.random((count, draws)),
+            self._stripes, shares(), self._distances, labels, centers, rows,
         )  # fmt: skip
-
-        def adopt(j: int) -> None:
-            chosen = candidates
-            if len(candidates) > d2.MARKS:  # too many to mark, so all rows are measured
-                marks[:], chosen, j = 1, candidates[j : j + 1], 0
-            d2.adopt(block.X, chosen, j, len(centers), marks, shares(), distances, labels)
-            if homes:
-                self._homes = labels, np.concatenate([centers, chosen[j : j + 1]])
-
-        return gains.sum(axis=0), adopt
+        self._homes = labels, centers[: len(known) + added]
+        return rows[:added]
 
 
 class Dense(AnyMetric):
     moves_single_rows = grows_clusters = True
     _tracker, _assignment, _sampler = BoundedTracker, _DenseAssignment, _ScreenedSampler
-
-    def descents_at_once(self, block: Block, k: int) -> int:
-        return shares() if _is_small_scan(block, k) else 1
 
     def descend_each(
         self, block: Block, m: float, power: int, starts: F64, how: Descent
@@ -162,12 +161,34 @@ class Dense(AnyMetric):
             return [None] * count
         centers, outcomes = starts.copy(), np.empty((count, trials.OUTCOME))
         labels, first = np.empty((count, block.n), np.int32), np.empty((count, block.n))
-        second = np.empty_like(first)
+        second, totals = np.empty_like(first), np.empty((count, 2, k))
         trials.descend_one.for_each(
-            count, block.X, block.weights, m, power, how.max_iter, how.least_gain,
-            how.single_moves, how.rival, centers, labels, first, second, outcomes,
+            count, block.X, block.weights, m, np.inf, power, how.max_iter, how.least_gain,
+            how.single_moves, how.rival, True, centers, labels, first, second, totals, outcomes,
         )  # fmt: skip
+        sizes, costs = totals[:, 0], totals[:, 1]
         return [
-            None if failed else Trial(centers[t], cost, threshold, labels[t], first[t], second[t])
+            None
+            if failed
+            else Trial(
+                centers[t], cost, threshold, sizes[t], costs[t], labels[t], first[t], second[t]
+            )
             for t, (cost, threshold, _, failed) in enumerate(outcomes.tolist())
         ]
+
+    def descend_locally(
+        self, block: Block, power: int, whole: Trial, members: I32, starts: F64, how: Descent
+    ) -> LocalTrials:
+        count, size, d = starts.shape
+        centers, found = starts.copy(), np.empty((count, trials.PART_OUTCOME))
+        most_rows = max(1, int(_SMALL_SCAN / scan_work(1, size, d)))
+        trial_work = how.max_iter * scan_work(min(block.n, most_rows), size, d)
+        descend = trials.descend_one.address((block.X.dtype.name,))
+        for some in calls(count, trial_work / shares()):
+            trials.descend_part.for_each(
+                len(members[some]), descend, block.X, block.weights,
+                power, how.max_iter, how.least_gain, how.single_moves, whole.labels,
+                whole.threshold, whole.sizes, whole.costs, most_rows, members[some], centers[some],
+                found[some],
+            )  # fmt: skip
+        return LocalTrials(centers, found[:, trials.PART_SIZE], found[:, trials.PART_COST])

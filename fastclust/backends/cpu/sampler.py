@@ -1,7 +1,6 @@
 """D and D² sampling with any metric."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from fastclust.metrics import Metric
 from fastclust.support.work import tables
 from fastclust_kernels.arrays import F64, I32, I64, frozen
 from fastclust_kernels.sample import d2
+from fastclust_kernels.sample.greedy import LEAST_FALL
 
 _STRIPES = 8
 
@@ -47,31 +47,25 @@ class TableSampler(Sampler):
         """The rows, in a form that is cheap to slice."""
         return self._block.X
 
-    def _rate(self, candidates: Any) -> tuple[F64, Callable[[int], None]]:
-        """Return the gains, and a function that makes a centre of one of the candidates."""
-        X, n, distances = self._rows(), self._block.n, self._distances
-        gains = np.zeros((_STRIPES, len(candidates)))
-        for rows in tables(n, len(candidates)):
+    def _rate(self, candidates: Any) -> tuple[F64, F64]:
+        """Return the gains, and the distances to the candidates from the last rows, or from all."""
+        X, gains = self._rows(), np.zeros((_STRIPES, len(candidates)))
+        for rows in tables(self._block.n, len(candidates)):
             table = frozen(self._metric.distances(X[rows], candidates))
             weights = self._block.weights[rows]
-            d2.table_gains(table, weights, distances[rows], self.cap, self._power, gains)
-
-        def adopt(j: int) -> None:
-            column = table[:, j : j + 1]
-            if len(table) < n:
-                column = self._metric.distances(X, candidates[j : j + 1])
-            np.minimum(distances, column[:, 0], out=distances)
-
-        return gains.sum(axis=0), adopt
+            d2.table_gains(table, weights, self._distances[rows], self.cap, self._power, gains)
+        return gains.sum(axis=0), table
 
     def gains(self, candidates: Any) -> F64:
         return self._rate(candidates)[0]
 
     def add_best(self, candidates: Any) -> int:
-        gains, adopt = self._rate(candidates)
-        best = int(gains.argmax())
-        adopt(best)
-        # One more centre seldom lowers the threshold by a fifth.
-        cut = Cut.among(self._distances, self._block.weights, self._m, 0.8 * self.cap)
-        self.cap = cut.threshold
+        gains, table = self._rate(candidates)
+        best, distances = int(gains.argmax()), self._distances
+        column = table[:, best : best + 1]
+        if len(table) < len(distances):
+            column = self._metric.distances(self._rows(), candidates[best : best + 1])
+        np.minimum(distances, column[:, 0], out=distances)
+        cut = Cut.among(distances, self._block.weights, self._m, LEAST_FALL * self.cap)
+        self.cap, self._homes = cut.threshold, None
         return best

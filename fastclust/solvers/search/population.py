@@ -9,7 +9,7 @@ from fastclust.backends import Trial
 from fastclust.engine.problem import Problem
 from fastclust.engine.seeding import plus_plus
 from fastclust.metrics import EUCLIDEAN
-from fastclust.solvers.search import breathing
+from fastclust.solvers.search import swapping
 from fastclust.support.progress import silent
 from fastclust_kernels.arrays import F64
 
@@ -38,7 +38,7 @@ def improve(problem: Problem, centers: F64, rng: np.random.Generator, effort: fl
     Independent searches are right in different places, and their children can be right in both.
     """
     if effort < _FROM_EFFORT or problem.k > _MOST_CENTRES:
-        return breathing.improve(problem, centers, rng, effort)
+        return swapping.improve(problem, centers, rng, effort)
     size, quiet = math.ceil(1.5 * math.sqrt(effort)), problem.replace(report=silent)
     members: list[Trial] = []
     for step in range(math.ceil(1.5 * effort)):
@@ -47,6 +47,6 @@ def improve(problem: Problem, centers: F64, rng: np.random.Generator, effort: fl
             centers = _child(members[mother].centers, members[father].centers, rng)
         elif step:
             centers = plus_plus(quiet, rng)
-        members = _survivors([*members, breathing.improve(quiet, centers, rng)], size)
+        members = _survivors([*members, swapping.improve(quiet, centers, rng)], size)
         problem.report("search", step + 1, members[0].cost)
     return members[0]

@@ -1,7 +1,7 @@
 """The default solver for free centres: seed, search on a coreset, finish on all rows.
 
-Two searches share the work. Breathing finds the lowest costs, but each of its trials scans all
-centres many times. As scans get dearer it is given less effort, and the search by growth, whose
+Two searches share the work. Swaps find the lowest costs, but each of their rounds scans all
+centres many times. As scans get dearer they are given less effort, and the search by growth, whose
 steps cost the same for any k, takes over.
 """
 
@@ -28,7 +28,7 @@ from fastclust_kernels.arrays import F64
 _MISLED = 1.15  # a cost this far above the coreset's means that the coreset missed something
 _CHEAP_SCAN = 4e7  # of the coreset: up to this work, a full search takes a fraction of a second
 _PRUNED_COLUMNS = 32  # with more columns, bounds skip ever fewer rows of a scan
-_BREATHING_ENDS = 3.0  # the dearness from which only the search by growth is left
+_SWAPS_END = 3.0  # the dearness from which only the search by growth is left
 _LEAST_EFFORT = 1e-3  # below this, nothing is left to leave out
 _FEW_CENTRES = 32  # a scan of so few takes no longer than reading the rows
 _WORTH_A_STEP = 1e-3  # of the cost: what a step must save by then, at the default effort
@@ -42,9 +42,9 @@ def _is_dense_k_means(problem: Problem) -> bool:
 
 
 def _dearness(problem: Problem, effort: float) -> float:
-    """How many times too dear the scans of a full search by breathing would be."""
+    """How many times too dear the scans of a full search by swaps would be."""
     if not _is_dense_k_means(problem):
-        return 0.0  # breathing is the only search
+        return 0.0  # swaps are the only search
     n, d = problem.data.shape
     work = scan_work(min(n, coreset_size(problem.k)), problem.k, d) * max(1, d / _PRUNED_COLUMNS)
     return work / (_CHEAP_SCAN * max(effort, _LEAST_EFFORT) ** 2)
@@ -67,18 +67,16 @@ def _search_by_growth(
     effort: float,
 ) -> Solution:
     dearness = _dearness(problem, effort)
-    if dearness >= _BREATHING_ENDS and start in (plus_plus, plus_plus_start):
+    if dearness >= _SWAPS_END and start in (plus_plus, plus_plus_start):
         centers = coarse_start(problem, rng)
     else:
         coreset = draw_coreset(problem, rng, coreset_size(problem.k, effort))
         centers = start(coreset, rng)
-        if dearness < _BREATHING_ENDS:
+        if dearness < _SWAPS_END:
             centers = population.improve(coreset, centers, rng, effort / dearness**2).centers
         del coreset
-    # Where breathing has only begun to fade, steps go on for gains that are 81 times smaller.
-    least = (
-        min(1.0, dearness / _BREATHING_ENDS) ** 4 * _WORTH_A_STEP / max(effort, _LEAST_EFFORT) ** 2
-    )
+    # Where swaps have only begun to fade, steps go on for gains that are 81 times smaller.
+    least = min(1.0, dearness / _SWAPS_END) ** 4 * _WORTH_A_STEP / max(effort, _LEAST_EFFORT) ** 2
     # An exact pass takes as long as max(3, k / 64) steps, so it must save that much more.
     # A tol below the default of 1e-4 lowers this bar.
     least_exact = least * max(3, problem.k / 64) * min(1.0, tol / 1e-4)

@@ -7,13 +7,15 @@ a whole descent, that would be a quarter of the time to compile a first fit.
 from collections.abc import Callable
 from typing import Any, Concatenate, Generic, ParamSpec
 
+import numpy as np
 from llvmlite import ir
 from numba import prange, types
 from numba.core import cgutils
 
-from fastclust_kernels.arrays import signed
+from fastclust_kernels.arrays import I64
 from fastclust_kernels.runtime.jit import Kernel, SerialKernel
 from fastclust_kernels.runtime.signatures import Signatures, Variant
+from fastclust_kernels.runtime.threads import shares
 from fastclust_kernels.simd.vector import intrinsic
 
 P = ParamSpec("P")
@@ -30,7 +32,9 @@ def own_address(typer: Any) -> Any:
 
 
 @intrinsic
-def _call(typer: Any, address: Any, index: Any, arguments: Any) -> Any:
+def call(typer: Any, address: Any, index: Any, arguments: Any) -> Any:
+    """Call the job at an address. Nothing checks that the arguments have its types."""
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         convention, kinds = context.call_conv, (types.int64, *arguments)
         function = ir.PointerType(convention.get_function_type(types.int64, kinds))
@@ -43,20 +47,43 @@ def _call(typer: Any, address: Any, index: Any, arguments: Any) -> Any:
     return types.void(types.int64, types.int64, arguments), emit
 
 
-def _for_each(address: int, count: int, arguments: tuple[Any, ...]) -> None:
-    for index in prange(count):
-        _call(address, signed(index), arguments)
+@intrinsic
+def _take_next(typer: Any, counter: Any) -> Any:
+    """Add 1 to the first value of an int64 array, atomically, and return what it was."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        place = context.make_array(counter)(context, builder, args[0]).data
+        return builder.atomic_rmw("add", place, ir.Constant(ir.IntType(64), 1), "monotonic")
+
+    return types.int64(counter), emit
+
+
+def _for_each(
+    address: int, count: int, threads: int, taken: I64, arguments: tuple[Any, ...]
+) -> None:
+    for _ in prange(threads):
+        index = _take_next(taken)
+        while index < count:
+            call(address, index, arguments)
+            index = _take_next(taken)
 
 
 class _LoopSignatures(Signatures):
     """The signatures of ``_for_each`` around a job that has these."""
 
     def variant_of(self, args: tuple[Any, ...]) -> Variant:
-        return super().variant_of(args[1:2] + args[2])
+        return super().variant_of(args[1:2] + args[-1])
 
     def argument_types(self, variant: Variant) -> tuple[Any, ...]:
         _, *arguments = super().argument_types(variant)
-        return types.int64, types.int64, types.BaseTuple.from_types(arguments)
+        return *[types.int64] * 3, types.int64[::1], types.BaseTuple.from_types(arguments)
+
+
+def _blank(kind: Any) -> Any:
+    """Any value of a Numba type."""
+    if isinstance(kind, types.Array):
+        return np.empty((0,) * kind.ndim, kind.dtype.name)
+    return kind.cast_python_value(0)
 
 
 class Job(SerialKernel[Concatenate[int, P], int], Generic[P]):
@@ -64,6 +91,7 @@ class Job(SerialKernel[Concatenate[int, P], int], Generic[P]):
 
     def __init__(self, function: Callable[Concatenate[int, P], int]) -> None:
         super().__init__(function)
+        self._addresses: dict[Variant, int] = {}
         self.loop = Kernel(_for_each)
         self.loop.name, self.loop._digest = f"{self.name}.loop", self._digest
         self.loop.signatures = _LoopSignatures(function)
@@ -71,9 +99,24 @@ class Job(SerialKernel[Concatenate[int, P], int], Generic[P]):
     def family(self) -> list[Kernel[..., Any]]:
         return [self, self.loop]
 
+    def address(self, variant: Variant) -> int:
+        """Where a variant's machine code is, for ``call``."""
+        if variant not in self._addresses:
+            _, *kinds = self.signatures.argument_types(variant)
+            self._addresses[variant] = self.compiled(variant, False)(-1, *map(_blank, kinds))
+        return self._addresses[variant]
+
     def for_each(self, count: int, /, *args: P.args, **kwargs: P.kwargs) -> None:
-        """Run ``job(index, *args)`` in parallel for each index below ``count``."""
-        self.loop(self(-1, *args, **kwargs), count, args)
+        """Run ``job(index, *args)`` for each index below ``count``.
+
+        A thread takes the next index whenever it is free, so jobs may differ in length.
+        """
+        if min(count, shares()) > 1:
+            address = self.address(self.signatures.variant_of((0, *args)))
+            self.loop(address, count, min(count, shares()), np.zeros(1, np.int64), args)
+        else:
+            for index in range(count):
+                self(index, *args, **kwargs)
 
 
 job = Job

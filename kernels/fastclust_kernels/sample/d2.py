@@ -4,8 +4,6 @@ Costs are capped at the trimming threshold, so an outlier counts for no more tha
 kept row, both in the draw and in the gain.
 """
 
-import math
-
 import numpy as np
 from numba import prange
 
@@ -28,13 +26,10 @@ from fastclust_kernels.runtime.jit import (
     routine,
 )
 from fastclust_kernels.simd.rows import (
-    AHEAD,
     BATCH,
     FAR,
-    SLACK,
     append_rest,
     fetch_ahead,
-    squared_distance,
     stripe,
     weight,
 )
@@ -58,10 +53,11 @@ from fastclust_kernels.simd.vector import (
     where_less,
 )
 
-RUN = 1024
+RUN = 256
 """Rows for each partial sum of a draw."""
 MARKS = 24
 """Candidates that one float32 can flag."""
+_FARTHEST = FAR * 1e-10  # so that weighted sums of squares stay finite
 
 
 @inline_routine
@@ -71,8 +67,8 @@ def capped_cost(distance: float, cap: float, power: int) -> float:
 
 
 @reordering_routine
-def _run_cost(distances: F64, weights: F64, cap: float, power: int, run: int) -> float:
-    result = 0.0
+def run_cost(distances: F64, weights: F64, cap: float, power: int, run: int) -> float:
+    result, cap = 0.0, min(cap, _FARTHEST)
     for i in range(np.uint64(run * RUN), np.uint64(min(len(distances), run * RUN + RUN))):
         result += (weights[i] if len(weights) else 1.0) * capped_cost(distances[i], cap, power)
     return result
@@ -95,6 +91,19 @@ def _locate(distances: F64, weights: F64, cap: float, power: int, ends: F64, tar
     return row
 
 
+@routine
+def draw_in_runs(
+    distances: F64, weights: F64, cap: float, power: int, uniforms: F64, ends: F64, rows: I64
+) -> float:
+    """``draw``, once ``ends`` has the cost of each run."""
+    for later in range(1, len(ends)):
+        ends[later] += ends[later - 1]
+    for u in range(len(uniforms)):
+        target = uniforms[u] * ends[-1]
+        rows[u] = _locate(distances, weights, min(cap, _FARTHEST), power, ends, target)
+    return float(ends[-1])
+
+
 @kernel
 def draw(
     distances: Reads[F64, "n"],
@@ -106,27 +115,9 @@ def draw(
     rows: Writes[I64, "count"],
 ) -> float:
     """Draw a row for each uniform number, by weight times capped cost. Return the total."""
-    cap = min(cap, FAR * 1e-10)
     for run in prange(len(ends)):
-        ends[run] = _run_cost(distances, weights, cap, power, signed(run))
-    for later in range(1, len(ends)):
-        ends[later] += ends[later - 1]
-    for u in range(len(uniforms)):
-        rows[u] = _locate(distances, weights, cap, power, ends, uniforms[u] * ends[-1])
-    return float(ends[-1])
-
-
-@allocating_routine
-def _safe_radii(centers: F64, candidates: F64) -> F64:
-    """For each centre, the distance within which no candidate can win one of its rows."""
-    radii = np.empty((len(centers), 4))  # the width that look_up reads
-    for j in range(len(centers)):
-        least = np.inf
-        for other in range(len(candidates)):
-            least = min(least, squared_distance(centers, j, candidates, other))
-        for c in range(4):
-            radii[j, c] = min(math.sqrt(least), FAR) * 0.5 / SLACK
-    return radii
+        ends[run] = run_cost(distances, weights, cap, power, signed(run))
+    return draw_in_runs(distances, weights, cap, power, uniforms, ends, rows)
 
 
 @routine
@@ -153,7 +144,7 @@ def _tile_gains(
 
 
 @allocating_routine
-def _gains_of_rows(
+def gains_of_rows(
     X: Floats,
     weights: F64,
     panel: Panel,
@@ -167,6 +158,11 @@ def _gains_of_rows(
     marks: F32,
     gains: F64,
 ) -> None:
+    """Estimate what each of the panel's candidates would save on a run of rows.
+
+    If there are ``radii``, rows that lie within that of their ``homes`` are passed over. For up to
+    ``MARKS`` candidates, bit ``j`` of a row's mark is set whenever candidate ``j`` may win the row.
+    """
     tile, given, sums = aligned(tile_size(panel)), aligned(2 * TILE), aligned(len(gains) * TILE)
     rows, heaviest = np.empty(BATCH + TILE, np.int64), 1e-300 if len(weights) else 1.0
     for i in range(start, min(stop, len(weights))):
@@ -207,75 +203,19 @@ def screen_gains(
     weights: Reads[F64, "n or 0"],
     candidates: Reads[F64, "t, d"],
     distances: Reads[F64, "n"],
-    homes: Reads[I32, "n or 0"],
-    centers: Reads[F64, "k, d"],
     cap: float,
     power: int,
-    marks: Writes[F32, "n"],
     gains: Writes[F64, "stripes, t"],
 ) -> None:
-    """Estimate, for each stripe, what each candidate would save, in a unit common to all.
-
-    If there are ``centers``, ``homes`` says to which of them each distance is, and the triangle
-    inequality passes over most rows. For up to ``MARKS`` candidates, bit ``j`` of a row's mark is
-    set whenever candidate ``j`` may be nearer than the row's centre.
-    """
-    fields, radii = make_panel(X, candidates)[:], _safe_radii(centers, candidates)
+    """Estimate, for each stripe, what each candidate would save, in a unit common to all."""
+    fields, marks = make_panel(X, candidates)[:], np.empty(len(X), np.float32)
+    homes, radii = np.empty(0, np.int32), np.empty((0, 4))
     for s in prange(len(gains)):
         start, stop = stripe(len(X), signed(s), len(gains))
-        _gains_of_rows(
+        gains_of_rows(
             X, weights, Panel(*fields), distances, homes, radii, cap, power, start, stop,
             marks, gains[s],
         )  # fmt: skip
-
-
-@allocating_routine
-def _adopt_rows(
-    X: Floats,
-    candidates: F64,
-    j: int,
-    home: int,
-    marks: F32,
-    start: int,
-    stop: int,
-    distances: F64,
-    homes: I32,
-) -> None:
-    rows, half = np.empty(BATCH + 4, np.int64), splat4(0.5)
-    for first in range(start, stop, BATCH):
-        last, listed, count = min(stop, first + BATCH), signed(0), signed(0)
-        for i in range(first, last - 3, 4):
-            listed = append_unless_less(rows, listed, i, load4(marks, i), half)
-        for r in range(append_rest(rows, listed, first, last)):
-            row = rows[np.uint64(count)] = rows[r]
-            count += (signed(marks[np.uint64(row)]) >> j) & 1
-        for r in range(count):
-            fetch_ahead(X, rows, r + AHEAD, min(count, r + AHEAD + 1))
-            at, distance = (
-                np.uint64(rows[r]),
-                math.sqrt(squared_distance(X, rows[r], candidates, j)),
-            )
-            if distance < distances[at]:
-                distances[at] = distance
-                if len(homes):
-                    homes[at] = home
-
-
-@kernel
-def adopt(
-    X: Reads[Floats, "n, d"],
-    candidates: Reads[F64, "t, d"],
-    j: int,
-    home: int,
-    marks: Reads[F32, "n"],
-    shares: int,
-    distances: Writes[F64, "n"],
-    homes: Writes[I32, "n or 0"],
-) -> None:
-    """Give the rows that candidate ``j`` wins their exact distance, and ``home`` as their home."""
-    for share in prange(shares):
-        start, stop = stripe(len(X), signed(share), shares)
-        _adopt_rows(X, candidates, j, home, marks, start, stop, distances, homes)
 
 
 @kernel
@@ -288,7 +228,7 @@ def table_gains(
     gains: Writes[F64, "stripes, t"],
 ) -> None:
     """Add, for each stripe, what each column of a table of distances would save."""
-    cap = min(cap, FAR * 1e-10)
+    cap = min(cap, _FARTHEST)
     for s in prange(len(gains)):
         start, stop = stripe(len(table), signed(s), len(gains))
         for i in range(start, stop):

@@ -9,8 +9,8 @@ import numpy as np
 from fastclust_kernels.arrays import F64, I32, Floats, Reads, Writes, signed
 from fastclust_kernels.assign.hamerly import make_motion, measure_gaps, reassign_share, refresh_rows
 from fastclust_kernels.assign.screen import make_panel
-from fastclust_kernels.layout import COST, COUNT, HEAD
-from fastclust_kernels.runtime.by_address import job, own_address
+from fastclust_kernels.layout import COST, COUNT, HEAD, WEIGHT
+from fastclust_kernels.runtime.by_address import call, job, own_address
 from fastclust_kernels.runtime.jit import inline_routine, routine
 from fastclust_kernels.trim.select import find_cut
 from fastclust_kernels.update.hartigan import transfer_rows
@@ -18,6 +18,8 @@ from fastclust_kernels.update.sums import accumulate_rows, carry, close, forget_
 
 TRIMMED_COST, THRESHOLD, WORK, NEEDS_REPAIR, OUTCOME = range(5)
 """The columns of a trial's outcome, and their number."""
+PART_SIZE, PART_COST, PART_WORK, PART_OUTCOME = range(4)
+"""The same for a trial on a part of the rows: its kept weight, their cost, the distances made."""
 _HOPE = 10  # steps in which a descent must promise to reach its rival: fewer lose some winners
 
 
@@ -36,25 +38,44 @@ def _copy(source: F64, target: F64) -> None:
             target[j, c] = source[j, c]
 
 
+@routine
+def _total_weight(weights: F64, n: int) -> float:
+    total = 0.0 if len(weights) else float(n)
+    for i in range(len(weights)):
+        total += weights[i]
+    return total
+
+
+@routine
+def _price(dropped: float, cap: float, power: int) -> float:
+    """What the weight beyond a cap pays."""
+    return max(0.0, dropped) * (cap * cap if power == 2 else cap) if cap < np.inf else 0.0
+
+
 @job
 def descend_one(
     trial: int,
     X: Reads[Floats, "n, d"],
     weights: Reads[F64, "n or 0"],
     m: float,
+    cap: float,
     power: int,
     max_iter: int,
     least_gain: float,
     single_moves: bool,
     rival: float,
+    ranks: bool,
     starts: Writes[F64, "trials, k, d"],
     all_labels: Writes[I32, "trials, n"],
     firsts: Writes[F64, "trials, n"],
     seconds: Writes[F64, "trials, n"],
+    totals: Writes[F64, "trials, 2, k"],
     outcomes: Writes[F64, "trials, OUTCOME"],
 ) -> int:
-    """Improve one set of centres in place, and give each row's two least distances, closely.
+    """Improve one set of centres in place, and give each cluster's kept weight and cost.
 
+    It drops weight ``m``, or else the rows beyond a finite ``cap``, each at the cost of that
+    distance. With ``ranks`` it also gives each row's two least distances, closely.
     It gives up at an empty cluster or an overflow, which are rare and which the engine repairs.
     """
     if trial < 0:
@@ -70,21 +91,23 @@ def descend_one(
     carry(before, centers, one, tally)
     for i in range(n):
         counted[i] = -1
-    threshold, boundary, kept = (0.0 if m > 0.0 else np.inf), signed(-1), 0.0
+    threshold, boundary, kept = (0.0 if m > 0.0 else cap), (signed(-1) if m > 0.0 else n), 0.0
+    mass = _total_weight(weights, n) if cap < np.inf else 0.0
     work, cost, last = 0, 0.0, False
     for step in range(max_iter + 1):
         last |= step == max_iter
-        # The last scan is a full one, so that the lower bounds are the second distances.
-        motion = make_motion(before[: 0 if step == 0 or last else k], centers)
+        # After a full scan, the lower bounds are the second distances.
+        motion = make_motion(before[: 0 if step == 0 or (last and ranks) else k], centers)
         measure_gaps(centers, n, motion, zero, one)
         panel = make_panel(X, centers)
         work += reassign_share(
             X, centers, panel, motion, zero, one, labels, upper, lower, lower, None
         )
-        floor = 0.85 * threshold
-        while m > 0.0:
+        floor = 0.85 * threshold if m > 0.0 else cap
+        while m > 0.0 or cap < np.inf:
             refresh_rows(X, centers, labels, floor, zero, n, one, upper)
-            threshold, boundary, kept = find_cut(upper, weights, m, floor)
+            if m > 0.0:
+                threshold, boundary, kept = find_cut(upper, weights, m, floor)
             if boundary >= 0 or not floor > 0.0:
                 break
             floor = 0.0
@@ -97,10 +120,12 @@ def descend_one(
             if not forget_worn(counted, tally):
                 break
         close(X, centers, power, labels, boundary, kept, tally, sums)
-        cost, full = 0.0, True
+        cost, size, full = 0.0, 0.0, True
         for j in range(k):
-            cost += sums[j, COST]
+            totals[trial, 0, j], totals[trial, 1, j] = sums[j, WEIGHT], sums[j, COST]
+            cost, size = cost + sums[j, COST], size + sums[j, WEIGHT]
             full &= sums[j, COUNT] > 0.0
+        cost += _price(mass - size, cap, power)
         outcome[NEEDS_REPAIR] = not (cost < np.inf and (full or cost <= 0.0))
         if last or outcome[NEEDS_REPAIR]:
             break
@@ -115,4 +140,65 @@ def descend_one(
             break
     _copy(centers, result)
     outcome[TRIMMED_COST], outcome[THRESHOLD], outcome[WORK] = cost, threshold, work
+    return 0
+
+
+@job
+def descend_part(
+    trial: int,
+    descend: int,
+    X: Reads[Floats, "n, d"],
+    weights: Reads[F64, "n or 0"],
+    power: int,
+    max_iter: int,
+    least_gain: float,
+    single_moves: bool,
+    labels: Reads[I32, "n"],
+    cap: float,
+    sizes: Reads[F64, "k"],
+    costs: Reads[F64, "k"],
+    most_rows: int,
+    members: Reads[I32, "trials, size"],
+    starts: Writes[F64, "trials, size, d"],
+    outcomes: Writes[F64, "trials, PART_OUTCOME"],
+) -> int:
+    """Call ``descend_one``, at the address ``descend``, on a copy of some clusters' rows.
+
+    Its rival is what these rows cost now. The cost is NaN if the descent needs the engine's repair,
+    or if there are over ``most_rows`` rows.
+    """
+    if trial < 0:
+        return signed(own_address())
+    is_member, rows = np.zeros(len(sizes), np.uint8), np.empty(len(X), np.int32)
+    size, rival, n = 0.0, 0.0, 0
+    for j in members[trial]:
+        is_member[j], size, rival = 1, size + sizes[j], rival + costs[j]
+    for i in range(len(X)):
+        rows[np.uint64(n)] = i
+        n += is_member[np.uint64(labels[i])]
+    found = outcomes[trial]
+    found[PART_SIZE], found[PART_COST], found[PART_WORK] = 0.0, np.nan, 0.0
+    if not 0 < n <= most_rows:
+        return 0
+    part, masses = np.empty((n, X.shape[1]), X.dtype), np.empty(min(n, len(weights)))
+    for r in range(n):
+        source, copy = X[np.uint64(rows[r])], part[r]
+        for c in range(len(copy)):
+            copy[c] = source[c]
+    for r in range(len(masses)):
+        masses[r] = weights[np.uint64(rows[r])]
+    rival += _price(_total_weight(masses, n) - size, cap, power)
+    totals, outcome = np.empty((1, 2, members.shape[1])), np.empty((1, OUTCOME))
+    arguments = (
+        part, masses, 0.0, cap, power, max_iter, least_gain, single_moves, rival, False,
+        starts[trial : trial + 1], np.empty((1, n), np.int32), np.empty((1, n)), np.empty((1, n)),
+        totals, outcome,
+    )  # fmt: skip
+    call(descend, signed(0), arguments)
+    found[PART_WORK] = outcome[0, WORK]
+    if not outcome[0, NEEDS_REPAIR]:
+        found[PART_COST] = 0.0
+        for j in range(members.shape[1]):
+            found[PART_SIZE] += totals[0, 0, j]
+            found[PART_COST] += totals[0, 1, j]
     return 0

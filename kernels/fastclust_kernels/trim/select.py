@@ -17,6 +17,8 @@ from fastclust_kernels.runtime.jit import (
 )
 from fastclust_kernels.simd.rows import BATCH, list_from, stripe, weight
 
+_BINS = 128  # more take fewer rounds, but longer to clear and to read
+
 
 @inline_routine
 def is_counted(distance: float, i: int, threshold: float, boundary: int) -> bool:
@@ -32,46 +34,60 @@ def allowance(m: float) -> float:
 _allowance = inline_routine(allowance)
 
 
-@routine
-def _quickselect(values: F64, weights: F64, count: int, m: float) -> float:
-    """Reorder the first ``count`` entries and return the largest value not wholly dropped."""
-    low, high, pivot = 0, count, 0.0
-    state = np.uint64(count)
-    while low < high:
-        state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-        pivot = values[low + signed(state >> np.uint64(16)) % (high - low)]
-        split, above, tied = low, 0.0, 0.0
-        for i in range(low, high):  # without branches: they would be mispredicted half the time
-            value, mass = values[i], weights[i]
-            values[i], weights[i] = values[split], weights[split]
-            values[split], weights[split] = value, mass
-            split += value > pivot
-            above += mass * (value > pivot)
-            tied += mass * (value == pivot)
-        if above > m:
-            high = split
-        elif above + tied > m:
-            break
-        else:
-            m -= above + tied
-            low = end = split
-            for i in range(split, high):
-                values[end], weights[end] = values[i], weights[i]
-                end += values[i] < pivot
-            high = end
-    return pivot
+@inline_routine
+def _key(value: float) -> int:
+    """The bits of non-negative floats sort as integers."""
+    return int(np.float64(abs(value)).view(np.int64))
+
+
+@allocating_routine
+def select(values: F64, weights: F64, count: int, m: float) -> tuple[float, float]:
+    """The largest of the first ``count`` values that is not wholly dropped, and the weight above.
+
+    The value is -1 if all are dropped. A histogram of the keys shows which bin holds it, and only
+    that bin's entries go on to the next round, at the front of both arrays.
+    """
+    bins, above, most, first = np.empty(_BINS), 0.0, _allowance(m), True
+    while True:
+        low, high = signed(2**63 - 1), signed(0)
+        for i in range(np.uint64(count)):
+            low, high = min(low, _key(values[i])), max(high, _key(values[i]))
+        shift = 0
+        while (high - low) >> shift >= _BINS:
+            shift += 1
+        for b in range(_BINS):
+            bins[b] = 0.0
+        for i in range(np.uint64(count)):
+            bins[np.uint64((_key(values[i]) - low) >> shift)] += weights[i]
+        chosen, beyond = -1, above
+        for b in range(_BINS - 1, -1, -1):
+            if bins[b] > 0.0:
+                chosen, above, beyond = b, beyond, beyond + bins[b]
+                if beyond > most:
+                    break
+        if first and not beyond > most:  # later, the parts of a bin may round to a hair less
+            return -1.0, beyond
+        if low == high:
+            return abs(values[0]), above
+        kept, first = np.uint64(0), False
+        for i in range(np.uint64(count)):
+            value = values[i]
+            values[kept], weights[kept] = value, weights[i]
+            kept += np.uint64((_key(value) - low) >> shift == chosen)
+        count = signed(kept)
 
 
 @routine
-def _select_from(values: F64, weights: F64, m: float, floor: float, top: F64, masses: F64) -> float:
-    """Select among the values from ``floor`` up. Return -1 if these weigh too little."""
-    count, mass = signed(0), 0.0
-    for i in range(len(values)):
-        if values[i] >= floor:
-            top[count], masses[count] = values[i], weight(weights, i)
-            mass += masses[count]
-            count += 1
-    return _quickselect(top, masses, count, _allowance(m)) if mass > _allowance(m) else -1.0
+def copy_from(
+    values: F64, weights: F64, floor: float, start: int, stop: int, top: F64, masses: F64
+) -> int:
+    """Copy a run's values from ``floor`` up, with their weights, to where the run starts."""
+    end = np.uint64(start)
+    for i in range(np.uint64(start), np.uint64(stop)):
+        value = values[i]
+        top[end], masses[end] = value, weights[i] if len(weights) else 1.0
+        end += np.uint64(value >= floor)
+    return signed(end) - start
 
 
 @routine
@@ -79,23 +95,21 @@ def largest_kept(
     values: F64, weights: F64, m: float, scratch_values: F64, scratch_weights: F64
 ) -> float:
     """The largest of some non-negative values that is not wholly dropped, or 0 if all are."""
-    return max(0.0, _select_from(values, weights, m, 0.0, scratch_values, scratch_weights))
+    count = copy_from(values, weights, 0.0, signed(0), len(values), scratch_values, scratch_weights)
+    return max(0.0, select(scratch_values, scratch_weights, count, m)[0])
 
 
 @allocating_routine
 def find_cut(values: F64, weights: F64, m: float, floor: float) -> tuple[float, int, float]:
     """Return the cut, looking only at values from ``floor`` up. Its row is -1 if it is lower."""
-    n = len(values)
-    threshold = _select_from(values, weights, m, floor, np.empty(n), np.empty(n))
+    n, top, masses = len(values), np.empty(len(values)), np.empty(len(values))
+    count = copy_from(values, weights, floor, signed(0), n, top, masses)
+    threshold, dropped = select(top, masses, count, m)
     if threshold < 0.0:
         return 0.0, -1, 0.0
-    dropped = 0.0
-    for i in range(n):
-        if values[i] > threshold:
-            dropped += weight(weights, i)
     boundary = 0
     for i in range(n - 1, -1, -1):
-        if values[i] == threshold:
+        if values[np.uint64(i)] == threshold:
             boundary = i
             dropped += weight(weights, i)
             if dropped > _allowance(m):

@@ -1,0 +1,151 @@
+"""Local search by swaps, each of which is tried on its own neighbourhood.
+
+A swap moves one centre from where it is least needed to where it would gain most, and lets the
+centres settle (Kanungo et al. 2004). Only the centres around those two spots have cause to move, so
+a trial descends with just them, on just their rows (Taillard 2003). Its time then does not grow
+with k, a round's trials run side by side, and all gains on separate neighbourhoods can be kept.
+"""
+
+import math
+
+import numpy as np
+
+from fastclust.backends import Trial
+from fastclust.backends.protocol import Descent, LocalTrials
+from fastclust.engine.descent import descend_each, suits_single_moves
+from fastclust.engine.neighbourhoods import descend_locally
+from fastclust.engine.problem import Problem
+from fastclust.solvers.discrete.choice import powered
+from fastclust.solvers.search.margin import Margin
+from fastclust_kernels.arrays import F64, I32, I64
+from fastclust_kernels.search.neighbourhoods import neighbourhoods, removal_losses
+
+_NEIGHBOURHOOD = 10  # centres: fewer are quicker to try, but understate what a swap gains
+_DRAWS = 4  # for each new place
+_STEPS, _LEAST_GAIN = 30, 3e-4
+_NOISE = 0.2  # in the logarithm of a centre's loss, so that rounds differ
+_REUSE, _MOST_USES = 1.5, 16  # a loss counts so much more for each swap that moves the same centre
+_PROGRESS = 0.02  # of an average cluster's cost: a round that saves less counts as failed
+_MOST_PROGRESS = 1e-3  # of the whole cost: this much always counts
+_WORK = 1e8  # divided by the multiply-adds of one scan: the rounds that any problem may have
+
+
+def _settle(problem: Problem, centers: F64, rival: float = math.inf) -> Trial:
+    """Descend on all rows, far enough to compare solutions with each other or with a rival."""
+    single_moves = suits_single_moves(problem)
+    return descend_each(problem, centers[None], _STEPS, _LEAST_GAIN, single_moves, rival)[0]
+
+
+def _places(problem: Problem, best: Trial, count: int, rng: np.random.Generator) -> F64:
+    """Places for ``count`` new centres, each the best of a few draws. None if no cost is left."""
+    sampler = problem.sampler_at(best.first, best.threshold)
+    rows = sampler.draw(count * _DRAWS, rng)
+    if not len(rows):
+        return best.centers[:0]
+    if problem.m:  # outliers take most of those draws, and would hide a small cluster that is kept
+        kept = np.where(best.first <= best.threshold, best.first, 0.0)
+        more = problem.sampler_at(kept, best.threshold).draw(len(rows), rng)
+        rows = np.column_stack([rows, more]).ravel() if len(more) else rows
+    # In many dimensions a row is far from every other, so a split starts part of the way to it.
+    homes = best.centers[best.labels[rows]]
+    reach = np.where(best.first[rows] > best.threshold, 1.0, rng.uniform(0.2, 1.3, len(rows)))
+    places = problem.centers_at(rows)
+    places += np.maximum(1.0 - reach, 0.0)[:, None] * (homes - places)
+    gains = sampler.gains(places).reshape(count, -1)
+    chosen: F64 = places[gains.argmax(axis=1) + np.arange(0, len(rows), gains.shape[1])]
+    return chosen
+
+
+def _losses(problem: Problem, best: Trial, margin: Margin) -> F64:
+    """What doing without each centre would cost: its rows join the neighbours, or are dropped."""
+    losses = np.empty(problem.k)
+    removal_losses(
+        problem.data.weights, problem.power, best.centers, best.sizes, best.labels, best.first,
+        best.second, best.threshold, losses,
+    )  # fmt: skip
+    np.minimum(losses, (margin.price(best.sizes) - best.costs).clip(0), out=losses)
+    return losses
+
+
+def _movers(losses: F64, count: int, rng: np.random.Generator) -> I64:
+    """The centres that ``count`` swaps move. The least needed may get several of them."""
+    ranks = np.log(losses + 1e-300)[:, None] + math.log(_REUSE) * np.arange(_MOST_USES)
+    ranks += rng.normal(0.0, _NOISE, ranks.shape)
+    return np.argpartition(ranks.ravel(), count - 1)[:count] // _MOST_USES
+
+
+def _try_swaps(problem: Problem, best: Trial, movers: I64, places: F64) -> tuple[I32, LocalTrials]:
+    members = np.empty((len(movers), min(problem.k, _NEIGHBOURHOOD)), np.int32)
+    neighbourhoods(best.centers, movers, places, members)
+    starts = best.centers[members]
+    starts[:, 0] = places
+    how = Descent(_STEPS, 0.0, _LEAST_GAIN, suits_single_moves(problem))
+    return members, descend_locally(problem, best, members, starts, how)
+
+
+def _worth_making(
+    problem: Problem, best: Trial, margin: Margin, members: I32, tried: LocalTrials, least: float
+) -> list[int]:
+    """The swaps that save more than ``least``, the best first, and without a centre in common.
+
+    A trial understates a gain, since other centres and the threshold stay as they are. So if there
+    is no such swap, the closest miss gets its chance on all rows.
+    """
+    saved = best.costs[members].sum(axis=1) - tried.costs
+    dropped = (best.sizes[members].sum(axis=1) - tried.sizes) * (problem.m > 0)
+    gains = saved - margin.price(dropped)
+    order, gaining = np.argsort(-gains, kind="stable"), np.count_nonzero(gains > least)
+    if not gaining:
+        misses = order[gains[order] < -least]  # the others only found their way back
+        return misses[:1].tolist() if problem.m or members.shape[1] < problem.k else []
+    chosen, busy, weight = [], set[int](), 0.0
+    for swap in order[:gaining].tolist():
+        if busy.isdisjoint(centers := members[swap].tolist()):
+            # All swaps draw on the same outliers, to make up for the rows that they drop.
+            before, after = margin.price([weight, weight + dropped[swap]])
+            if saved[swap] - (after - before) > least:
+                chosen.append(swap)
+                busy.update(centers)
+                weight += dropped[swap]
+    return chosen
+
+
+def _plan(problem: Problem, effort: float) -> tuple[int, int]:
+    """The swaps in a round, and the rounds that may fail in a row. Neither depends on the threads.
+
+    Wide rounds fill many threads, but waste the swaps that clash. That matters little if there are
+    many centres, or if the problem is a coreset of far more rows.
+    """
+    width = max(6, problem.k / 4, min(16, problem.shrinkage / 4))
+    swaps = math.ceil(effort * (max(8, problem.k, width) + 12 * (problem.m > 0)))
+    patience = max(1, round(swaps / width))
+    return math.ceil(swaps / patience), patience if swaps and problem.k > 1 else 0
+
+
+def improve(problem: Problem, centers: F64, rng: np.random.Generator, effort: float = 1.0) -> Trial:
+    """Search from ``centers`` on a problem in memory.
+
+    Where a scan is dear the rounds are limited, in proportion to the rows that the problem stands
+    for. A round that gains a hundredth is free: it has found a missing cluster.
+    """
+    best, priced = _settle(problem, centers), None
+    rounds = effort * (_WORK / problem.scan_work + problem.shrinkage)
+    (width, patience), failures, step = _plan(problem, effort), 0, 0
+    progress = min(_MOST_PROGRESS, _PROGRESS / problem.k)
+    while failures < patience and rounds >= 1 and 0 < best.cost < math.inf:
+        if best is not priced:
+            costs = powered(best.first, problem.power)
+            margin = Margin.among(costs, problem.data.row_weights, problem.m)
+            losses, priced = _losses(problem, best, margin), best
+        if not len(places := _places(problem, best, width, rng)):
+            break
+        members, tried = _try_swaps(problem, best, _movers(losses, width, rng), places)
+        before = best.cost
+        if chosen := _worth_making(problem, best, margin, members, tried, progress * before / 4):
+            centers = best.centers.copy()
+            centers[members[chosen]] = tried.centers[chosen]
+            best = min(best, _settle(problem, centers, before), key=lambda trial: trial.cost)
+        rounds, step = rounds - (best.cost > 0.99 * before), step + 1
+        failures = 0 if best.cost < (1 - progress) * before else failures + 1
+        problem.report("search", step, best.cost)
+    return best

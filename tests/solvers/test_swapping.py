@@ -1,0 +1,114 @@
+"""The search by swaps on neighbourhoods, and its parts against their NumPy twins."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bench.datasets import planted
+from fastclust.backends.cpu import dense
+from fastclust.backends.protocol import Descent
+from fastclust.data import UNIT_WEIGHTS, InMemory
+from fastclust.engine.descent import descend_each
+from fastclust.engine.neighbourhoods import descend_locally
+from fastclust.engine.problem import Problem
+from fastclust.solvers.search import swapping
+from fastclust.solvers.search.margin import Margin
+from fastclust_kernels.runtime.threads import divided_into
+from fastclust_kernels.search.neighbourhoods import neighbourhoods, removal_losses
+from reference import naive
+
+seeds = st.integers(0, 2**32 - 1)
+
+
+def settled(problem, centers):
+    return descend_each(problem, np.array(centers)[None], 50, 1e-6)[0]
+
+
+@given(seeds, st.integers(1, 12))
+def test_a_neighbourhood_takes_turns_between_the_two_places(seed, size):
+    rng = np.random.default_rng(seed)
+    centers, places = rng.normal(size=(12, 3)), rng.normal(size=(5, 3))
+    movers, members = rng.integers(12, size=5), np.empty((5, size), np.int32)
+    neighbourhoods(centers, movers, places, members)
+    for mover, place, found in zip(movers, places, members, strict=True):
+        ranked = naive.distances(np.array([centers[mover], place]), centers).argsort(axis=1)
+        expected = []
+        for turn in range(size):
+            expected.append(next(j for j in ranked[turn % 2] if j not in expected))
+        assert found.tolist() == expected
+
+
+@pytest.mark.parametrize("power", [1, 2])
+def test_a_loss_is_the_step_to_the_second_centres_by_wards_share(power):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(400, 3)), rng.uniform(0, 2, 400)
+    best, losses = settled(Problem(InMemory(X, weights), 7, 20.0, power), X[:7]), np.empty(7)
+    removal_losses(
+        weights, power, best.centers, best.sizes, best.labels, best.first, best.second,
+        best.threshold, losses,
+    )  # fmt: skip
+    steps = weights * (best.second**power - best.first**power) * (best.first <= best.threshold)
+    others = best.sizes[naive.distances(best.centers, best.centers).argsort(axis=1)[:, 1]]
+    shares = np.maximum(0.25, others / (others + best.sizes))
+    np.testing.assert_allclose(losses, np.bincount(best.labels, steps) * shares)
+
+
+@given(seeds, st.floats(-40, 30))
+def test_the_margin_prices_keeping_more_or_less_weight(seed, more):
+    rng = np.random.default_rng(seed)
+    costs, weights = rng.exponential(size=200), rng.integers(3, size=200) / 2
+    now, then = (naive.kept_weights(costs, m, weights) @ costs for m in (30.0, 30.0 - more))
+    margin = Margin.among(costs, weights, 30.0)
+    assert margin.price(more) == pytest.approx(then - now, abs=1e-6)
+    assert margin.price(33.0) == np.inf
+
+
+@pytest.mark.parametrize(("power", "single_moves"), [(1, False), (2, False), (2, True)])
+@pytest.mark.parametrize("m", [0.0, 25.0])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_two_local_descents_agree_and_report_their_rows(
+    power, single_moves, m, weighted, monkeypatch
+):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(900, 3)), rng.uniform(0, 3, 900) if weighted else UNIT_WEIGHTS
+    problem = Problem(InMemory(X, weights), 12, m, power)
+    whole = descend_each(problem, X[None, :12].copy(), 1, 0.0)[0]
+    members = np.array([rng.permutation(12)[:5] for _ in range(6)], np.int32)
+    starts, how = whole.centers[members], Descent(8, 0.0, 1e-4, single_moves)
+    starts[:3, 0] = whole.centers[members[:3, 1]] + 0.1
+    block = problem.data.whole()
+    compiled = problem.backend.descend_locally(block, power, whole, members, starts, how)
+    monkeypatch.setattr(dense, "_SMALL_SCAN", 0)
+    for ours, engines in zip(
+        compiled, descend_locally(problem, whole, members, starts, how), strict=True
+    ):
+        np.testing.assert_allclose(ours, engines, atol=1e-9)
+    for group, centers, size, cost in zip(members, *compiled, strict=True):
+        distances = naive.distances(X, centers).min(axis=1)
+        kept = block.row_weights * np.isin(whole.labels, group) * (distances <= whole.threshold)
+        assert (size, cost) == pytest.approx((kept.sum(), kept @ distances**power))
+
+
+def test_a_swap_that_strands_absurdly_far_rows_only_fails():
+    X = np.append(np.random.default_rng(0).normal(size=100), 1e200)[:, None]
+    problem = Problem(InMemory(X), 2)
+    start = settled(problem, X[-2:])
+    best = swapping.improve(problem, start.centers, np.random.default_rng(0))
+    assert best.cost == pytest.approx(100 * X[:-1].var())
+
+
+@pytest.mark.parametrize("power", [1, 2])
+@pytest.mark.parametrize("m", [0, 100])
+def test_one_round_mends_many_separate_faults_on_any_number_of_threads(power, m):
+    data = planted(12_000, 2, 120, m)
+    start, steps = data.centers.copy(), []
+    start[:20] = start[20:40] + 0.1
+    problem = Problem(InMemory(data.X), 120, m, power, report=lambda *step: steps.append(step))
+    with divided_into(1):
+        best = swapping.improve(problem, start, np.random.default_rng(0))
+    assert best.cost <= 1.001 * settled(problem, data.centers).cost
+    assert len(steps) < 15  # for twenty swaps, and for the rounds that fail at the end
+    with divided_into(7):
+        again = swapping.improve(problem, start, np.random.default_rng(0))
+    np.testing.assert_array_equal(again.centers, best.centers)
