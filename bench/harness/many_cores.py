@@ -83,11 +83,15 @@ class Model:
     def _for_each(self, job: Job[...], count: int, *args: Any) -> None:
         function = job.compiled(job.signatures.variant_of((0, *args)), False)
         entered, times = time.thread_time(), []
-        for index in range(count):
+        for index in range(-2, count):
             start = time.thread_time()
             function(index, *args)
             times.append(time.thread_time() - start)
-        self._slowest += max(dealt(times, threads.shares()))
+        # A negative index does nothing. The first call is as a real one, and the second shows what
+        # a call from Python adds to each of the others.
+        first, extra, *pieces = times
+        lengths = [max(0.0, seconds - extra) for seconds in pieces]
+        self._slowest += first + max(dealt(lengths, threads.shares()))
         self._launches += min(count, threads.shares()) > 1
         self._inside += time.thread_time() - entered
 

@@ -25,17 +25,17 @@ from fastclust_kernels.runtime.threads import threads
 
 _MANY = 16
 _CASES = [
-    ("KMeans", 4_000_000, 4, 10, 0),
-    ("KMeans", 2_000_000, 16, 32, 0.01),
-    ("KMeans", 100_000, 10, 1000, 0),
+    ("KMeans", 8_000_000, 4, 10, 0),
+    ("KMeans", 4_000_000, 16, 32, 0.01),
+    ("KMeans", 300_000, 10, 1000, 0),
     ("KMeans", 100_000, 256, 256, 0.01),
     ("KMeans", 150_000, 128, 4096, 0),
-    ("KMedian", 1_000_000, 12, 20, 0.01),
+    ("KMedian", 3_000_000, 12, 20, 0.01),
     ("KMedianPTAS", 1_000_000, 16, 10, 0.01),
-    ("SubsetKMeans", 1_000_000, 16, 10, 0.01),
+    ("SubsetKMeans", 1_500_000, 16, 10, 0.01),
     ("KMedoids", 200_000, 16, 20, 0),
 ]
-"""The estimator, rows, columns, clusters and outliers."""
+"""The estimator, rows, columns, clusters and outliers. Each fit takes a thread over 0.5 s."""
 
 
 def _fits(options: Namespace) -> Iterator[tuple[str, Callable[[], Any]]]:

@@ -144,11 +144,10 @@ class Trial(NamedTuple):
 
 
 class LocalTrials(NamedTuple):
-    """Each neighbourhood's centres after a descent, and the weight and cost of its kept rows."""
+    """Each neighbourhood's centres after a descent, and what they save on its rows."""
 
     centers: F64
-    sizes: F64
-    costs: F64
+    gains: F64
 
 
 class Descent(NamedTuple):
@@ -212,8 +211,8 @@ class Backend(ABC):
     def descend_locally(
         self, block: Block, power: int, whole: Trial, members: I32, starts: F64, how: Descent
     ) -> LocalTrials:
-        """The same for ``engine.neighbourhoods``, which runs those whose cost is NaN."""
-        return LocalTrials(starts.copy(), np.empty(len(starts)), np.full(len(starts), np.nan))
+        """The same for ``engine.neighbourhoods``, which runs those whose gain is NaN."""
+        return LocalTrials(starts.copy(), np.full(len(starts), np.nan))
 
     def hold(self, X: Any, weights: F64) -> tuple[Data, "Backend"]:
         """Keep rows that were taken from the data, and return the back end that suits them."""

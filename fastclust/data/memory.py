@@ -7,8 +7,19 @@ import numpy as np
 
 from fastclust.data.base import UNIT_WEIGHTS, Block, Data, R
 from fastclust_kernels.arrays import F64, I64, frozen
+from fastclust_kernels.prepare.copies import copy_rows
 
 _MOST_ROWS = 2**31 - 1  # kernels list a block's rows in 32 bits
+_SHARED_COPY = 2**15  # values
+
+
+def take_rows(X: Any, rows: I64) -> Any:
+    """``X[rows]`` for a C-contiguous matrix, on all threads if the copy is large."""
+    if len(rows) * X.shape[1] < _SHARED_COPY or not 0 <= rows.min() <= rows.max() < len(X):
+        return X.take(rows, axis=0)
+    taken, rows = np.empty((len(rows), X.shape[1]), X.dtype), np.ascontiguousarray(rows, np.int64)
+    copy_rows(X, rows, rows[:0], taken)
+    return taken
 
 
 class InMemory(Data):
@@ -35,7 +46,7 @@ class InMemory(Data):
 
     def take(self, rows: I64) -> Any:
         X = self._block.X
-        return X[rows] if self.sparse else X.take(rows, axis=0)  # quicker than indexing
+        return X[rows] if self.sparse else take_rows(X, rows)
 
     def per_row(
         self, function: Callable[..., Any], *args: Any, dtype: Any, width: int | None = None

@@ -48,19 +48,18 @@ def descend_locally(
 ) -> LocalTrials:
     """For each list of ``members``, descend from its ``starts`` on the rows that they have now.
 
-    Each descent's rival is what those rows cost in ``whole``.
+    Each descent's rival is what those rows cost in ``whole``, and its gain counts from there.
     """
     block = problem.data.whole()
     found = problem.backend.descend_locally(block, problem.power, whole, members, starts, how)
-    for t in np.flatnonzero(np.isnan(found.costs)):
+    for t in np.isnan(found.gains).nonzero()[0]:
         rows = np.flatnonzero(np.isin(whole.labels, members[t]))
-        found.costs[t], found.sizes[t] = math.inf, 0.0
+        found.gains[t] = -math.inf
         if not block.weights_at(rows).any():
             continue
         part = _Part(problem, rows, len(members[t]), whole.threshold)
         rival = part.capped(whole.costs[members[t]].sum(), whole.sizes[members[t]].sum())
         with contextlib.suppress(CostOverflow):  # the centre that moved had absurdly far rows
             end = descend(part, starts[t], *how._replace(rival=rival))
-            found.centers[t], found.sizes[t] = end.centers, end.sizes.sum()
-            found.costs[t] = end.sums[:, COST].sum()
+            found.centers[t], found.gains[t] = end.centers, rival - end.cost
     return found

@@ -64,6 +64,8 @@ def in_standard_order(centers: F64) -> F64:
     numbers whether the rows were float32 or float64, dense or sparse.
     """
     places = np.einsum("jc,c->j", centers, 1 / (np.pi + np.arange(centers.shape[1])))
-    repeats = np.ones(len(centers), bool)  # they get no rows, so they go last and leave no gap
-    repeats[np.unique(places, return_index=True)[1]] = False
-    return centers[np.lexsort((places, repeats))]
+    order: I64 = places.argsort(kind="stable")
+    repeats = places[order[1:]] == places[order[:-1]]
+    if repeats.any():  # they get no rows, so they go last and leave no gap
+        order = order[np.append(False, repeats).argsort(kind="stable")]
+    return centers[order]

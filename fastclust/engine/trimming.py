@@ -22,6 +22,7 @@ Rank = Callable[[Block], Ranking]
 _EVERYTHING: Band = (0.0, math.inf)
 _BIN_BITS = 11
 _FEW_ROWS = 4096
+_NARROW_FROM = 1024  # rows in a band; fewer cost too little to risk missing the cut
 
 
 class _Survey(NamedTuple):
@@ -52,7 +53,7 @@ def _survey(block: Block, rank: Rank, band: Band, most: int) -> _Survey:
     inside = float(weights.sum())
     if len(rows) > most:
         return _Survey(block.start, above, inside, None, _histogram(distances, weights, band))
-    members = rows.astype(np.int64) + block.start, distances, weights
+    members = np.add(rows, block.start, dtype=np.int64), distances, weights
     return _Survey(block.start, above, inside, members, None)
 
 
@@ -110,6 +111,16 @@ def _narrow(surveys: list[_Survey], band: Band, m: float) -> Band:
     return float(ends[0]), float(ends[1])
 
 
+def _around(threshold: float, band: Band, narrow: bool) -> Band:
+    """The next hint. It follows the threshold, and narrows as that comes to rest."""
+    if band[1] == math.inf:
+        return band
+    reach = (band[1] - band[0]) / 2
+    if narrow:
+        reach = min(reach, max(reach / 4, 4 * abs(band[0] + reach - threshold)))
+    return max(0.0, threshold - reach), threshold + reach
+
+
 def find_cut(data: Data, rank: Rank, m: float, hint: Band | None = None) -> tuple[Cut, Band]:
     """Return the cut, and a band to pass as ``hint`` once the centres have moved a little."""
     if m == 0:
@@ -130,7 +141,8 @@ def find_cut(data: Data, rank: Rank, m: float, hint: Band | None = None) -> tupl
             rows, distances, weights = map(
                 np.concatenate, zip(*(s.members for s in surveys if s.members), strict=True)
             )
-            return _cut_among(rows, distances, weights, m - above), first
+            cut = _cut_among(rows, distances, weights, m - above)
+            return cut, _around(cut.threshold, first, len(rows) > _NARROW_FROM) if hint else first
         elif band[0] < band[1]:
             band = _narrow(surveys, band, m - above)
         else:  # too many rows tie, so the block that holds the cut finds it

@@ -96,8 +96,9 @@ def _scan(
     if not len(kept):
         return dropped[:0]
     X = problem.data.take(dropped)
-    parts = tables(len(dropped), len(kept))
-    to_kept = np.concatenate([_to_rows(problem, X[part], kept).min(axis=1) for part in parts])
+    parts = (_to_rows(problem, X[part], kept) for part in tables(len(dropped), len(kept)))
+    # On short rows NumPy's argmin is several times as quick as its min.
+    to_kept = np.concatenate([part[np.arange(len(part)), part.argmin(axis=1)] for part in parts])
     strays = np.flatnonzero(to_kept > _WIDTHS[-1] * usual)  # the others are a cluster's tail
     if len(strays) < _LEAST_ROWS:
         return dropped[:0]

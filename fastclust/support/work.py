@@ -70,6 +70,11 @@ def stripe_count(n: int, least_rows: int = 4096) -> int:
     return min(64, 1 << max(0, (n // least_rows).bit_length() - 1))
 
 
+def pieces() -> int:
+    """How many pieces of a job let the threads finish together. No result may depend on it."""
+    return 4 * shares() if shares() > 1 else 1
+
+
 def sparing_threads(pass_work: float = math.inf) -> contextlib.AbstractContextManager[None]:
     """Settle the number of threads: one, if a pass is too short to repay waking another."""
     return at_most(1) if pass_work < _WORTH_A_THREAD else at_most()

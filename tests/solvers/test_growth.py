@@ -54,9 +54,9 @@ def test_proposals_are_the_best_by_hartigans_criterion(seed, d, dtype, far_away)
     neighbours = nearest_others(p.means, 6)[1]
     squares, targets = np.empty(301), np.empty(301, np.int32)
     starts, order = by_label(p.labels, p.k)
-    propose(
-        X, np.ones(1, dtype), p.masses, order, starts, p.means, p.sizes, neighbours, 1.0, 0, 301, 3,
-        squares, targets,
+    propose.for_each(
+        3, 3, X, np.ones(1, dtype), p.masses, order, starts, p.means, p.sizes, neighbours, 1.0, 0,
+        301, squares, targets,
     )  # fmt: skip
     table, rows, sizes = naive.distances(X, p.means) ** 2, np.arange(301), p.sizes[p.labels]
     own, prices = table[rows, p.labels], table * p.sizes / (p.sizes + 1)

@@ -81,7 +81,19 @@ def test_costs_with_a_candidate_are_exact_or_above_the_bar(count, m, cap):
     expected, outcomes = kept.sum(axis=0), np.empty((30, 2))
     bar, weights = np.median(expected), frozen(repeats.astype(float))
     guess = np.median(kept[-1])
-    costs_with(X, weights, float(m), centers, distances, cap, guess, bar, candidates, 4, outcomes)
+    costs_with.for_each(
+        len(candidates),
+        X,
+        weights,
+        float(m),
+        centers,
+        distances,
+        cap,
+        guess,
+        bar,
+        candidates,
+        outcomes,
+    )
     given = np.isfinite(outcomes[:, 0])
     assert given[expected < bar].all()
     np.testing.assert_allclose(outcomes[given, 0], expected[given])

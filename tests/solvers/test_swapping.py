@@ -13,7 +13,7 @@ from fastclust.engine.descent import descend_each
 from fastclust.engine.neighbourhoods import descend_locally
 from fastclust.engine.problem import Problem
 from fastclust.solvers.search import swapping
-from fastclust.solvers.search.margin import Margin
+from fastclust.solvers.search.dropping import cost_to_keep
 from fastclust_kernels.runtime.threads import divided_into
 from fastclust_kernels.search.neighbourhoods import neighbourhoods, removal_losses
 from reference import naive
@@ -54,14 +54,14 @@ def test_a_loss_is_the_step_to_the_second_centres_by_wards_share(power):
     np.testing.assert_allclose(losses, np.bincount(best.labels, steps) * shares)
 
 
-@given(seeds, st.floats(-40, 30))
-def test_the_margin_prices_keeping_more_or_less_weight(seed, more):
+@given(seeds)
+def test_the_cost_to_keep_outliers_is_that_of_dropping_less(seed):
     rng = np.random.default_rng(seed)
     costs, weights = rng.exponential(size=200), rng.integers(3, size=200) / 2
-    now, then = (naive.kept_weights(costs, m, weights) @ costs for m in (30.0, 30.0 - more))
-    margin = Margin.among(costs, weights, 30.0)
-    assert margin.price(more) == pytest.approx(then - now, abs=1e-6)
-    assert margin.price(33.0) == np.inf
+    sizes = np.append(rng.uniform(0, 30, 5), [0.0, 30.0])
+    now, *then = (naive.kept_weights(costs, 30 - more, weights) @ costs for more in [0, *sizes])
+    found = cost_to_keep(np.append(sizes, 33.0), costs, weights, 30.0)
+    np.testing.assert_allclose(found, [*(then - now), np.inf], atol=1e-6)
 
 
 @pytest.mark.parametrize(("power", "single_moves"), [(1, False), (2, False), (2, True)])
@@ -84,10 +84,28 @@ def test_the_two_local_descents_agree_and_report_their_rows(
         compiled, descend_locally(problem, whole, members, starts, how), strict=True
     ):
         np.testing.assert_allclose(ours, engines, atol=1e-9)
-    for group, centers, size, cost in zip(members, *compiled, strict=True):
-        distances = naive.distances(X, centers).min(axis=1)
-        kept = block.row_weights * np.isin(whole.labels, group) * (distances <= whole.threshold)
-        assert (size, cost) == pytest.approx((kept.sum(), kept @ distances**power))
+    for group, centers, gain in zip(members, *compiled, strict=True):
+        before, after = (
+            naive.distances(X, these).min(axis=1).clip(max=whole.threshold) ** power
+            for these in (whole.centers, centers)
+        )
+        inside = block.row_weights * np.isin(whole.labels, group)
+        assert gain == pytest.approx(inside @ (before - after), abs=1e-8)
+
+
+@pytest.mark.parametrize("power", [1, 2])
+def test_a_swap_may_take_kept_rows_beyond_the_threshold_where_all_outliers_are_far(power):
+    rng = np.random.default_rng(0)
+    X = np.concatenate([rng.normal(at, 0.01, 100) for at in (0, 1, 10, 11)] + [[20, 23], [1e6] * 5])
+    problem = Problem(InMemory(X[:, None]), 5, 5.0, power)
+    best = settled(problem, [[0.5], [10], [11], [20], [23]])
+    movers, places = np.array([3]), np.array([[0.0]])
+    members, tried = swapping._try_swaps(problem, best, movers, places)
+    # The trial lets the row at 20 go, but it must be kept, at its distance from 23.
+    exact = best.cost - problem.evaluate(tried.centers[0]).cost
+    assert 0 < exact < tried.gains[0]
+    assert swapping._Ledger(problem, best).accepts(members[0], tried.centers[0], 0.99 * exact)
+    assert not swapping._Ledger(problem, best).accepts(members[0], tried.centers[0], 1.01 * exact)
 
 
 def test_a_swap_that_strands_absurdly_far_rows_only_fails():

@@ -26,7 +26,7 @@ from fastclust.support.work import stripe_count, tables
 from fastclust_kernels.arrays import F64, I32, frozen
 from fastclust_kernels.distance.table import nearest_two, trimmed_totals
 from fastclust_kernels.layout import HEAD
-from fastclust_kernels.sample import d2
+from fastclust_kernels.sample.importance import thin
 from fastclust_kernels.update.sums import move
 
 
@@ -82,15 +82,16 @@ class TrackedAssignment(ArrayRanking, Assignment):
     def draw(self, cut: Cut, importance: Importance) -> Drawn:
         block, distances = self._block, self._exact_from(0.0)
         labels, bits = self.labels(cut.without_boundary()), distances.view(np.int64)
-        chances = np.empty(block.n, np.float32)
-        totals = np.zeros((stripe_count(block.n, 2**15), STRATA))
-        d2.thin(
+        rows, chances = np.empty(block.n, np.int32), np.empty(block.n, np.float32)
+        totals = np.empty(STRATA)
+        count = thin(
             distances, bits, block.weights, labels, importance.rates, importance.per_cost,
-            self._power, importance.seed, block.start, chances, totals,
+            self._power, importance.seed, block.start, stripe_count(block.n, 2**13), rows, chances,
+            totals,
         )  # fmt: skip
-        rows = np.flatnonzero(chances > 0)
-        strata = (bits[rows] >> 52 & 2047) * 2 + (labels[rows] < 0)
-        return Drawn(rows, chances[rows], labels[rows], strata, totals.sum(axis=0))
+        drawn = rows[:count].astype(np.int64)
+        strata = (bits[drawn] >> 52 & 2047) * 2 + (labels[drawn] < 0)
+        return Drawn(drawn, chances[:count].copy(), labels[drawn], strata, totals)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,10 +105,11 @@ class AnyMetric(Backend):
     def _track(self, block: Block, centers: Any) -> Tracker:
         """Take the block's tracker out of its memo, or make one, and bring it to ``centers``."""
         tracker: Tracker | None = block.memo.pop("tracker", None)
-        if tracker is None or tracker.k != len(centers) or tracker.metric != self.metric:
+        if tracker is None or (tracker.k, tracker.metric) != (len(centers), self.metric):
             del tracker  # free its arrays first
             tracker = self._tracker(self.metric, block, len(centers))
-        if tracker.centers is not centers and not np.array_equal(tracker.centers, centers):
+        known = tracker.centers
+        if known is not centers and (known is None or (known != centers).any()):
             tracker.reassign(block, centers)
         tracker.centers = centers
         return tracker

@@ -183,7 +183,7 @@ class Dense(AnyMetric):
         centers, found = starts.copy(), np.empty((count, trials.PART_OUTCOME))
         most_rows = max(1, int(_SMALL_SCAN / scan_work(1, size, d)))
         trial_work = how.max_iter * scan_work(min(block.n, most_rows), size, d)
-        descend = trials.descend_one.address((block.X.dtype.name,))
+        descend = trials.descend_one.address((block.X.dtype.type.__name__,))
         for some in calls(count, trial_work / shares()):
             trials.descend_part.for_each(
                 len(members[some]), descend, block.X, block.weights,
@@ -191,4 +191,4 @@ class Dense(AnyMetric):
                 whole.threshold, whole.sizes, whole.costs, most_rows, members[some], centers[some],
                 found[some],
             )  # fmt: skip
-        return LocalTrials(centers, found[:, trials.PART_SIZE], found[:, trials.PART_COST])
+        return LocalTrials(centers, found[:, trials.PART_GAIN])

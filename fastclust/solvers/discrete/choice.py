@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,6 +50,12 @@ def _computed(problem: Problem, rows: slice, candidates: I64) -> F64:
     return powered(problem.metric.distances(X, problem.centers_at(candidates)), problem.power)
 
 
+def _with_room(values: Any, room: int) -> Any:
+    longer = np.empty(room, values.dtype)
+    longer[: len(values)] = values
+    return longer
+
+
 @dataclasses.dataclass(frozen=True)
 class Choice:
     """Weighted rows, the weight to drop, and a function for any part of the table of costs."""
@@ -89,20 +95,19 @@ class Choice:
 
     def within(self, pool: I64, radii: F64) -> NeighbourLists:
         """List the pool's costs that are below their row's radius."""
-        parts, size = [], 0
+        starts = np.zeros(len(pool) + 1, np.int64)
+        rows, costs = np.empty(0, np.uint32), np.empty(0)
         for columns in tables(len(pool), len(radii)):
-            table = frozen(self.costs(ALL, pool[columns]))
+            table, size = frozen(self.costs(ALL, pool[columns])), int(starts[columns.start])
             counts = np.zeros((min(shares(), stripe_count(table.size)), table.shape[1]), np.int64)
             neighbour_lists.count_within(table, radii, counts)
-            ends = np.cumsum(counts.T).reshape(counts.T.shape).T
-            entries = int(ends[-1, -1])
-            size += entries
-            check_memory(24.0 * size, "The candidates' costs", "Use fewer rows or clusters.")
-            rows, costs = np.empty(entries, np.uint32), np.empty(entries)
-            starts = np.subtract(ends, counts, order="C")
-            neighbour_lists.list_within(table, radii, starts, rows, costs)
-            parts.append((counts.sum(axis=0), rows, costs))
-        counts, rows, costs = (
-            map(np.concatenate, zip(*parts, strict=True)) if parts[1:] else parts[0]
-        )
-        return NeighbourLists(np.append(0, np.cumsum(counts)), rows, costs)
+            ends = size + np.cumsum(counts.T).reshape(counts.T.shape).T
+            starts[1:][columns], needed = ends[-1], int(ends[-1, -1])
+            if needed > len(rows):  # make room for the later columns too, if they are like these
+                done = columns.start + table.shape[1]
+                room = needed + int(1.2 * needed * (len(pool) - done) / done)
+                check_memory(24.0 * room, "The candidates' costs", "Use fewer rows or clusters.")
+                rows, costs = _with_room(rows[:size], room), _with_room(costs[:size], room)
+            places = np.subtract(ends, counts, order="C")
+            neighbour_lists.list_within(table, radii, places, rows, costs)
+        return NeighbourLists(starts, rows[: starts[-1]], costs[: starts[-1]])

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastclust.solvers.discrete.choice import Choice, Standing
-from fastclust.support.work import SCALAR, rows_per_call
+from fastclust.support.work import EXACT, SCALAR, rows_per_call, sparing_threads
 from fastclust_kernels.arrays import F64
 from fastclust_kernels.discrete.multipliers import BOUND, FREE, Dual, Relaxation, ascend
 from fastclust_kernels.discrete.neighbour_lists import NeighbourLists
+from fastclust_kernels.runtime.threads import shares
 
 _FIRST_STEP = 0.1  # of the gap to the known cost: a longer step overshoots the good start
 
@@ -63,7 +64,8 @@ def raise_bound(
     status = np.full(len(dual.usage), FREE, np.int8) if status is None else status
     while passes > 0:
         steps = min(passes, rows_per_call(SCALAR * pass_work(problem)))
-        taken = ascend(problem, status, upper, steps, dual)
+        with sparing_threads(EXACT * len(problem.lists.rows)):
+            taken = ascend(problem, status, upper, steps, shares(), dual)
         yield taken
         passes = passes - steps if taken == steps else 0
 

@@ -8,11 +8,12 @@ from fastclust.solvers.discrete.choice import DEPTH, Choice, Standing
 from fastclust.support.work import SCALAR, rows_per_call
 from fastclust_kernels.arrays import I64
 from fastclust_kernels.discrete import swap
-from fastclust_kernels.discrete.neighbour_lists import SCRATCH
 
 _ENTRY_WORK = 3 * SCALAR  # reading an entry of a list, with its scattered updates
 _HOT_SHARE = 0.4  # of the candidates whose rises set the first temperature: more roams further
 _CHILL = 8  # the least rises over the last temperature: more ends closer to a plain descent
+_STAGES, _STAGE_SWEEPS = 4, 1  # the most stages of one cooling, and the least sweeps in each
+_CHAIN_SWEEPS = 5  # a shorter chain has no time to leave its start
 
 
 class Swaps:
@@ -26,22 +27,11 @@ class Swaps:
     def __init__(
         self, choice: Choice, start: Standing, pool: I64, rng: np.random.Generator
     ) -> None:
-        n, k = len(choice.weights), len(start.chosen)
-        ceilings = choice.ceilings(start.cost)
+        k, ceilings = len(start.chosen), choice.ceilings(start.cost)
         radii = np.minimum(np.nextafter(start.least[:, -1], np.inf), ceilings)
         self._lists = choice.within(pool, radii)
-        self._state = swap.SwapState(
-            choice.weights,
-            np.minimum(start.farthest, ceilings) if k >= DEPTH else ceilings,
-            np.empty((n, swap.REMEMBERED)),
-            np.empty((n, swap.REMEMBERED), np.uint32),
-            np.empty(n),
-            np.empty(n),
-            np.empty(n, np.uint32),
-            np.zeros(k + 1),
-            np.zeros(k + 1),
-            np.empty((SCRATCH, n)),
-        )
+        self._weights = choice.weights
+        self._penalties = np.minimum(start.farthest, ceilings) if k >= DEPTH else ceilings
         self._m, self._pool, self._rng = choice.m, pool, rng
         self._order = rng.permutation(len(pool))
         self._chosen = np.searchsorted(pool, start.chosen)
@@ -62,15 +52,22 @@ class Swaps:
     def current(self) -> I64:
         return self._pool[self._chosen]
 
-    def _run(self, hot: float, cold: float, work: int) -> bool:
-        best = np.empty_like(self._best)
-        cost, ended = swap.swap_search(
-            self._lists, self._state, self._m, self._order, hot, cold, work,
-            int(self._rng.integers(2**62)), self._chosen, best, self.changes,
+    def _run(self, hot: float, cold: float, work: int, chains: int = 1) -> bool:
+        """Run chains from the current choice, and go on from where the lowest of them ends."""
+        orders = np.array(
+            [self._rng.permutation(self._order) for _ in range(chains - 1)] + [self._order]
+        )
+        choices, prices = np.tile(self._chosen, (chains, 1)), np.tile(self.changes, (chains, 1))
+        bests, outcomes = np.empty_like(choices), np.empty((chains, swap.OUTCOME))
+        swap.swap_search.for_each(
+            chains, *self._lists, self._weights, self._penalties, self._m, orders, hot, cold, work,
+            self._rng.integers(2**62, size=chains), choices, bests, prices, outcomes,
         )  # fmt: skip
-        if cost < self._least or not hot:
-            self._best, self._least = best, cost
-        return ended
+        best, last = outcomes[:, swap.LEAST_COST].argmin(), outcomes[:, swap.LAST_COST].argmin()
+        if outcomes[best, swap.LEAST_COST] < self._least or not hot:
+            self._best, self._least = bests[best], float(outcomes[best, swap.LEAST_COST])
+        self._chosen, self.changes = choices[last], prices[last]
+        return bool(outcomes[last, swap.ENDED])
 
     def descend(self) -> None:
         """Go back to the best choice, and swap while that lowers the cost."""
@@ -95,12 +92,18 @@ class Swaps:
         cold = float(rises[: -(-len(self._best) // 2)].mean()) / _CHILL
         return max(float(rises[: math.ceil(_HOT_SHARE * len(rises))].mean()), 4 * cold), cold
 
-    def anneal(self, hot: float, cold: float, work: float) -> None:
-        """Swap on from the current choice while the temperature falls from hot to cold."""
-        calls = math.ceil(work / rows_per_call(_ENTRY_WORK)) if cold > 0 else 0
-        for call in range(calls):
-            first, last = (hot * (cold / hot) ** (c / calls) for c in (call, call + 1))
-            self._run(first, last, int(work / calls))
+    def anneal(self, hot: float, cold: float, work: float, chains: int) -> None:
+        """Swap on from the current choice while the temperature falls from hot to cold.
+
+        The work is divided among ``chains``, which run side by side. A few times on the way, all
+        go on from the lowest of them, as in population annealing.
+        """
+        stages = math.ceil(work / rows_per_call(_ENTRY_WORK)) if cold > 0 else 0
+        if stages and chains > 1:
+            stages = max(stages, int(min(_STAGES, work / chains / self.sweep_work / _STAGE_SWEEPS)))
+        for stage in range(stages):
+            first, last = (hot * (cold / hot) ** (s / stages) for s in (stage, stage + 1))
+            self._run(first, last, int(work / stages / chains), chains)
 
 
 def after_swaps(
@@ -112,7 +115,9 @@ def after_swaps(
         swaps, before = Swaps(choice, best, pool, rng), best.cost
         swaps.descend()
         if sweeps:
-            swaps.anneal(*swaps.temperatures(), sweeps * swaps.sweep_work)
+            swaps.anneal(
+                *swaps.temperatures(), sweeps * swaps.sweep_work, -(-sweeps // _CHAIN_SWEEPS)
+            )
             swaps.descend()
         best = min(best, choice.standing(swaps.best), key=lambda standing: standing.cost)
         if not best.cost < 0.9 * before:  # also if both have overflowed

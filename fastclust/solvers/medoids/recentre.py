@@ -13,15 +13,16 @@ from typing import Any
 import numpy as np
 
 from fastclust.backends import Cut
-from fastclust.data import Block
+from fastclust.data import Block, InMemory
 from fastclust.engine.problem import Assign, Problem
 from fastclust.engine.repair import check_cost, evaluate_repaired
 from fastclust.engine.solution import Solution
 from fastclust.metrics import Metric
-from fastclust.solvers.discrete.choice import HUGE, powered
+from fastclust.solvers.discrete.choice import HUGE
 from fastclust.solvers.grouping import by_label
-from fastclust.support.work import tables
-from fastclust_kernels.arrays import F64, I64
+from fastclust.support.work import stripe_count, tables
+from fastclust_kernels.arrays import F64, I64, frozen
+from fastclust_kernels.distance.table import column_costs, row_costs
 
 _WITNESSES = 128  # for each cluster: more nominate better, and slow the first pass
 _NOMINEES = {1: 20, 16: 6, 256: 6}
@@ -44,22 +45,26 @@ def evaluate_medoids(problem: Problem, rows: I64) -> Medoids:
     return Medoids.extending(solution, medoids=rows)
 
 
-def _clusters(block: Block, assign: Assign, cut: Cut, k: int) -> Iterator[tuple[int, I64, F64]]:
-    """Each cluster's kept rows in this block, a bounded number at a time, and their weights."""
-    assignment = assign(block)
-    weights = cut.counted_from(block.start).kept_weights(assignment.distances(), block.row_weights)
-    labels = np.where(weights > 0, assignment.nearest(), np.int32(k))
-    ends, order = by_label(labels, k + 1)
+def _clusters(
+    block: Block, assign: Assign, cut: Cut, k: int
+) -> Iterator[tuple[int, I64, Any, F64]]:
+    """The numbers, values and weights of each cluster's kept rows, a bounded number at a time."""
+    labels, boundary = assign(block).labels(cut), cut.counted_from(block.start).row
+    if len(block.weights):
+        labels[block.weights == 0] = -1
+    (ends, order), rows = by_label(labels + 1, k + 1), InMemory(block.X)
     for cluster in range(k):
-        members = order[ends[cluster] : ends[cluster + 1]].astype(np.int64)
-        for part in tables(len(members), max(_WITNESSES, block.X.shape[1])):
-            yield cluster, members[part], weights[members[part]]
+        members = order[ends[cluster + 1] : ends[cluster + 2]].astype(np.int64)
+        for part in (members[at] for at in tables(len(members), max(_WITNESSES, block.X.shape[1]))):
+            weights = block.weights_at(part)
+            weights[part == boundary] = cut.kept
+            yield cluster, part, rows.take(part), weights
 
 
 def _shortlist(rows: I64, scores: F64) -> tuple[I64, F64]:
     lanes = []
     for every, count in _NOMINEES.items():
-        lane = np.flatnonzero(rows % every == 0)
+        lane = np.flatnonzero(rows & (every - 1) == 0)  # a remainder takes ten times as long
         if len(lane) > count:  # only the best are worth sorting
             lane = lane[scores[lane] <= np.partition(scores[lane], count)[count]]
         lanes.append(lane[np.lexsort((rows[lane], scores[lane]))[:count]])
@@ -72,8 +77,9 @@ def _nominate(
 ) -> list[tuple[int, I64, F64]]:
     """The rows that are closest to their cluster's witnesses."""
     found = []
-    for cluster, rows, _ in _clusters(block, assign, cut, len(witnesses)):
-        scores = powered(metric.distances(block.X[rows], witnesses[cluster]), power).sum(axis=1)
+    for cluster, rows, X, _ in _clusters(block, assign, cut, len(witnesses)):
+        scores = np.empty(len(rows))
+        row_costs(frozen(metric.distances(X, witnesses[cluster])), power, scores)
         found.append((cluster, *_shortlist(rows + block.start, scores)))
     return found
 
@@ -83,9 +89,10 @@ def _judge(
 ) -> F64:
     """What each cluster's kept rows would pay to each of its nominees."""
     totals = np.zeros((len(nominees), 1 + sum(_NOMINEES.values())))
-    for cluster, rows, weights in _clusters(block, assign, cut, len(nominees)):
-        costs = powered(metric.distances(block.X[rows], nominees[cluster]), power)
-        totals[cluster, : costs.shape[1]] += np.einsum("i,ij->j", weights, costs)
+    for cluster, rows, X, weights in _clusters(block, assign, cut, len(nominees)):
+        costs = np.zeros((stripe_count(len(rows), 256), len(nominees[cluster])))
+        column_costs(frozen(metric.distances(X, nominees[cluster])), weights, power, costs)
+        totals[cluster, : costs.shape[1]] += costs.sum(axis=0)
     return totals
 
 

@@ -18,6 +18,10 @@ _CORESET_ROWS = 2**14  # where distances are cheap enough to search on so many
 _ENUMERATED_ROWS = 1200  # the most for branch and bound, which keeps all their costs
 _POOL_WORK, _SWEEP_WORK = 5e8, 2e9  # the most for one pool's distances, and for those of all pairs
 _PHASES = 6  # the most pools in one cooling
+_CHAIN_WORK, _MOST_CHAINS = (
+    1.6e7,
+    16,
+)  # one long chain is a little better, but fills only one thread
 
 
 def _draw(masses: F64, count: int, rng: np.random.Generator) -> I64:
@@ -77,6 +81,7 @@ class _Search:
         """Anneal from the best medoids. A long run draws a new pool a few times on the way."""
         n, current = len(self.changes), self.best
         phases = int(np.clip(work / (6 * n * min(n, self.pool_size)), 1, _PHASES))
+        chains = int(np.clip(work / _CHAIN_WORK, 1, _MOST_CHAINS))
         for phase in range(phases):
             if self.best.cost == 0:
                 return
@@ -86,7 +91,7 @@ class _Search:
                 swaps.descend()
                 hot, cold = swaps.temperatures()
                 fall = (cold / hot) ** (1 / phases) if hot else 0.0
-            swaps.anneal(hot, hot * fall, work / phases)
+            swaps.anneal(hot, hot * fall, work / phases, chains)
             hot *= fall
             if phase < phases - 1:
                 current = self.choice.standing(swaps.current)
@@ -119,7 +124,7 @@ def _search_in_memory(
     while search.descend(search.pool(search.best)) > 0.5:
         pass
     # Slow cooling pays more than restarts do. A small problem needs, and gets, few sweeps.
-    cycles, work = math.ceil(effort**0.2), effort * n * min(max(n * n / 700, 600), 20_000)
+    cycles, work = math.ceil(effort**0.2), effort * n * min(max(n * n / 700, 600), 16_000)
     for _ in range(cycles):
         search.anneal(work / cycles)
     if effort >= 4 and n <= _ENUMERATED_ROWS and search.best.cost > 0:

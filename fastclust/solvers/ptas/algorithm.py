@@ -20,13 +20,13 @@ from fastclust_kernels.ptas.halving import draw_levels
 
 def algorithm_1(problem: Problem, rng: np.random.Generator, beam: Beam) -> Node:
     """Search the tree whose nodes are sets of centres, and return its best leaf."""
-    nodes = [Node.root(problem)]
+    nodes, levels = [Node.root(problem)], level_count(problem)
     for _ in range(problem.k):
         for node in nodes:
             # 1. Rank the rows by their distance to the node's centres. The levels are all rows,
             #    the far half, the far half of that, and so on.
             # 2. Draw N rows uniformly from each level.
-            samples = sample_levels(problem, node, beam.plan.sample_size, rng)
+            samples = sample_levels(problem, node, levels, beam.plan.sample_size, rng)
             # 3. Each subset of M draws gives a child: the node's centres and the subset's median.
             for subsets in beam.subsets(samples, rng):
                 beam.offer(node, geometric_medians(problem, subsets))
@@ -35,9 +35,11 @@ def algorithm_1(problem: Problem, rng: np.random.Generator, beam: Beam) -> Node:
     return nodes[0]
 
 
-def sample_levels(problem: Problem, node: Node, size: int, rng: np.random.Generator) -> I64:
+def sample_levels(
+    problem: Problem, node: Node, levels: int, size: int, rng: np.random.Generator
+) -> I64:
     """Return ``size`` draws for each level. The root has no distances to halve by, so one level."""
-    uniforms = rng.random((level_count(problem) if len(node.centers) else 1, size))
+    uniforms = rng.random((levels if len(node.centers) else 1, size))
     draws = np.empty(uniforms.shape, np.int64)
     draw_levels(node.distances, problem.data.weights, uniforms, draws)
     return draws

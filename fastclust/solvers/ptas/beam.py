@@ -11,7 +11,6 @@ from fastclust.engine.problem import Problem
 from fastclust.support.work import SCALAR, rows_per_call, scan_work, slices
 from fastclust_kernels.arrays import F64, I64
 from fastclust_kernels.ptas.candidates import costs_with, nearby_subsets
-from fastclust_kernels.runtime.threads import shares
 
 _MEDIAN_STEPS = 50  # of Weiszfeld's, at most, for one subset
 
@@ -82,27 +81,37 @@ class Beam:
         samples = samples[: plan.levels]
         count = plan.subsets * (plan.levels // len(samples))
         batch = rows_per_call(SCALAR * scan_work(n + plan.sample_size + _MEDIAN_STEPS * size, 1, d))
-        distinct = 1 + np.count_nonzero(np.diff(np.sort(samples), axis=1), axis=1)
+        ordered = np.sort(samples)
+        distinct = 1 + (ordered[:, 1:] != ordered[:, :-1]).sum(axis=1)
         few = np.array([math.comb(rows + size - 1, size) <= count for rows in distinct.tolist()])
         every = itertools.chain.from_iterable(
-            itertools.combinations_with_replacement(np.unique(sample).tolist(), size)
-            for sample in samples[few]
+            itertools.combinations_with_replacement(dict.fromkeys(sample), size)
+            for sample in ordered[few].tolist()
         )
-        while listed := list(itertools.islice(every, batch)):
+        while len(listed := list(itertools.islice(every, batch))) == batch:
             yield np.array(listed, np.int64)
+        # The rest join the first drawn subsets, since a short batch would leave threads idle.
+        rest = np.array(listed, np.int64).reshape(-1, size)
         sources = np.flatnonzero(~few).repeat(count)
         self.complete &= not len(sources)
         for part in slices(len(sources), batch):
-            uniforms = rng.random((len(sources[part]), size + 1))
-            # Most subsets are local, since few that are drawn blindly lie within one cluster.
-            # A subset comes from the `reach` draws nearest to one: from M to N, mostly near M.
-            reaches = size * (plan.sample_size / size) ** rng.random(len(uniforms)) ** 3
-            subsets = np.empty((len(uniforms), size), np.int64)
-            nearby_subsets(
-                self._block.X, samples, sources[part], np.rint(reaches).astype(np.int64),
-                uniforms, subsets,
-            )  # fmt: skip
-            yield subsets
+            yield np.concatenate([rest, self._nearby(samples, sources[part], rng)])
+            rest = rest[:0]
+        if len(rest):
+            yield rest
+
+    def _nearby(self, samples: I64, sources: I64, rng: np.random.Generator) -> I64:
+        """A subset of each of the samples ``sources``, from the draws that are nearest to one.
+
+        Few that are drawn blindly lie within one cluster. So the *reach*, the number of those
+        draws, runs from M to N, but is mostly near M.
+        """
+        size = self.plan.subset_size
+        uniforms = rng.random((len(sources), size + 1))
+        reaches = np.rint(size * (self.plan.sample_size / size) ** rng.random(len(sources)) ** 3)
+        subsets = np.empty((len(sources), size), np.int64)
+        nearby_subsets(self._block.X, samples, sources, reaches.astype(np.int64), uniforms, subsets)
+        return subsets
 
     def offer(self, parent: Node, medians: F64) -> None:
         """Rate the children that add one of ``medians`` to ``parent``, and keep the best so far."""
@@ -110,16 +119,19 @@ class Beam:
         width, cap = (1, math.inf) if leaves else (self.plan.width, self._cap)
         bar = self._outcomes[-1, 0] if len(self._outcomes) == width else math.inf
         rated = np.empty((len(medians), 2))
-        costs_with(
-            self._block.X, self._block.weights, self._problem.m, parent.centers, parent.distances,
-            cap, parent.threshold, bar, medians, shares(), rated,
+        costs_with.for_each(
+            len(medians), self._block.X, self._block.weights, self._problem.m, parent.centers,
+            parent.distances, cap, parent.threshold, bar, medians, rated,
         )  # fmt: skip
         self.tried += len(medians)
-        outcomes = np.vstack([self._outcomes, rated])
+        outcomes = np.concatenate([self._outcomes, rated])
         self.complete &= leaves or len(outcomes) <= width
         best = np.argsort(outcomes[:, 0], kind="stable")[:width]
         parents = self._parents + [parent] * len(medians)
-        self._outcomes, self._medians = outcomes[best], np.vstack([self._medians, medians])[best]
+        self._outcomes, self._medians = (
+            outcomes[best],
+            np.concatenate([self._medians, medians])[best],
+        )
         self._parents = [parents[child] for child in best.tolist()]
 
     def survivors(self) -> list[Node]:
@@ -129,7 +141,7 @@ class Beam:
             self._parents, self._medians[:, None], self._outcomes, strict=True
         ):
             to_median = self._problem.metric.distances(self._block.X, median)[:, 0]
-            centers = np.vstack([parent.centers, median])
+            centers = np.concatenate([parent.centers, median])
             nodes.append(Node(centers, np.minimum(parent.distances, to_median), *outcome))
         self._start_depth()
         return nodes

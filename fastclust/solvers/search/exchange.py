@@ -6,8 +6,10 @@ import numpy as np
 
 from fastclust.engine.problem import Problem
 from fastclust.engine.solution import Solution
+from fastclust.solvers.search.dropping import cost_to_keep
 from fastclust.solvers.search.partition import Partition, nearest_others
 from fastclust_kernels.arrays import F64, I64, Bools
+from fastclust_kernels.local.pairing import pair_off
 
 _MATES = 8  # neighbours with which a cluster might merge
 _COMPANIONS = 32  # outliers near a new centre that count towards its gain
@@ -27,10 +29,7 @@ def _removals(means: F64, sizes: F64, squares: F64, weights: F64) -> tuple[F64, 
     joint = own * (others / np.where(others > 0, own + others, 1.0))
     to_merge = joint * np.square(np.minimum(distances, 1e140))
     cheapest = np.arange(len(means)), to_merge.argmin(axis=1)
-    order = np.argsort(squares, kind="stable")
-    returned = np.append(0.0, np.cumsum(weights[order]))
-    costs = np.append(0.0, np.cumsum(weights[order] * np.minimum(squares[order], 1e280)))
-    to_drop = np.interp(sizes, returned, costs, right=np.inf)
+    to_drop = cost_to_keep(sizes, np.minimum(squares, 1e280), weights, weights.sum())
     prices = np.minimum(to_merge[cheapest], to_drop)
     return prices, mates[cheapest].astype(np.int64), prices < to_merge[cheapest]
 
@@ -44,14 +43,15 @@ def _hidden_groups(outliers: F64, weights: F64, cap: float) -> tuple[F64, I64]:
     if len(outliers) < 2:
         return np.empty(0), np.empty(0, np.int64)
     distances, near = nearest_others(outliers, _COMPANIONS)
-    savings = np.maximum(cap - np.square(np.minimum(distances, 1e140)), 0.0)
+    close = np.flatnonzero(distances[:, 0] < math.sqrt(cap))  # most outliers have no companion
+    near, savings = near[close], np.maximum(cap - np.minimum(distances[close], 1e140) ** 2, 0.0)
     gains, served, leaders = (savings * weights[near]).sum(axis=1), set[int](), []
     for row in np.argsort(-gains, kind="stable")[: np.count_nonzero(gains)].tolist():
-        group = {row, *near[row][savings[row] > 0].tolist()}
+        group = {close[row], *near[row][savings[row] > 0].tolist()}
         if served.isdisjoint(group):  # one centre serves a whole group
             leaders.append(row)
             served |= group
-    return gains[leaders], np.array(leaders, np.int64)
+    return gains[leaders], close[leaders]
 
 
 def _groups_in(partition: Partition, outliers: I64, rng: np.random.Generator) -> tuple[F64, I64]:
@@ -93,26 +93,17 @@ def exchange(partition: Partition, optimism: float, rng: np.random.Generator) ->
     what later steps will add to them. Returns the share of the cost that is expected to go.
     """
     k, splits = partition.k, partition.try_splits(rng)
-    outliers = np.flatnonzero((partition.masses == 0) & (partition.weights > 0))
+    outliers = partition.outliers()
     prices, mates, dropped = _removals(
         partition.means, partition.sizes, partition.squares[outliers], partition.weights[outliers]
     )
     more, groups = _groups_in(partition, outliers, rng)
-    gains = np.append(splits.gains, more)
-    busy, pairs, saved = np.zeros(len(gains), np.bool_), [], 0.0
-    additions = (j for j in np.argsort(-gains, kind="stable").tolist() if not busy[j])
-    for removed in np.argsort(prices, kind="stable").tolist():
-        if busy[removed] or busy[mates[removed]]:
-            continue
-        busy[removed] = busy[mates[removed]] = True
-        added = next(additions, None)
-        if added is None or not optimism * gains[added] > prices[removed]:
-            break
-        busy[added], saved = True, saved + optimism * gains[added] - prices[removed]
-        pairs.append((removed, added))
-    if not pairs:
+    gains, pairs = optimism * np.append(splits.gains, more), np.empty((2, k), np.int64)
+    removals, additions = np.argsort(prices, kind="stable"), np.argsort(-gains, kind="stable")
+    places, chosen = pairs[:, : pair_off(prices, removals, mates, gains, additions, pairs)]
+    if not len(places):
         return 0.0
-    places, chosen = np.array(pairs).T
+    saved = float((gains[chosen] - prices[places]).sum())
     partition.drop(places[dropped[places]])
     partition.merge(places, mates[places])
     partition.split(splits, chosen[chosen < k], places[chosen < k])

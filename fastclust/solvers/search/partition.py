@@ -12,19 +12,20 @@ import numpy as np
 from fastclust.backends.cpu.ranking import ArrayRanking
 from fastclust.backends.protocol import Band
 from fastclust.data import Block, InMemory
+from fastclust.data.memory import take_rows
 from fastclust.engine.problem import Assign, Problem
 from fastclust.engine.repair import check_cost
 from fastclust.engine.solution import Solution
 from fastclust.engine.trimming import find_cut
 from fastclust.metrics import EUCLIDEAN
 from fastclust.solvers.grouping import by_label
-from fastclust.support.work import scans, stripe_count, tables
-from fastclust_kernels.arrays import F64, I32, I64, Bools
+from fastclust.support.work import pieces, scans, stripe_count, tables
+from fastclust_kernels.arrays import F64, I32, I64, Bools, Floats
 from fastclust_kernels.local.members import renumber
 from fastclust_kernels.local.moves import make_moves, review
 from fastclust_kernels.local.propose import propose
 from fastclust_kernels.local.split import split
-from fastclust_kernels.runtime.threads import shares
+from fastclust_kernels.prepare.copies import copy_rows
 
 _MOST_TEAMS = 63  # so 32 threads can make moves at once; each team adds a launch
 _MOVES_IN_A_MATCH = 32
@@ -45,8 +46,10 @@ def nearest_others(points: F64, count: int) -> tuple[F64, I32]:
     n = len(points)
     distances, nearest = EUCLIDEAN.nearest(points, points, min(count + 1, n), exact=False)
     # A point is not always first in its own list, since others may lie on it.
-    itself = nearest == np.arange(n)[:, None]
-    return distances[:, 1:], np.where(itself[:, 1:], nearest[:, :1], nearest[:, 1:])
+    if len(hidden := np.flatnonzero(nearest[:, 0] != np.arange(n))):
+        lists = nearest[hidden]
+        nearest[hidden] = np.where(lists == hidden[:, None], lists[:, :1], lists)
+    return distances[:, 1:], np.ascontiguousarray(nearest[:, 1:])
 
 
 def _nearest(block: Block, assign: Assign) -> F64:
@@ -82,20 +85,25 @@ class Partition:
         return len(self.means)
 
     def rows(self, rows: I64) -> F64:
-        copy: F64 = (self.X[rows] * self._scales.take(rows, mode="clip")[:, None]).astype(
-            np.float64
-        )
-        return copy
+        copy: Floats = take_rows(self.X, rows)
+        if len(self._scales) > 1 or self._scales[0] != 1:
+            copy *= self._scales.take(rows, mode="clip")[:, None]
+        return copy.astype(np.float64, copy=False)
+
+    def outliers(self) -> I64:
+        """The rows that have weight, but keep none."""
+        rows = np.flatnonzero(self.masses == 0) if self.m else np.empty(0, np.int64)
+        return rows[self.weights[rows] > 0]
 
     def step(self, neighbours: I32) -> float:
         """Move rows to neighbouring clusters by Hartigan's criterion. Return the share saved."""
         (n, d), targets = self.X.shape, np.empty_like(self.labels)
         starts, order = by_label(self.labels, self.k)
         for rows in scans(n, neighbours.shape[1], d):
-            propose(
-                self.X, self._scales, self.masses, order, starts, self.means, self.sizes,
-                neighbours, self._usual_mass, rows.start, rows.stop, shares(),
-                self.squares, targets,
+            propose.for_each(
+                pieces(), pieces(), self.X, self._scales, self.masses, order, starts, self.means,
+                self.sizes, neighbours, self._usual_mass, rows.start, rows.stop, self.squares,
+                targets,
             )  # fmt: skip
         ranking = ArrayRanking(self._rows.whole(), self.labels, self.squares)
         cut, self._band = find_cut(self._rows, lambda block: ranking, self.m, self._band)
@@ -117,9 +125,10 @@ class Partition:
         sides, gains = np.empty(len(self.X), np.bool_), np.empty(k)
         starts, order = by_label(self.labels, self.k)
         sizes, halves = np.empty((k, 2)), np.empty((k, 2, d))
-        split(
-            self.X, self._scales, self.masses, self.squares, order, starts,
-            self.means, rng.random(self.k), shares(), sides, sizes, halves, gains,
+        largest_first, count = np.argsort(starts[:-1] - starts[1:]), min(k, pieces())
+        split.for_each(
+            count, count, largest_first, self.X, self._scales, self.masses, self.squares, order,
+            starts, self.means, rng.random(self.k), sides, sizes, halves, gains,
         )  # fmt: skip
         return Splits(gains, sides, sizes, halves)
 
@@ -127,11 +136,11 @@ class Partition:
         """Split ``clusters``. Their second halves take the numbers ``places``, empty or new."""
         k, d = self.means.shape
         if (new := int(places.max(initial=-1)) + 1 - k) > 0:
-            self.means = np.concatenate([self.means, np.empty((new, d))])
+            self.means = take_rows(self.means, np.arange(k + new) % k)
             self.sizes = np.concatenate([self.sizes, np.empty(new)])
-        for side, halves in enumerate((clusters, places)):
-            self.means[halves] = splits.means[clusters, side]
-            self.sizes[halves] = splits.sizes[clusters, side]
+        halves, targets = np.append(2 * clusters, 2 * clusters + 1), np.append(clusters, places)
+        copy_rows(splits.means.reshape(-1, d), halves, targets, self.means)
+        self.sizes[targets] = splits.sizes.ravel()[halves]
         numbers = np.arange(k, dtype=np.int32).repeat(2).reshape(k, 2)
         numbers[clusters, 1] = places
         renumber(numbers, splits.sides, self.labels)

@@ -75,7 +75,7 @@ def measure_gaps(centers: F64, n: int, motion: F64, share: int, shares: int) -> 
     moved.
     """
     k, d = len(motion), centers.shape[1]
-    if d > _GAPS_UP_TO or n < k * k * (1 + d // 16):
+    if d > _GAPS_UP_TO or n < k * k * (1 + d // 4):
         return
     apart, (start, stop) = np.empty(k), stripe(k, share, shares)
     for j in range(start, stop):

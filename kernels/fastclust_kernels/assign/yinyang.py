@@ -13,6 +13,7 @@ import numpy as np
 
 from fastclust_kernels.arrays import F32, F64, I32, I64, Floats, signed
 from fastclust_kernels.assign.screen import Panel, lower_distances, norms_at
+from fastclust_kernels.local.members import fetch_part
 from fastclust_kernels.runtime.jit import inline_routine, routine
 from fastclust_kernels.simd.rows import FAR, SLACK, squared_distance
 from fastclust_kernels.simd.vector import (
@@ -28,6 +29,7 @@ from fastclust_kernels.simd.vector import (
 )
 
 _EXACT_COST = 10  # one exact distance takes about as long as this many in a scan
+_ROWS_AHEAD = 2
 
 
 @inline_routine
@@ -111,12 +113,15 @@ def settle_by_groups(
 
     Returns the new count, of rows left for a scan, and the number of distances computed.
     """
-    size, kept, work = _group_size(len(centers), clock), first, 0
+    doubtful = first
     for r in range(first, count):
-        i = rows[r]
+        i = rows[doubtful] = rows[r]
         lower[i] = _least(bounds, i, clock)
-        if upper[i] * SLACK < lower[i]:
-            continue
+        doubtful += not upper[i] * SLACK < lower[i]
+    size, kept, work = _group_size(len(centers), clock), first, 0
+    for r in range(first, doubtful):
+        i, later = rows[r], rows[min(r + _ROWS_AHEAD, doubtful - 1)]
+        fetch_part(X, later, signed(0), signed(1))
         own = squared_distance(X, i, centers, signed(labels[i]))
         upper[i], needed = math.sqrt(own), 0
         for g in range(len(clock)):

@@ -10,15 +10,17 @@ the running mean of the subgradients.
 from typing import NamedTuple
 
 import numpy as np
+from numba import prange
 
-from fastclust_kernels.arrays import F64, I8, Reads, Writes
+from fastclust_kernels.arrays import F64, I8, Reads, Writes, signed
 from fastclust_kernels.discrete.neighbour_lists import SCRATCH, NeighbourLists, span, trimmed_sum
 from fastclust_kernels.runtime.jit import (
     allocating_routine,
+    kernel,
     reordering_routine,
     routine,
-    serial_kernel,
 )
+from fastclust_kernels.simd.rows import stripe
 from fastclust_kernels.trim.select import largest_kept
 
 OUT, FREE, IN = 0, 1, 2
@@ -89,7 +91,7 @@ def _evaluate(
     picks: F64,
     slope: F64,
 ) -> float:
-    """Return the bound at these multipliers, and write its subgradient to ``slope``."""
+    """Return the bound at multipliers with these ``gains``, and write the subgradient."""
     lists, weights = problem.lists, problem.weights
     guess = 0.0
     for i in range(len(multipliers)):
@@ -100,8 +102,6 @@ def _evaluate(
         slope[i] = multipliers[i] <= threshold
         spare -= weights[i] * (multipliers[i] > threshold)
         tied += weights[i] * (multipliers[i] == threshold)
-    for j in range(len(status)):
-        gains[j] = lagrangian_gain(lists, weights, multipliers, j) if status[j] != OUT else 0.0
     _choose(status, problem.k, gains, scratch, picks)
     # Rounding must not lift the bound: both sums are within this share of exact.
     margin = (len(multipliers) + problem.k + 8) * 2.0**-52
@@ -118,45 +118,82 @@ def _evaluate(
     return total
 
 
+@routine
+def _move(problem: Relaxation, upper: float, dual: Dual, trial: F64) -> bool:
+    """Write the next multipliers to try, or return False if the ascent is over."""
+    state, norm = dual.state, 0.0
+    if state[BOUND] >= upper * (1.0 - 1e-9) or state[STEP] < _SHORTEST_STEP:
+        return False
+    for i in range(len(trial)):
+        norm += problem.weights[i] * problem.strides[i] * dual.direction[i] ** 2
+    length = state[STEP] * (upper - state[BOUND]) / norm if norm > 0.0 else 0.0
+    for i in range(len(trial)):
+        moved = dual.multipliers[i] + length * problem.strides[i] * dual.direction[i]
+        trial[i] = min(max(moved, 0.0), problem.ceilings[i])
+    return True
+
+
+@routine
+def _measure_gains(
+    lists: NeighbourLists, weights: F64, status: I8, trial: F64, share: int, shares: int, gains: F64
+) -> None:
+    start, stop = stripe(len(status), share, shares)
+    for j in range(start, stop):
+        gains[j] = lagrangian_gain(lists, weights, trial, j) if status[j] != OUT else 0.0
+
+
+@allocating_routine
+def _learn(
+    problem: Relaxation, status: I8, trial: F64, gains: F64, scratch: F64, dual: Dual
+) -> None:
+    """Add the trial's subgradient to the direction, keep it if it is better, adapt the step."""
+    n, t, state = len(trial), len(status), dual.state
+    slope, picks = np.empty(n), np.empty(t)
+    bound = _evaluate(problem, status, trial, gains, scratch, picks, slope)
+    state[AGE] += 1.0
+    share, agreement = max(_LEAST_SHARE, 1.0 / state[AGE]), 0.0
+    for i in range(n):
+        slope[i] = min(slope[i], 0.0) if trial[i] >= problem.ceilings[i] else slope[i]
+        agreement += problem.weights[i] * problem.strides[i] * slope[i] * dual.direction[i]
+        dual.direction[i] += share * (slope[i] - dual.direction[i])
+    for j in range(t):
+        dual.usage[j] += share * (picks[j] - dual.usage[j])
+    state[STALLS] += 1.0
+    if bound > state[BOUND]:
+        state[BOUND], state[STALLS] = bound, 0.0
+        state[STEP] = min(_LONGEST_STEP, state[STEP] * (_GROW if agreement >= 0.0 else 1.0))
+        for i in range(n):
+            dual.multipliers[i] = trial[i]
+    elif state[STALLS] >= _PATIENCE:
+        state[STEP], state[STALLS] = state[STEP] * _SHRINK, 0.0
+
+
 @allocating_routine
 def raise_multipliers(problem: Relaxation, status: I8, upper: float, steps: int, dual: Dual) -> int:
     """Take up to ``steps`` steps toward ``upper``, a known cost. Return how many were taken."""
-    n, t, state = len(dual.multipliers), len(status), dual.state
-    trial, slope, gains, picks = np.empty(n), np.empty(n), np.empty(t), np.empty(t)
-    scratch = np.empty((SCRATCH, max(n, t) + 1))
+    n, t = len(dual.multipliers), len(status)
+    trial, gains, scratch = np.empty(n), np.empty(t), np.empty((SCRATCH, max(n, t) + 1))
     for step in range(steps):
-        if state[BOUND] >= upper * (1.0 - 1e-9) or state[STEP] < _SHORTEST_STEP:
+        if not _move(problem, upper, dual, trial):
             return step
-        norm = 0.0
-        for i in range(n):
-            norm += problem.weights[i] * problem.strides[i] * dual.direction[i] ** 2
-        length = state[STEP] * (upper - state[BOUND]) / norm if norm > 0.0 else 0.0
-        for i in range(n):
-            moved = dual.multipliers[i] + length * problem.strides[i] * dual.direction[i]
-            trial[i] = min(max(moved, 0.0), problem.ceilings[i])
-        bound = _evaluate(problem, status, trial, gains, scratch, picks, slope)
-        state[AGE] += 1.0
-        share, agreement = max(_LEAST_SHARE, 1.0 / state[AGE]), 0.0
-        for i in range(n):
-            slope[i] = min(slope[i], 0.0) if trial[i] >= problem.ceilings[i] else slope[i]
-            agreement += problem.weights[i] * problem.strides[i] * slope[i] * dual.direction[i]
-            dual.direction[i] += share * (slope[i] - dual.direction[i])
-        for j in range(t):
-            dual.usage[j] += share * (picks[j] - dual.usage[j])
-        state[STALLS] += 1.0
-        if bound > state[BOUND]:
-            state[BOUND], state[STALLS] = bound, 0.0
-            state[STEP] = min(_LONGEST_STEP, state[STEP] * (_GROW if agreement >= 0.0 else 1.0))
-            for i in range(n):
-                dual.multipliers[i] = trial[i]
-        elif state[STALLS] >= _PATIENCE:
-            state[STEP], state[STALLS] = state[STEP] * _SHRINK, 0.0
+        _measure_gains(problem.lists, problem.weights, status, trial, signed(0), signed(1), gains)
+        _learn(problem, status, trial, gains, scratch, dual)
     return steps
 
 
-@serial_kernel
+@kernel
 def ascend(
-    problem: Relaxation, status: Reads[I8, "t"], upper: float, steps: int, dual: Dual
+    problem: Relaxation, status: Reads[I8, "t"], upper: float, steps: int, shares: int, dual: Dual
 ) -> int:
-    """``raise_multipliers`` for callers in Python."""
-    return raise_multipliers(problem, status, upper, steps, dual)
+    """``raise_multipliers`` with the gains, which are most of a step, shared among threads."""
+    n, t, weights = len(dual.multipliers), len(status), problem.weights
+    trial, gains, scratch = np.empty(n), np.empty(t), np.empty((SCRATCH, max(n, t) + 1))
+    starts, rows, costs = problem.lists  # a parallel loop cannot take a named tuple
+    for step in range(steps):
+        if not _move(problem, upper, dual, trial):
+            return step
+        for share in prange(shares):
+            lists = NeighbourLists(starts, rows, costs)
+            _measure_gains(lists, weights, status, trial, signed(share), shares, gains)
+        _learn(problem, status, trial, gains, scratch, dual)
+    return steps

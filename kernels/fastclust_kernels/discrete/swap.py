@@ -11,27 +11,43 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclust_kernels.arrays import F64, I64, U32, Reads, Writes, signed
-from fastclust_kernels.discrete.neighbour_lists import NeighbourLists, span, trimmed_sum
-from fastclust_kernels.runtime.jit import inline_routine, routine, serial_kernel
+from fastclust_kernels.discrete.neighbour_lists import SCRATCH, NeighbourLists, span, trimmed_sum
+from fastclust_kernels.runtime.by_address import job, own_address
+from fastclust_kernels.runtime.jit import allocating_routine, inline_routine, routine
 
-REMEMBERED = 6
-"""Centres that each row keeps track of. More survive more swaps, but slow each one."""
+LEAST_COST, LAST_COST, ENDED, OUTCOME = range(4)
+"""The columns of a chain's outcome, and their number."""
+_REMEMBERED = 6  # centres that each row keeps track of: more survive more swaps, but slow each one
 _LONGEST_REST = 12  # sweeps that a hopeless candidate sits out: longer is faster, but goes stale
 
 
 class SwapState(NamedTuple):
     """Working state. Centres sit in slots, and slot k stands for no centre that lists the row."""
 
-    weights: Reads[F64, "n"]
-    penalties: Reads[F64, "n"]  # what a row pays in slot k
-    near_costs: Writes[F64, "n, REMEMBERED"]  # ascending
-    near_slots: Writes[U32, "n, REMEMBERED"]
-    first: Writes[F64, "n"]  # the two least costs, capped at the threshold, and the least's slot
-    second: Writes[F64, "n"]
-    owner: Writes[U32, "n"]
-    loss: Writes[F64, "k + 1"]  # for each slot, what closing it would add to the cost
-    relief: Writes[F64, "k + 1"]  # the part of that which the candidate at hand would save
-    scratch: Writes[F64, "SCRATCH, n"]
+    weights: F64
+    penalties: F64  # what a row pays in slot k
+    near_costs: F64  # (n, _REMEMBERED), ascending
+    near_slots: U32
+    first: F64  # the two least costs, capped at the threshold, and the least's slot
+    second: F64
+    owner: U32
+    loss: F64  # for each slot, what closing it would add to the cost
+    relief: F64  # the part of that which the candidate at hand would save
+    scratch: F64
+
+
+@allocating_routine
+def _blank_state(weights: F64, penalties: F64, k: int) -> SwapState:
+    """The state in which all slots are empty."""
+    n = len(weights)
+    costs, slots = np.empty((n, _REMEMBERED)), np.empty((n, _REMEMBERED), np.uint32)
+    for i in range(n):
+        for place in range(_REMEMBERED):
+            costs[i, place], slots[i, place] = penalties[i], k
+    return SwapState(
+        weights, penalties, costs, slots, np.empty(n), np.empty(n), np.empty(n, np.uint32),
+        np.zeros(k + 1), np.zeros(k + 1), np.empty((SCRATCH, n)),
+    )  # fmt: skip
 
 
 @inline_routine
@@ -54,7 +70,7 @@ def _open(lists: NeighbourLists, state: SwapState, slot: int, j: int, cap: float
     costs, slots = state.near_costs, state.near_slots
     start, stop = span(lists, j)
     for e in range(start, stop):
-        i, cost, place = lists.rows[e], lists.costs[e], REMEMBERED - 1
+        i, cost, place = lists.rows[e], lists.costs[e], _REMEMBERED - 1
         if cost < costs[i, place]:
             while place > 0 and cost < costs[i, place - 1]:
                 costs[i, place], slots[i, place] = costs[i, place - 1], slots[i, place - 1]
@@ -66,11 +82,11 @@ def _open(lists: NeighbourLists, state: SwapState, slot: int, j: int, cap: float
 
 @routine
 def _close(lists: NeighbourLists, state: SwapState, slot: int, j: int, cap: float) -> None:
-    costs, slots, last = state.near_costs, state.near_slots, REMEMBERED - 1
+    costs, slots, last = state.near_costs, state.near_slots, _REMEMBERED - 1
     start, stop = span(lists, j)
     for e in range(start, stop):
         i = lists.rows[e]
-        for place in range(REMEMBERED):
+        for place in range(_REMEMBERED):
             if slots[i, place] == slot:
                 for later in range(place, last):
                     costs[i, later], slots[i, later] = costs[i, later + 1], slots[i, later + 1]
@@ -186,38 +202,45 @@ def _exponential(seed: int, draw: int) -> float:
     return -math.log((np.int64(z >> np.uint64(11)) + 1) * 2.0**-53)
 
 
-@serial_kernel
+@job
 def swap_search(
-    lists: NeighbourLists,
-    state: SwapState,
+    chain: int,
+    starts: Reads[I64, "t + 1"],
+    rows: Reads[U32, "entries"],
+    costs: Reads[F64, "entries"],
+    weights: Reads[F64, "n"],
+    penalties: Reads[F64, "n"],
     m: float,
-    order: Reads[I64, "t"],
+    orders: Reads[I64, "chains, t"],
     hot: float,
     cold: float,
     work: int,
-    seed: int,
-    chosen: Writes[I64, "k"],
-    best: Writes[I64, "k"],
-    changes: Writes[F64, "t"],
-) -> tuple[float, bool]:
-    """Offer each candidate its best swap, in ``order``, until ``work`` entries have been read.
+    seeds: Reads[I64, "chains"],
+    choices: Writes[I64, "chains, k"],
+    bests: Writes[I64, "chains, k"],
+    prices: Writes[F64, "chains, t"],
+    outcomes: Writes[F64, "chains, OUTCOME"],
+) -> int:
+    """Offer each candidate its best swap, in a chain's order, until ``work`` entries are read.
 
-    The temperature falls from ``hot`` to ``cold``. At zero this is a plain descent, which ends
-    at a local optimum. ``chosen`` moves with the search, ``best`` gets the best choice seen, and
-    ``changes`` each candidate's last price. Return the best cost and whether the descent ended.
+    The first three arrays are the ``NeighbourLists``. The temperature falls from ``hot`` to
+    ``cold``. At zero this is a plain descent, which has *ended* once it is at a local optimum.
+    ``choices`` moves with the search, ``bests`` gets the best choice seen, and ``prices`` what each
+    candidate's swap would have added to the cost when last offered.
     """
-    n, k, t = len(state.first), len(chosen), len(order)
+    if chain < 0:
+        return signed(own_address())
+    order, chosen, best, changes = orders[chain], choices[chain], bests[chain], prices[chain]
+    n, k, t, seed = len(weights), len(chosen), len(order), seeds[chain]
+    lists, state = NeighbourLists(starts, rows, costs), _blank_state(weights, penalties, k)
     rest = np.zeros(t, np.int64)  # visits to sit out; negative for a centre
-    for i in range(n):
-        for place in range(REMEMBERED):
-            state.near_costs[i, place], state.near_slots[i, place] = state.penalties[i], k
     _sum_losses(state, np.inf)
     for slot in range(k):
         _open(lists, state, slot, chosen[slot], np.inf)
         rest[chosen[slot]], best[slot], changes[chosen[slot]] = -1, chosen[slot], np.inf
     cost, cap = _total(state, m, np.inf)
-    least, done, quiet = cost, 0, 0
-    while done < work:
+    least, done, quiet, ended = cost, 0, 0, False
+    while done < work and not ended:
         cost, cap = _total(state, m, cap)
         _sum_losses(state, cap)
         idle = _cheapest(state)[0]
@@ -227,7 +250,8 @@ def swap_search(
             j = order[visit]
             quiet += 1
             if (hot == 0.0 and quiet > t) or cost <= 0.0:
-                return least, True
+                ended = True
+                break
             if rest[j] != 0:
                 rest[j] -= rest[j] > 0
                 continue
@@ -260,4 +284,6 @@ def swap_search(
                             best[other] = chosen[other]
             if done >= work:
                 break
-    return least, False
+    outcome = outcomes[chain]
+    outcome[LEAST_COST], outcome[LAST_COST], outcome[ENDED] = least, cost, ended
+    return 0

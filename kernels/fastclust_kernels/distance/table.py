@@ -7,7 +7,8 @@ from numba import prange
 
 from fastclust_kernels.arrays import F64, I32, Floats, Reads, Writes, signed
 from fastclust_kernels.layout import COST, COUNT, WEIGHT
-from fastclust_kernels.runtime.jit import kernel
+from fastclust_kernels.runtime.jit import kernel, reordering_routine
+from fastclust_kernels.sample.d2 import FARTHEST, capped_cost
 from fastclust_kernels.simd.rows import squared_distance, stripe, weight
 from fastclust_kernels.trim.select import is_counted
 
@@ -61,3 +62,30 @@ def trimmed_totals(
                 parts[s, labels[i], WEIGHT] += mass
                 parts[s, labels[i], COST] += mass * distances[i] ** power
                 parts[s, labels[i], COUNT] += 1.0
+
+
+@reordering_routine
+def _total_cost(distances: F64, power: int) -> float:
+    total = 0.0
+    for j in range(len(distances)):
+        total += capped_cost(distances[j], FARTHEST, power)
+    return total
+
+
+@kernel
+def row_costs(table: Reads[F64, "n, t"], power: int, out: Writes[F64, "n"]) -> None:
+    """The sum of each row's distances to the ``power``."""
+    for i in prange(len(table)):
+        out[i] = _total_cost(table[i], power)
+
+
+@kernel
+def column_costs(
+    table: Reads[F64, "n, t"], weights: Reads[F64, "n"], power: int, out: Writes[F64, "stripes, t"]
+) -> None:
+    """Add, for each stripe, the weighted sum of each column's distances to the ``power``."""
+    for s in prange(len(out)):
+        start, stop = stripe(len(table), signed(s), len(out))
+        for i in range(start, stop):
+            for j in range(table.shape[1]):
+                out[s, j] += weights[i] * capped_cost(table[i, j], FARTHEST, power)

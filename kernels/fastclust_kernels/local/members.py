@@ -29,11 +29,25 @@ def _count(labels: I32, start: int, stop: int, counts: I64) -> None:
 
 
 @routine
-def _place(labels: I32, start: int, stop: int, places: I64, order: I32) -> None:
+def _place(labels: I32, start: int, stop: int, starts: I64, places: I64, order: I32) -> None:
+    for cluster in range(len(places)):
+        places[cluster] += starts[cluster]
     for i in range(np.uint64(start), np.uint64(stop)):
         j = np.uint64(labels[i])
         order[np.uint64(places[j])] = i
         places[j] += 1
+
+
+@routine
+def _first_places(counts: I64, starts: I64) -> None:
+    """Turn each share's counts into the places of its first rows within their clusters."""
+    for j in range(len(starts)):
+        starts[j] = 0
+    for counted in counts:
+        for j in range(len(counted)):
+            counted[j], starts[j + 1] = starts[j + 1], starts[j + 1] + counted[j]
+    for j in range(1, len(starts)):
+        starts[j] += starts[j - 1]
 
 
 @kernel
@@ -46,14 +60,10 @@ def group(
     for share in prange(shares):
         start, stop = stripe(n, signed(share), shares)
         _count(labels, start, stop, places[share])
-    starts[0] = place = 0
-    for j in range(k):
-        for part in range(shares):
-            places[part, j], place = place, place + places[part, j]
-        starts[j + 1] = place
+    _first_places(places, starts)
     for share in prange(shares):
         start, stop = stripe(n, signed(share), shares)
-        _place(labels, start, stop, places[share], order)
+        _place(labels, start, stop, starts, places[share], order)
 
 
 @kernel

@@ -15,7 +15,7 @@ from fastclust_kernels.arrays import F64, I32, I64, Floats, Reads, Writes, signe
 from fastclust_kernels.local.members import factor_of, fetch_part, square_to
 from fastclust_kernels.runtime.jit import inline_routine, kernel, routine
 from fastclust_kernels.simd.rows import stripe, weight
-from fastclust_kernels.trim.select import is_counted
+from fastclust_kernels.trim.select import close_ranks, is_counted
 
 
 @inline_routine
@@ -28,20 +28,18 @@ def _match(old: int, new: int, teams: int) -> int:
 
 
 @routine
-def _schedule(listed: I32, labels: I32, targets: I32, teams: int, starts: I64, rows: I32) -> None:
-    """Sort those of the listed rows that would move by their match."""
+def _schedule(listed: I32, matches: I32, starts: I64, rows: I32) -> None:
+    """Sort the listed rows by their matches."""
     for match in range(len(starts)):
         starts[match] = 0
-    for i in listed:
-        starts[_match(labels[i], targets[i], teams)] += labels[i] != targets[i]
+    for r in range(len(listed)):
+        starts[np.uint64(matches[r])] += 1
     for match in range(1, len(starts)):
         starts[match] += starts[match - 1]
     for r in range(len(listed) - 1, -1, -1):
-        i = listed[r]
-        if labels[i] != targets[i]:
-            match = _match(labels[i], targets[i], teams)
-            starts[match] -= 1
-            rows[starts[match]] = i
+        at = np.uint64(matches[np.uint64(r)])
+        starts[at] -= 1
+        rows[np.uint64(starts[at])] = listed[np.uint64(r)]
 
 
 @routine
@@ -106,7 +104,11 @@ def make_moves(
     """
     matches = teams // 2 + 1
     starts, rows = np.empty(teams * matches + 1, np.int64), np.empty(len(listed), np.int32)
-    _schedule(listed, labels, targets, teams, starts, rows)
+    drawn = np.empty(len(listed), np.int32)
+    for r in prange(len(listed)):  # a row that stays is listed after the last match
+        old, new = labels[listed[r]], targets[listed[r]]
+        drawn[r] = _match(old, new, teams) if old != new else teams * matches
+    _schedule(listed, drawn, starts, rows)
     gains, gain = np.empty(matches), 0.0
     for day in range(teams):
         for match in prange(matches):
@@ -136,14 +138,15 @@ def _review_rows(
     start: int,
     stop: int,
     listed: I32,
-) -> tuple[int, float]:
-    count, cost = 0, 0.0
+) -> tuple[int, float, bool]:
+    count, cost, reweighed = 0, 0.0, False
     for i in range(start, stop):
         at, kept = np.uint64(i), _kept_weight(squares, weights, i, cut)
         cost += kept * min(squares[at], 1e300)
         listed[np.uint64(start + count)] = i
         count += (kept != masses[at]) | (labels[at] != targets[at])
-    return count, cost
+        reweighed |= kept != masses[at]
+    return count, cost, reweighed
 
 
 @kernel
@@ -166,18 +169,18 @@ def review(
     Lists the rows that changed or would move. Returns their number, and the trimmed cost.
     """
     n, counts, costs = len(X), np.empty(stripes, np.int64), np.empty(stripes)
-    threshold, boundary, kept = cut
+    (threshold, boundary, kept), reweighed = cut, np.empty(stripes, np.bool_)
     for s in prange(stripes):
         start, stop = stripe(n, signed(s), stripes)
-        counts[s], costs[s] = _review_rows(
+        counts[s], costs[s], reweighed[s] = _review_rows(
             squares, weights, (threshold, boundary, kept), masses, labels, targets, start, stop,
             listed,
         )  # fmt: skip
-    found, cost = 0, 0.0
+    cost = 0.0
     for part in range(stripes):
-        for r in range(counts[part]):
+        for r in range(counts[part] * reweighed[part]):
             i = signed(listed[n * part // stripes + r])
-            listed[found + r], mass = i, _kept_weight(squares, weights, i, cut)
+            mass = _kept_weight(squares, weights, i, cut)
             if mass != masses[i]:
                 j = labels[i]
                 size = sizes[j] + (mass - masses[i])
@@ -185,5 +188,5 @@ def review(
                 if size > 0.0:
                     _shift(X[i], factor_of(scales, i), (mass - masses[i]) / size, means[j])
                 sizes[j], masses[i] = size, mass
-        found, cost = found + counts[part], cost + costs[part]
-    return found, cost
+        cost += costs[part]
+    return close_ranks(listed, counts), cost

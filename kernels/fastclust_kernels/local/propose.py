@@ -7,12 +7,12 @@ beside the distances that matter, wherever the cluster lies and however tight it
 import math
 
 import numpy as np
-from numba import prange
 
 from fastclust_kernels.arrays import F32, F64, I32, I64, Floats, Reads, Writes, signed
 from fastclust_kernels.assign.screen import aligned
 from fastclust_kernels.local.members import factor_of, fetch_part, first_from, square_to
-from fastclust_kernels.runtime.jit import allocating_routine, inline_routine, kernel, routine
+from fastclust_kernels.runtime.by_address import job, own_address
+from fastclust_kernels.runtime.jit import inline_routine, routine
 from fastclust_kernels.simd.products import difference, pack, packed_words, two_by_four
 from fastclust_kernels.simd.rows import squared_distance, stripe
 from fastclust_kernels.simd.vector import (
@@ -62,22 +62,33 @@ def _pack_neighbours(
     return scale
 
 
-@allocating_routine
-def _propose_rows(
-    X: Floats,
-    scales: Floats,
-    masses: F64,
-    order: I32,
-    starts: I64,
-    means: F64,
-    sizes: F64,
-    neighbours: I32,
+@job
+def propose(
+    piece: int,
+    pieces: int,
+    X: Reads[Floats, "n, d"],
+    scales: Reads[Floats, "n or 1"],
+    masses: Reads[F64, "n"],
+    order: Reads[I32, "n"],
+    starts: Reads[I64, "k + 1"],
+    means: Reads[F64, "k, d"],
+    sizes: Reads[F64, "k"],
+    neighbours: Reads[I32, "k, few"],
     usual_mass: float,
     start: int,
     stop: int,
-    squares: F64,
-    targets: I32,
-) -> None:
+    squares: Writes[F64, "n"],
+    targets: Writes[I32, "n"],
+) -> int:
+    """Give a piece of ``order[start:stop]`` their squared distances to their means, and a target.
+
+    That is the neighbour which it seems to pay most to join, by Hartigan's criterion, or else the
+    row's own cluster.
+    """
+    if piece < 0:
+        return signed(own_address())
+    first, last = stripe(stop - start, piece, pieces)
+    start, stop = start + first, start + last
     words, width = packed_words(X.shape[1]), (neighbours.shape[1] + 3) // 4 * 4
     gaps, pair, packed = aligned(2 * words), aligned(2 * words), aligned(width * words)
     notes, origin, scale = np.empty((4, width)), np.empty(X.shape[1], X.dtype), np.empty(1, X.dtype)
@@ -134,33 +145,4 @@ def _propose_rows(
                 squares[i] = own_square * unscale
                 if not _LEAST < own_square < _MOST:
                     squares[i] = square_to(X[i], factor_of(scales, i), means[own])
-
-
-@kernel
-def propose(
-    X: Reads[Floats, "n, d"],
-    scales: Reads[Floats, "n or 1"],
-    masses: Reads[F64, "n"],
-    order: Reads[I32, "n"],
-    starts: Reads[I64, "k + 1"],
-    means: Reads[F64, "k, d"],
-    sizes: Reads[F64, "k"],
-    neighbours: Reads[I32, "k, few"],
-    usual_mass: float,
-    start: int,
-    stop: int,
-    shares: int,
-    squares: Writes[F64, "n"],
-    targets: Writes[I32, "n"],
-) -> None:
-    """Give the rows ``order[start:stop]`` their squared distances to their means, and a target.
-
-    That is the neighbour which it seems to pay most to join, by Hartigan's criterion, or else the
-    row's own cluster.
-    """
-    for share in prange(shares):
-        first, last = stripe(stop - start, signed(share), shares)
-        _propose_rows(
-            X, scales, masses, order, starts, means, sizes, neighbours, usual_mass, start + first,
-            start + last, squares, targets,
-        )  # fmt: skip
+    return 0

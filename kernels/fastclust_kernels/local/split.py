@@ -4,14 +4,14 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import prange
 
 from fastclust_kernels.arrays import F32, F64, I32, I64, Bools, Floats, Reads, Writes, signed
-from fastclust_kernels.local.members import factor_of, fetch_part, first_from
+from fastclust_kernels.local.members import factor_of, fetch_part
 from fastclust_kernels.local.propose import frame_scale
-from fastclust_kernels.runtime.jit import allocating_routine, kernel, reordering_routine, routine
+from fastclust_kernels.runtime.by_address import job, own_address
+from fastclust_kernels.runtime.jit import reordering_routine, routine
 from fastclust_kernels.simd.products import difference
-from fastclust_kernels.simd.rows import squared_distance, stripe
+from fastclust_kernels.simd.rows import squared_distance
 
 _WITNESSES = 64  # rows that decide the direction; they should stay in cache
 _POWER_STEPS = 3
@@ -125,32 +125,42 @@ def _best_cut(rows: I32, masses: F64, along: F64, bins: F64) -> float:
     return cut
 
 
-@allocating_routine
-def _split_clusters(
-    X: Floats,
-    scales: Floats,
-    masses: F64,
-    squares: F64,
-    order: I32,
-    starts: I64,
-    means: F64,
-    uniforms: F64,
-    first: int,
-    last: int,
-    sides: Bools,
-    sizes: F64,
-    halves: F64,
-    gains: F64,
-) -> None:
+@job
+def split(
+    piece: int,
+    pieces: int,
+    clusters: Reads[I64, "k"],
+    X: Reads[Floats, "n, d"],
+    scales: Reads[Floats, "n or 1"],
+    masses: Reads[F64, "n"],
+    squares: Reads[F64, "n"],
+    order: Reads[I32, "n"],
+    starts: Reads[I64, "k + 1"],
+    means: Writes[F64, "k, d"],
+    uniforms: Reads[F64, "k"],
+    sides: Writes[Bools, "n"],
+    sizes: Writes[F64, "k, 2"],
+    halves: Writes[F64, "k, 2, d"],
+    gains: Writes[F64, "k"],
+) -> int:
+    """Give each row its side of its cluster, and each side its size and its exact mean.
+
+    A piece is every ``pieces``-th of ``clusters``. With the largest first, none is left to the end.
+    ``squares`` are roughly the rows' squared distances to their means. A cluster that cannot be
+    split has all its rows on the first side. ``means`` are made exact too, since they lose digits
+    when a far row leaves.
+    """
+    if piece < 0:
+        return signed(own_address())
     d, most = X.shape[1], 0
-    for j in range(first, last):
+    for j in clusters[piece::pieces]:
         most = max(most, starts[j + 1] - starts[j])
     witnesses, pulls = np.empty((_WITNESSES, d), np.float32), np.empty(_WITNESSES)
     vectors = np.empty((2, d), np.float32)
     mean, direction = np.empty(d, X.dtype), np.empty(d, X.dtype)
     along, bins, scale = np.empty(most), np.empty((2, _BINS)), np.empty(1, X.dtype)
     anchors, zero, one = np.empty((2, d), X.dtype), signed(0), signed(1)
-    for j in range(first, last):
+    for j in clusters[piece::pieces]:
         rows, seed = order[starts[j] : starts[j + 1]], uniforms[j]
         for c in range(d):
             mean[c] = means[j, c]
@@ -185,34 +195,4 @@ def _split_clusters(
             means[j, c] = (1.0 - share) * halves[j, 0, c] + share * halves[j, 1, c]
         joint = sizes[j, 0] * share
         gains[j] = joint * squared_distance(halves[j], zero, halves[j], one) if joint else 0.0
-
-
-@kernel
-def split(
-    X: Reads[Floats, "n, d"],
-    scales: Reads[Floats, "n or 1"],
-    masses: Reads[F64, "n"],
-    squares: Reads[F64, "n"],
-    order: Reads[I32, "n"],
-    starts: Reads[I64, "k + 1"],
-    means: Writes[F64, "k, d"],
-    uniforms: Reads[F64, "k"],
-    shares: int,
-    sides: Writes[Bools, "n"],
-    sizes: Writes[F64, "k, 2"],
-    halves: Writes[F64, "k, 2, d"],
-    gains: Writes[F64, "k"],
-) -> None:
-    """Give each row its side of its cluster, and each side its size and its exact mean.
-
-    ``squares`` are roughly the rows' squared distances to their means. A cluster that cannot be
-    split has all its rows on the first side. ``means`` are made exact too, since they lose digits
-    when a far row leaves.
-    """
-    for share in prange(shares):
-        start, stop = stripe(len(X), signed(share), shares)
-        last = first_from(starts, stop) if stop < len(X) else len(means)
-        _split_clusters(
-            X, scales, masses, squares, order, starts, means, uniforms, first_from(starts, start),
-            last, sides, sizes, halves, gains,
-        )  # fmt: skip
+    return 0

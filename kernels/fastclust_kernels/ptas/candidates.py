@@ -7,8 +7,9 @@ from numba import prange
 
 from fastclust_kernels.arrays import F64, I64, Floats, Reads, Writes, signed
 from fastclust_kernels.layout import HEAD
+from fastclust_kernels.runtime.by_address import job, own_address
 from fastclust_kernels.runtime.jit import allocating_routine, kernel, reordering_routine
-from fastclust_kernels.simd.rows import squared_distance, stripe, weight
+from fastclust_kernels.simd.rows import squared_distance, weight
 from fastclust_kernels.trim.select import largest_kept
 from fastclust_kernels.update.sums import add_row, carry, move_centers
 
@@ -89,44 +90,9 @@ def _capped_cost(values: F64, weights: F64, m: float, cap: float) -> float:
     return cost - m * cap if m > 0.0 and cap < np.inf else cost
 
 
-@allocating_routine
-def _costs_with(
-    X: Floats,
-    weights: F64,
-    m: float,
-    centers: F64,
-    distances: F64,
-    cap: float,
-    threshold: float,
-    bar: float,
-    candidates: F64,
-    outcomes: F64,
-) -> None:
-    n = len(X)
-    values, top, masses, rows = np.empty(n), np.empty(n), np.empty(n), np.empty(n, np.int64)
-    for t in range(len(candidates)):
-        own = np.inf
-        for j in range(len(centers)):
-            own = min(own, math.sqrt(squared_distance(candidates, t, centers, j)))
-        count = 0
-        for i in range(n):
-            # A row is at least as far from the candidate as their distances to the centres differ.
-            values[i], rows[count] = min(distances[i], cap), i
-            count += (own == np.inf) | (not abs(distances[i] - own) >= values[i])
-        for r in range(count):
-            i = rows[r]
-            values[i] = min(values[i], math.sqrt(squared_distance(X, i, candidates, t)))
-        cut = np.inf
-        if m > 0.0 and threshold < np.inf and _capped_cost(values, weights, m, threshold) > bar:
-            outcomes[t, 0], outcomes[t, 1] = np.inf, cut
-            continue
-        if m > 0.0:
-            cut = largest_kept(values, weights, m, top, masses)
-        outcomes[t, 0], outcomes[t, 1] = _capped_cost(values, weights, m, cut), cut
-
-
-@kernel
+@job
 def costs_with(
+    t: int,
     X: Reads[Floats, "n, d"],
     weights: Reads[F64, "n or 0"],
     m: float,
@@ -136,17 +102,29 @@ def costs_with(
     threshold: float,
     bar: float,
     candidates: Reads[F64, "t, d"],
-    shares: int,
     outcomes: Writes[F64, "t, 2"],
-) -> None:
-    """The trimmed k-median cost, and its threshold, with each candidate added to ``centers``.
+) -> int:
+    """The trimmed k-median cost, and its threshold, with candidate ``t`` added to ``centers``.
 
     ``distances`` are the rows' to those centres, and no row costs more than ``cap``. A cost
     above ``bar`` may be given as infinite, if a guess at the ``threshold`` proves it to be.
     """
-    for share in prange(shares):
-        start, stop = stripe(len(candidates), signed(share), shares)
-        _costs_with(
-            X, weights, m, centers, distances, cap, threshold, bar,
-            candidates[start:stop], outcomes[start:stop],
-        )  # fmt: skip
+    if t < 0:
+        return signed(own_address())
+    n, own, count = len(X), np.inf, 0
+    values, rows = np.empty(n), np.empty(n, np.int32)
+    for j in range(len(centers)):
+        own = min(own, math.sqrt(squared_distance(candidates, t, centers, j)))
+    for i in range(n):
+        # A row is at least as far from the candidate as their distances to the centres differ.
+        values[i], rows[np.uint64(count)] = min(distances[i], cap), i
+        count += (own == np.inf) | (not abs(distances[i] - own) >= values[i])
+    for r in range(count):
+        at = np.uint64(rows[r])
+        values[at] = min(values[at], math.sqrt(squared_distance(X, signed(at), candidates, t)))
+    if m > 0.0 and threshold < np.inf and _capped_cost(values, weights, m, threshold) > bar:
+        outcomes[t, 0], outcomes[t, 1] = np.inf, np.inf
+    else:
+        cut = largest_kept(values, weights, m, np.empty(n), np.empty(n)) if m > 0.0 else np.inf
+        outcomes[t, 0], outcomes[t, 1] = _capped_cost(values, weights, m, cut), cut
+    return 0

@@ -111,12 +111,11 @@ class Job(SerialKernel[Concatenate[int, P], int], Generic[P]):
 
         A thread takes the next index whenever it is free, so jobs may differ in length.
         """
-        if min(count, shares()) > 1:
+        if count == 1:
+            self(0, *args, **kwargs)
+        elif count:
             address = self.address(self.signatures.variant_of((0, *args)))
             self.loop(address, count, min(count, shares()), np.zeros(1, np.int64), args)
-        else:
-            for index in range(count):
-                self(index, *args, **kwargs)
 
 
 job = Job

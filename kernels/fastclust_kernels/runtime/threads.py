@@ -74,13 +74,17 @@ def at_most(count: int = sys.maxsize) -> Iterator[None]:
     if is_serial():
         yield
         return
-    count, before = min(count, threads()), numba.get_num_threads()
-    numba.set_num_threads(count)
+    count, fixed = min(count, threads()), _thread.fixed
+    before = fixed or numba.get_num_threads()
     try:
-        with _setting("fixed", count):
-            yield
+        _thread.fixed = count
+        if count != before:
+            numba.set_num_threads(count)
+        yield
     finally:
-        numba.set_num_threads(before)
+        _thread.fixed = fixed
+        if count != before:
+            numba.set_num_threads(before)
 
 
 def is_serial() -> bool:

@@ -57,7 +57,8 @@ RUN = 256
 """Rows for each partial sum of a draw."""
 MARKS = 24
 """Candidates that one float32 can flag."""
-_FARTHEST = FAR * 1e-10  # so that weighted sums of squares stay finite
+FARTHEST = FAR * 1e-10
+"""Distances stop here, so that weighted sums of their squares stay finite."""
 
 
 @inline_routine
@@ -68,7 +69,7 @@ def capped_cost(distance: float, cap: float, power: int) -> float:
 
 @reordering_routine
 def run_cost(distances: F64, weights: F64, cap: float, power: int, run: int) -> float:
-    result, cap = 0.0, min(cap, _FARTHEST)
+    result, cap = 0.0, min(cap, FARTHEST)
     for i in range(np.uint64(run * RUN), np.uint64(min(len(distances), run * RUN + RUN))):
         result += (weights[i] if len(weights) else 1.0) * capped_cost(distances[i], cap, power)
     return result
@@ -100,7 +101,7 @@ def draw_in_runs(
         ends[later] += ends[later - 1]
     for u in range(len(uniforms)):
         target = uniforms[u] * ends[-1]
-        rows[u] = _locate(distances, weights, min(cap, _FARTHEST), power, ends, target)
+        rows[u] = _locate(distances, weights, min(cap, FARTHEST), power, ends, target)
     return float(ends[-1])
 
 
@@ -228,7 +229,7 @@ def table_gains(
     gains: Writes[F64, "stripes, t"],
 ) -> None:
     """Add, for each stripe, what each column of a table of distances would save."""
-    cap = min(cap, _FARTHEST)
+    cap = min(cap, FARTHEST)
     for s in prange(len(gains)):
         start, stop = stripe(len(table), signed(s), len(gains))
         for i in range(start, stop):
@@ -236,67 +237,3 @@ def table_gains(
             for j in range(table.shape[1]):
                 saved = max(0.0, now - capped_cost(table[i, j], cap, power))
                 gains[s, j] += weight(weights, i) * saved
-
-
-STRATA = 4096
-"""One for each power of two in a distance, on each side of the cut."""
-
-
-@inline_routine
-def _uniform(seed: int, row: int) -> float:
-    """A SplitMix64 draw that depends on the row's number alone, not on its block."""
-    z = np.uint64(seed) + np.uint64(row) * np.uint64(0x9E3779B97F4A7C15)
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return float(signed(z >> np.uint64(11))) * 2.0**-53
-
-
-@routine
-def _thin_rows(
-    distances: F64,
-    bits: I64,
-    weights: F64,
-    counted: I32,
-    rates: F64,
-    per_cost: float,
-    power: int,
-    seed: int,
-    offset: int,
-    start: int,
-    stop: int,
-    chances: F32,
-    strata: F64,
-) -> None:
-    for i in range(np.uint64(start), np.uint64(stop)):
-        mass, dropped = weights[i] if len(weights) else 1.0, counted[i] < 0
-        cost = 0.0 if dropped else capped_cost(distances[i], FAR, power)
-        chance = min(1.0, mass * (rates[counted[i]] + per_cost * cost))
-        chances[i] = chance if _uniform(seed, offset + signed(i)) < chance else 0.0
-        strata[np.uint64(((bits[i] >> 52) & 2047) * 2 + dropped)] += mass
-
-
-@kernel
-def thin(
-    distances: Reads[F64, "n"],
-    bits: Reads[I64, "n"],
-    weights: Reads[F64, "n or 0"],
-    counted: Reads[I32, "n"],
-    rates: Reads[F64, "k + 1"],
-    per_cost: float,
-    power: int,
-    seed: int,
-    offset: int,
-    chances: Writes[F32, "n"],
-    strata: Writes[F64, "stripes, STRATA"],
-) -> None:
-    """Keep each row with a chance of its weight times its cluster's rate plus its cost's.
-
-    The last rate is for dropped rows, and ``bits`` is an integer view of the distances.
-    ``chances`` is 0 for the rows not chosen. ``strata`` gets each stripe's weights by stratum.
-    """
-    for s in prange(len(strata)):
-        start, stop = stripe(len(distances), signed(s), len(strata))
-        _thin_rows(
-            distances, bits, weights, counted, rates, per_cost, power, seed, offset, start, stop,
-            chances, strata[s],
-        )  # fmt: skip

@@ -7,6 +7,7 @@ from numba import prange
 
 from fastclust_kernels.arrays import F32, F64, I32, I64, Floats, Reads, Writes, signed
 from fastclust_kernels.assign.screen import Panel, make_panel
+from fastclust_kernels.prepare.copies import copy_row
 from fastclust_kernels.runtime.jit import allocating_routine, kernel, routine
 from fastclust_kernels.sample.d2 import MARKS, RUN, draw_in_runs, gains_of_rows, run_cost
 from fastclust_kernels.simd.rows import (
@@ -20,7 +21,7 @@ from fastclust_kernels.simd.rows import (
     stripe,
 )
 from fastclust_kernels.simd.vector import append_unless_less, load4, splat4
-from fastclust_kernels.trim.select import copy_from, largest_kept, select
+from fastclust_kernels.trim.select import close_ranks, copy_from, largest_kept, select
 
 LEAST_FALL = 0.8
 """One more centre seldom lowers the threshold to less than this share of it."""
@@ -38,12 +39,6 @@ def _safe_radii(centers: F64, candidates: F64) -> F64:
         for c in range(4):
             radii[j, c] = min(math.sqrt(least), FAR) * 0.5 / SLACK
     return radii
-
-
-@routine
-def _copy_row(source: Floats, target: F64) -> None:
-    for c in range(len(source)):
-        target[c] = source[c]
 
 
 @routine
@@ -95,13 +90,8 @@ def _adopt_rows(
 @routine
 def _threshold(distances: F64, weights: F64, m: float, counts: I64, top: F64, masses: F64) -> float:
     """Select among the values that each share has copied, or among all if those are too few."""
-    count = 0
-    for share in range(len(counts)):
-        start = stripe(len(distances), share, len(counts))[0]
-        for i in range(start, start + counts[share]):
-            top[count], masses[count] = top[i], masses[i]
-            count += 1
-    threshold = select(top, masses, count, m)[0]
+    close_ranks(masses, counts)
+    threshold = select(top, masses, close_ranks(top, counts), m)[0]
     return threshold if threshold >= 0.0 else largest_kept(distances, weights, m, top, masses)
 
 
@@ -136,7 +126,7 @@ def add_centers(
         if not draw_in_runs(distances, weights, cap, power, uniforms[step], ends, drawn) > 0.0:
             return step, cap
         for j in range(draws):
-            _copy_row(X[drawn[j]], candidates[j])
+            copy_row(X[drawn[j]], candidates[j])
         home, fields = len(centers) - steps + step, make_panel(X, candidates)[:]
         radii = _safe_radii(centers[: home if n >= _PRUNE_FROM else 0], candidates)
         for s in prange(stripes):
@@ -147,7 +137,7 @@ def add_centers(
             )  # fmt: skip
         best = _best(gains)
         rows[step], mark = drawn[best], 1 << best if draws <= MARKS else 0
-        _copy_row(X[rows[step]], centers[home])
+        copy_row(X[rows[step]], centers[home])
         for share in prange(shares):
             first, last = stripe(n, signed(share), shares)
             _adopt_rows(X, centers, home, mark, marks, first, last, distances, homes)

@@ -10,6 +10,7 @@ from fastclust_kernels.arrays import F64, I32, Floats, Reads, Writes, signed
 from fastclust_kernels.assign.hamerly import make_motion, measure_gaps, reassign_share, refresh_rows
 from fastclust_kernels.assign.screen import make_panel
 from fastclust_kernels.layout import COST, COUNT, HEAD, WEIGHT
+from fastclust_kernels.prepare.copies import copy_row
 from fastclust_kernels.runtime.by_address import call, job, own_address
 from fastclust_kernels.runtime.jit import inline_routine, routine
 from fastclust_kernels.trim.select import find_cut
@@ -18,8 +19,8 @@ from fastclust_kernels.update.sums import accumulate_rows, carry, close, forget_
 
 TRIMMED_COST, THRESHOLD, WORK, NEEDS_REPAIR, OUTCOME = range(5)
 """The columns of a trial's outcome, and their number."""
-PART_SIZE, PART_COST, PART_WORK, PART_OUTCOME = range(4)
-"""The same for a trial on a part of the rows: its kept weight, their cost, the distances made."""
+PART_GAIN, PART_WORK, PART_OUTCOME = range(3)
+"""The same for a trial on a part of the rows."""
 _HOPE = 10  # steps in which a descent must promise to reach its rival: fewer lose some winners
 
 
@@ -34,8 +35,7 @@ _needed_gain = inline_routine(needed_gain)
 @routine
 def _copy(source: F64, target: F64) -> None:
     for j in range(len(source)):
-        for c in range(source.shape[1]):
-            target[j, c] = source[j, c]
+        copy_row(source[j], target[j])
 
 
 @routine
@@ -164,7 +164,7 @@ def descend_part(
 ) -> int:
     """Call ``descend_one``, at the address ``descend``, on a copy of some clusters' rows.
 
-    Its rival is what these rows cost now. The cost is NaN if the descent needs the engine's repair,
+    Its rival is what these rows cost now. The gain is NaN if the descent needs the engine's repair,
     or if there are over ``most_rows`` rows.
     """
     if trial < 0:
@@ -177,14 +177,12 @@ def descend_part(
         rows[np.uint64(n)] = i
         n += is_member[np.uint64(labels[i])]
     found = outcomes[trial]
-    found[PART_SIZE], found[PART_COST], found[PART_WORK] = 0.0, np.nan, 0.0
+    found[PART_GAIN], found[PART_WORK] = np.nan, 0.0
     if not 0 < n <= most_rows:
         return 0
     part, masses = np.empty((n, X.shape[1]), X.dtype), np.empty(min(n, len(weights)))
     for r in range(n):
-        source, copy = X[np.uint64(rows[r])], part[r]
-        for c in range(len(copy)):
-            copy[c] = source[c]
+        copy_row(X[np.uint64(rows[r])], part[r])
     for r in range(len(masses)):
         masses[r] = weights[np.uint64(rows[r])]
     rival += _price(_total_weight(masses, n) - size, cap, power)
@@ -197,8 +195,5 @@ def descend_part(
     call(descend, signed(0), arguments)
     found[PART_WORK] = outcome[0, WORK]
     if not outcome[0, NEEDS_REPAIR]:
-        found[PART_COST] = 0.0
-        for j in range(members.shape[1]):
-            found[PART_SIZE] += totals[0, 0, j]
-            found[PART_COST] += totals[0, 1, j]
+        found[PART_GAIN] = rival - outcome[0, TRIMMED_COST]
     return 0

@@ -4,8 +4,11 @@ Rows are ordered by distance and then by index, and weight ``m`` is dropped from
 A *cut* is the last row that keeps any weight: its distance, its index and what it keeps.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import prange
+from numpy.typing import NDArray
 
 from fastclust_kernels.arrays import F64, I32, I64, Reads, Writes, signed
 from fastclust_kernels.runtime.jit import (
@@ -146,6 +149,18 @@ def copy_labels(labels: Reads[I32, "n or 0"], out: Writes[I32, "n"]) -> None:
         out[i] = labels[i] if len(labels) else -1
 
 
+@routine
+def close_ranks(items: NDArray[Any], counts: I64) -> int:
+    """Join the lists that equal stripes wrote where they start, and return the whole's length."""
+    end = np.uint64(0)
+    for s in range(len(counts)):
+        start = stripe(len(items), s, len(counts))[0]
+        for i in range(np.uint64(start), np.uint64(start + counts[s])):
+            items[end] = items[i]
+            end += np.uint64(1)
+    return signed(end)
+
+
 @allocating_routine
 def _survey_rows(
     values: F64, weights: F64, low: float, high: float, start: int, stop: int, rows: I32
@@ -175,9 +190,4 @@ def survey(
     for s in prange(stripes):
         start, stop = stripe(n, signed(s), stripes)
         counts[s], above[s] = _survey_rows(values, weights, low, high, start, stop, rows)
-    found = 0
-    for t in range(stripes):
-        for r in range(counts[t]):
-            rows[found + r] = rows[n * t // stripes + r]
-        found += counts[t]
-    return found
+    return close_ranks(rows, counts)

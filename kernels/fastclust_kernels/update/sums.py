@@ -37,6 +37,7 @@ from fastclust_kernels.simd.rows import (
     weight,
 )
 from fastclust_kernels.simd.vector import (
+    add,
     append_unless_less,
     divide,
     load4,
@@ -48,6 +49,7 @@ from fastclust_kernels.simd.vector import (
     splat16,
     store,
     subtract,
+    total,
     where_less,
     widen,
 )
@@ -55,6 +57,7 @@ from fastclust_kernels.trim.select import is_counted
 
 _CANCELLATION = 1e4  # a cluster is summed afresh before subtraction costs it more digits
 _MERGE_ALONE = 2**15  # fewer values are merged before other threads would have woken
+_GLANCE = 32  # rows whose labels are compared at once: late in a descent, most such runs are equal
 _RUN = 32  # rows whose distances are taken together; they must still be in cache for their sums
 
 
@@ -184,6 +187,32 @@ def _sum_afresh(
             count = 0
 
 
+@inline_routine
+def _differ(labels: I32, counted: I32, start: int) -> bool:
+    bits = np.int32(0)
+    for lane in range(_GLANCE):
+        bits |= labels[np.uint64(start + lane)] ^ counted[np.uint64(start + lane)]
+    return bool(bits)
+
+
+@routine
+def _list_changes(
+    labels: I32, counted: I32, upper: F64, threshold: float, start: int, stop: int, rows: I64
+) -> int:
+    """List the rows that may not be counted where they belong, which is nowhere beyond the cut."""
+    limit, dropped, count = splat4(threshold), splat4(-1.0), signed(0)
+    tied, least = splat4(-2.0), splat4(0.5)  # a row at the threshold never matches, so is listed
+    for first in range(start, stop, _GLANCE):
+        if threshold == np.inf and first + _GLANCE <= stop and not _differ(labels, counted, first):
+            continue
+        for i in range(first, min(first + _GLANCE, stop - 3), 4):
+            far = where_less(limit, load4(upper, i), dropped, tied)
+            target = where_less(load4(upper, i), limit, load4(labels, i), far)
+            change = subtract(target, load4(counted, i))
+            count = append_unless_less(rows, count, i, multiply(change, change), least)
+    return append_rest(rows, count, start, stop)
+
+
 @allocating_routine
 def accumulate_rows(
     X: Floats,
@@ -215,17 +244,10 @@ def accumulate_rows(
     low, high = clusters
     records = _records(clusters, len(centers))
     rows: I64 = np.empty(BATCH + 4, np.int64)
-    limit, dropped = splat4(threshold), splat4(-1.0)
-    # A row tied with the threshold never matches, so it is looked at.
-    tied, least = splat4(-2.0), splat4(0.5)
     for first in range(start, stop, BATCH):
-        last, count = min(stop, first + BATCH), signed(0)
-        for i in range(first, last - 3, 4):
-            far = where_less(limit, load4(upper, i), dropped, tied)
-            target = where_less(load4(upper, i), limit, load4(labels, i), far)
-            change = subtract(target, load4(counted, i))
-            count = append_unless_less(rows, count, i, multiply(change, change), least)
-        count = append_rest(rows, count, first, last)
+        count = _list_changes(
+            labels, counted, upper, threshold, first, min(stop, first + BATCH), rows
+        )
         if not records:
             count = _touching(rows, count, labels, counted, low, high)
         fetched = count * (high > low)
@@ -253,8 +275,15 @@ def carry(before: F64, centers: F64, power: int, tally: F64) -> None:
             for c in range(HEAD + d):
                 tally[j, c] = 0.0
             continue
-        mass, change = tally[j, WEIGHT], 0.0
-        for c in range(d):
+        mass, changes, at = tally[j, WEIGHT], splat4(0.0), j * (HEAD + d) + HEAD
+        for c in range(0, d - 3, 4):
+            steps = subtract(load4(centers, j * d + c), load4(before, j * d + c))
+            old = load4(tally, at + c)
+            new = subtract(old, multiply(splat4(mass), steps))
+            changes = subtract(changes, multiply(steps, add(old, new)))
+            store(tally, at + c, new)
+        change = total(changes)
+        for c in range(d - d % 4, d):
             step = centers[j, c] - before[j, c]
             change += step * (mass * step - 2.0 * tally[j, HEAD + c])
             tally[j, HEAD + c] -= mass * step
@@ -377,9 +406,9 @@ def move_centers(
         pull, factor, length = sums[j, PULL], 0.0, 0.0
         if sums[j, COUNT] > 0.0 and pull > 0.0:
             factor = 1.0 / pull
-        for c in range(d):
+        for c in range(d if power == 1 else 0):
             length += _square(factor * sums[j, HEAD + c])
-        if power == 1 and length > 0.0:
+        if length > 0.0:
             # Vardi and Zhang: rows on the centre hold it back, or hold it still.
             factor *= max(0.0, 1.0 - sums[j, RESTING] * factor / math.sqrt(length))
             # Any multiple below 2 descends, and d / (d - 1) is Newton's step for a round cloud.
@@ -387,10 +416,9 @@ def move_centers(
             if sums[j, COUNT] > 8.0:
                 evenness = min(1.0, sums[j, WEIGHT] / pull * sums[j, WEIGHT] / sums[j, COST])
                 factor *= 1.0 + 0.9 * evenness / max(1, d - 1)
-        length = 0.0
         for c in range(d):
-            out[j, c] = centers[j, c] + factor * sums[j, HEAD + c]
-            length += _square(out[j, c] - centers[j, c])
+            out[j, c] = centers[j, c] + factor * sums[j, np.uint64(HEAD + c)]
+        length = squared_distance(out, j, centers, j)
         mass, cost = mass + sums[j, WEIGHT], cost + sums[j, COST]
         shift, gain = shift + length, gain + pull * length
     spread = cost / mass if power == 2 else _square(cost / mass)
