@@ -129,10 +129,12 @@ def _explore(
         np.empty(size),
     )
     multipliers = np.array([branch.multipliers for branch in batch])
+    # The root's bound is raised already, and other threads have no work until it has branched.
+    steps = int(_ASCENT_SHARE * passes) if batch[0].serial else 0
     explore_branches(
         relaxed, table, np.array([branch.status for branch in batch]), multipliers,
         np.zeros((size, n)), np.zeros((size, t)), np.tile(fresh_state(), (size, 1)),
-        upper, grain, int(_ASCENT_SHARE * passes), (1 - _ASCENT_SHARE) * passes, found,
+        upper, grain, steps, (1 - _ASCENT_SHARE) * passes, found,
     )  # fmt: skip
     return found, [row.copy() for row in multipliers]  # a view would keep them all alive
 

@@ -115,12 +115,14 @@ def search(
     def solve_on(coreset: Problem, centers: F64) -> tuple[Solution, float]:
         found = (improve or population.improve)(coreset, centers, rng, effort)
         centers = in_standard_order(found.centers)
-        solution = descend(problem, centers, max_iter, tol, tol / 10, single_moves)
+        with problem.sparing_threads():
+            solution = descend(problem, centers, max_iter, tol, tol / 10, single_moves)
         return solution, problem.cost_of_means(found.cost)
 
     coreset = draw_coreset(problem, rng, size)
     with problem.sparing_threads():
-        solution, promised = solve_on(coreset, start(coreset, rng))
+        seeds = start(coreset, rng)
+    solution, promised = solve_on(coreset, seeds)
     if solution.cost > _MISLED * promised and coreset.shrinkage > problem.shrinkage:
         again, _ = solve_on(coreset_around(problem, solution, size, rng), solution.centers)
         solution = least_costly([solution, again])

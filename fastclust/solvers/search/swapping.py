@@ -26,6 +26,7 @@ _DRAWS = 4  # for each new place
 _STEPS, _LEAST_GAIN = 30, 3e-4
 _NOISE = 0.2  # in the logarithm of a centre's loss, so that rounds differ
 _REUSE = 0.4 * np.arange(16)  # added to that logarithm, for each further swap that moves a centre
+_DOUBT = 4.0  # a loss may be overstated: at 1 some optima are missed, and from 2 none
 _PROGRESS = 0.02  # of an average cluster's cost: a round that saves less counts as failed
 _MOST_PROGRESS = 1e-3  # of the whole cost: this much always counts
 _WORK = 1e8  # divided by the multiply-adds of one scan: the rounds that any problem may have
@@ -72,6 +73,12 @@ def _losses(problem: Problem, best: Trial) -> F64:
         to_drop = cost_to_keep(best.sizes, costs, weights, problem.m) - best.costs
         np.minimum(losses, to_drop.clip(0), out=losses)
     return losses
+
+
+def _most_to_gain(problem: Problem, best: Trial) -> float:
+    """More than a new centre would save, by serving two whole clusters and all outliers."""
+    outliers = problem.m * min(best.threshold, 1e140) ** problem.power if problem.m else 0.0
+    return min(best.cost, 2 * float(best.costs.max()) + outliers)
 
 
 def _movers(losses: F64, count: int, rng: np.random.Generator) -> I64:
@@ -167,6 +174,8 @@ def improve(problem: Problem, centers: F64, rng: np.random.Generator, effort: fl
     while failures < patience and rounds >= 1 and 0 < best.cost < math.inf:
         if best is not priced:
             losses, priced = _losses(problem, best), best
+        if losses.min() > _DOUBT * _most_to_gain(problem, best):  # the clusters stand far apart
+            break
         if not len(places := _places(problem, best, width, rng)):
             break
         members, tried = _try_swaps(problem, best, _movers(losses, width, rng), places)

@@ -86,12 +86,12 @@ def transfer_rows(
         most_inverse = max(most_inverse, 1.0 / sizes[j])
         weight_sum, row_count = weight_sum + sizes[j], row_count + sums[j, COUNT]
     count, usual_mass = 0, weight_sum / row_count
-    for i in range(n):
-        if kept[i] >= 0:
-            mass, own, other = weight(weights, i), upper[i] ** 2, max(lower[i], 0.0) ** 2
-            rows[count] = i
-            torn = _is_torn(own, other, mass, sizes[kept[i]], most_inverse, mean_inverse)
-            count += torn & (mass > 0.0)
+    for row in range(np.uint64(n)):  # without branches, and without tests for negative indices
+        mass, size = weights[row] if len(weights) else 1.0, sizes[np.uint64(max(kept[row], 0))]
+        own, other = upper[row] ** 2, max(lower[row], 0.0) ** 2
+        rows[np.uint64(count)] = row
+        torn = _is_torn(own, other, mass, size, most_inverse, mean_inverse)
+        count += torn & (mass > 0.0) & (kept[row] >= 0)
     for pad in range(count, count + TILE):
         rows[pad] = 0
 

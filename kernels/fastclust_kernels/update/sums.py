@@ -245,16 +245,15 @@ def accumulate_rows(
     records = _records(clusters, len(centers))
     rows: I64 = np.empty(BATCH + 4, np.int64)
     for first in range(start, stop, BATCH):
-        count = _list_changes(
-            labels, counted, upper, threshold, first, min(stop, first + BATCH), rows
-        )
+        last = min(stop, first + BATCH)
+        count = _list_changes(labels, counted, upper, threshold, first, last, rows)
         if not records:
             count = _touching(rows, count, labels, counted, low, high)
-        fetched = count * (high > low)
+        fetched = count * (high > low and 2 * count < last - first)  # dense rows come by themselves
         fetch_ahead(X, rows, signed(0), min(fetched, AHEAD))
         for r in range(count):
             fetch_ahead(X, rows, r + AHEAD, min(fetched, r + AHEAD + 1))
-            row = rows[r]
+            row = rows[np.uint64(r)]
             at = np.uint64(row)
             kept = threshold == np.inf or is_counted(upper[at], row, threshold, boundary)
             old, new = signed(counted[at]), signed(labels[at]) if kept else -1
