@@ -103,6 +103,17 @@ def test_rounding_in_the_weights_keeps_no_sliver_of_outliers():
     assert trimmed_cost(X, [[0.0]], 3, sample_weight=np.full(50, 0.1)) == pytest.approx(2.0)
 
 
+def test_the_band_narrows_around_a_resting_cut_and_finds_one_that_jumps():
+    X = np.random.default_rng(0).normal(size=(300_000, 2))
+    problem, widths = Problem(InMemory(X), 1, 30_000.0), []
+    for place in (0.0, 1e-6, 2e-6, 3e-6, 1.0, 1.0 + 1e-6):
+        centers = np.array([[place, 0.0]])
+        expected = np.sort(naive.distances(X, centers)[:, 0])[-30_001]
+        assert problem.evaluate(centers).cut.threshold == pytest.approx(expected, rel=1e-14)
+        widths.append(problem._band[1] - problem._band[0])
+    assert widths[3] < widths[0] / 10 < widths[4]
+
+
 def test_single_moves_escape_a_fixed_point_of_lloyd():
     problem = Problem(InMemory(np.array([[0.0], [2.0], [3.1]])), 2)
     start = np.array([[1.0], [3.1]])

@@ -11,7 +11,9 @@ from fastclust.engine.problem import Problem
 from fastclust.solvers.discrete import choice as choice_module
 from fastclust.solvers.discrete.choice import Choice
 from fastclust.solvers.discrete.swaps import Swaps
+from fastclust.solvers.medoids import solver as medoid_solver
 from fastclust.support import work
+from fastclust_kernels.runtime.threads import divided_into
 from reference.brute import best_columns, instance, trimmed
 
 
@@ -114,3 +116,15 @@ def test_costs_too_large_to_compare_are_refused(three_groups):
 def test_bad_parameters_are_named(three_groups, name, value):
     with pytest.raises((ValueError, TypeError), match=name):
         KMedoids(3, **{name: value}).fit(three_groups)
+
+
+@pytest.mark.parametrize("m", [0, 20])
+def test_chains_of_annealing_beat_a_descent_on_any_number_of_threads(m, monkeypatch):
+    monkeypatch.setattr(medoid_solver, "_CHAIN_WORK", 5e6)
+    X, fits = np.random.default_rng(0).random((2500, 2)), []
+    for threads in (1, 5):
+        with divided_into(threads):
+            fits.append(KMedoids(40, n_outliers=m, random_state=0).fit(X))
+    np.testing.assert_array_equal(fits[0].medoid_indices_, fits[1].medoid_indices_)
+    monkeypatch.setattr(medoid_solver._Search, "anneal", lambda search, work: None)
+    assert fits[0].inertia_ < KMedoids(40, n_outliers=m, random_state=0).fit(X).inertia_

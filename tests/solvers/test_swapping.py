@@ -130,3 +130,12 @@ def test_one_round_mends_many_separate_faults_on_any_number_of_threads(power, m)
     with divided_into(7):
         again = swapping.improve(problem, start, np.random.default_rng(0))
     np.testing.assert_array_equal(again.centers, best.centers)
+
+
+def test_clusters_that_stand_far_apart_get_no_trials():
+    data, steps = planted(900, 2, 3), []
+    problem = Problem(InMemory(data.X), 3, report=lambda *step: steps.append(step))
+    right = swapping.improve(problem, data.centers, np.random.default_rng(0))
+    assert not steps
+    mended = swapping.improve(problem, data.X[data.labels == 0][:3], np.random.default_rng(0))
+    assert mended.cost == pytest.approx(right.cost)

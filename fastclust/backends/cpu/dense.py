@@ -34,13 +34,15 @@ def group_count(n: int, k: int, d: int) -> int:
     return -(-k // size) if k >= 24 * size else 0
 
 
-def _partial_sums(n: int, k: int, d: int) -> int:
+def _partial_sums(n: int, k: int, d: int, power: int) -> int:
     """Into how many stripes of rows to divide the sums, or 0 to divide them by cluster.
 
     Stripes must be merged, which takes longer the more centres there are. Without them each thread
-    looks at every row's label, which is little only beside the sum of a wide row.
+    looks at every row's label, which is little only beside the sum of a wide row. For k-median
+    every pass adds all rows, so a shorter stripe repays its merging.
     """
-    return 0 if d >= 64 and k >= 32 else stripe_count(n, max(2048, 32 * k))
+    least_rows = max(2048, 32 * k) if power == 2 else max(512, 8 * k)
+    return 0 if d >= 64 and k >= 32 else stripe_count(n, least_rows)
 
 
 def _is_small_scan(block: Block, k: int) -> bool:
@@ -100,7 +102,7 @@ class BoundedTracker(Tracker):
         if self._summed is None or self._summed[1] != power:
             self._summed = self.centers, power
             self._tally = np.zeros((k, HEAD + d))
-            self._parts = np.zeros((_partial_sums(block.n, k, d), k, HEAD + d))
+            self._parts = np.zeros((_partial_sums(block.n, k, d, power), k, HEAD + d))
             copy_labels(self.labels[:0], self.counted)
         sums = np.empty_like(self._tally)
         accumulate(

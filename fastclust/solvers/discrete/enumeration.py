@@ -117,9 +117,15 @@ def _dive(relaxed: Relaxation, root: Dual, upper: float) -> tuple[I64, int]:
 
 
 def _explore(
-    relaxed: Relaxation, table: F64, batch: list[_Branch], upper: float, grain: float, passes: float
+    relaxed: Relaxation,
+    table: F64,
+    batch: list[_Branch],
+    upper: float,
+    grain: float,
+    steps: int,
+    quota: float,
 ) -> tuple[Findings, list[F64]]:
-    """Give each branch so many passes. Return what they found, and their new multipliers."""
+    """``explore_branches``. Return what they found, and their new multipliers."""
     (n, t), k, size = table.shape, relaxed.k, len(batch)
     found = Findings(
         np.empty(size),
@@ -129,12 +135,10 @@ def _explore(
         np.empty(size),
     )
     multipliers = np.array([branch.multipliers for branch in batch])
-    # The root's bound is raised already, and other threads have no work until it has branched.
-    steps = int(_ASCENT_SHARE * passes) if batch[0].serial else 0
     explore_branches(
         relaxed, table, np.array([branch.status for branch in batch]), multipliers,
         np.zeros((size, n)), np.zeros((size, t)), np.tile(fresh_state(), (size, 1)),
-        upper, grain, steps, (1 - _ASCENT_SHARE) * passes, found,
+        upper, grain, steps, quota, found,
     )  # fmt: skip
     return found, [row.copy() for row in multipliers]  # a view would keep them all alive
 
@@ -171,7 +175,10 @@ def best_columns(
     width = int(np.clip(per_call / _BRANCH_PASSES, 2, _BRANCHES))
     while spent < budget and (batch := frontier.take(width, cutoff(upper, grain))):
         passes = min(_BRANCH_PASSES, (budget - spent) / len(batch), 8 + per_call)
-        found, multipliers = _explore(relaxed, table, batch, upper, grain, passes)
+        # Other threads have no work until the root has branched, so a raised root does so at once.
+        is_raised = batch[0].serial == 0 and spent >= _ROOT_PASSES
+        steps, quota = 0 if is_raised else int(_ASCENT_SHARE * passes), (1 - _ASCENT_SHARE) * passes
+        found, multipliers = _explore(relaxed, table, batch, upper, grain, steps, quota)
         spent += found.passes.sum()
         if found.costs.min() < upper:
             columns, upper = found.subsets[found.costs.argmin()], float(found.costs.min())

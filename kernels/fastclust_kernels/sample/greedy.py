@@ -26,19 +26,19 @@ from fastclust_kernels.trim.select import close_ranks, copy_from, largest_kept, 
 LEAST_FALL = 0.8
 """One more centre seldom lowers the threshold to less than this share of it."""
 _PRUNE_FROM = 2000  # rows; with fewer, the distances between centres cost more than a scan
+_SHARED_RADII = 1024  # fewer distances between centres take less time than a launch
 
 
-@allocating_routine
-def _safe_radii(centers: F64, candidates: F64) -> F64:
-    """For each centre, the distance within which no candidate can win one of its rows."""
-    radii = np.empty((len(centers), 4))  # the width that look_up reads
-    for j in range(len(centers)):
+@routine
+def _safe_radii(centers: F64, candidates: F64, share: int, shares: int, radii: F64) -> None:
+    """For a share of the centres, the distance within which no candidate can win their rows."""
+    start, stop = stripe(len(radii), share, shares)
+    for j in range(start, stop):
         least = np.inf
         for other in range(len(candidates)):
             least = min(least, squared_distance(centers, j, candidates, other))
         for c in range(4):
             radii[j, c] = min(math.sqrt(least), FAR) * 0.5 / SLACK
-    return radii
 
 
 @routine
@@ -128,7 +128,12 @@ def add_centers(
         for j in range(draws):
             copy_row(X[drawn[j]], candidates[j])
         home, fields = len(centers) - steps + step, make_panel(X, candidates)[:]
-        radii = _safe_radii(centers[: home if n >= _PRUNE_FROM else 0], candidates)
+        radii = np.empty((home if n >= _PRUNE_FROM else 0, 4))  # the width that look_up reads
+        if len(radii) * draws < _SHARED_RADII:
+            _safe_radii(centers, candidates, signed(0), signed(1), radii)
+        else:
+            for part in prange(shares):
+                _safe_radii(centers, candidates, signed(part), shares, radii)
         for s in prange(stripes):
             start, stop = stripe(n, signed(s), stripes)
             gains_of_rows(
