@@ -18,7 +18,7 @@ from fastclust.solvers.constrained.cargo import Cargo
 from fastclust.solvers.constrained.descent import as_published, from_sums, labelled_sums
 from fastclust.solvers.constrained.sizes import Sizes
 from fastclust.solvers.constrained.transport import Shipment, priced_table, transport, weight_by
-from fastclust_kernels.arrays import F64, I32, I64
+from fastclust_kernels.arrays import F64, I32, I64, Bools
 from fastclust_kernels.layout import COST
 
 _MOMENTUM = 0.95  # less overshoots more rarely, but stops in shallower minima
@@ -143,11 +143,12 @@ class Relaxed:
         return detours + weight_by(found.labels, self._weights * found.margins, k + 1)[:k]
 
     def _relocated(
-        self, solution: Priced, count: int, places: int, rng: np.random.Generator
+        self, solution: Priced, count: int, places: int, tried: Bools, rng: np.random.Generator
     ) -> Priced:
         """Move the centres that would be missed least next to those where one would gain most.
 
-        Either way a centre is worth its room at its price, plus what it saves its rows.
+        Either way a centre is worth its room at its price, plus what it saves its rows. Centres
+        that were ``tried`` come last, and those that move now are marked there.
         """
         centers, prices, found = solution.centers.copy(), solution.prices.copy(), solution.shipment
         rents = solution.sizes * prices[: len(centers)]
@@ -155,7 +156,9 @@ class Relaxed:
         gains = rents + _SPLIT_GAIN * solution.sums[:, COST]
         crowded = _roughly_sorted(-gains, places, rng)[:count]
         spares = _roughly_sorted(losses, places, rng)
+        spares = spares[np.argsort(tried[spares], kind="stable")]
         for spare, needed in zip(spares[~np.isin(spares, crowded)], crowded, strict=False):
+            tried[spare] = True
             if len(rows := found.rows[(found.bins == needed) & (found.weights > 0)]):
                 centers[spare] = twin(centers[needed], self.cargo.X[rng.choice(rows)])
                 prices[spare] = prices[needed]
@@ -164,13 +167,15 @@ class Relaxed:
     def improve(self, best: Priced, how: Descent, rng: np.random.Generator) -> Priced:
         """Relocate centres, which no descent carries across a gap between groups of rows."""
         count, failures, places = 1 + int(_MOVED * self.problem.k), 0, 0
+        tried = np.zeros(self.problem.k, np.bool_)
         for _ in range(_RELOCATIONS):
             if failures == _FAILURES or self.problem.k == 1 or best.cost == 0:
                 break
-            start = self._relocated(best, count, places, rng)
+            start = self._relocated(best, count, places, tried, rng)
             other = self.descend(start, how._replace(rival=best.cost))
-            places = 0  # after a success, the best choice is a new one
             if other.cost > (1 - _WORTH) * best.cost:
                 count, failures, places = max(1, count // 2), failures + 1, count + 1
+            else:  # after a success, the best choice is a new one
+                places, tried[:] = 0, False
             best = other if other.cost < best.cost else best
         return best
