@@ -27,6 +27,7 @@ _MANY = 16
 _CASES = [
     ("KMeans", 8_000_000, 4, 10, 0),
     ("KMeans", 4_000_000, 16, 32, 0.01),
+    ("KMeans", 400_000, 10, 200, 0.01),
     ("KMeans", 300_000, 10, 1000, 0),
     ("KMeans", 100_000, 256, 256, 0.01),
     ("KMeans", 150_000, 128, 4096, 0),
@@ -66,7 +67,7 @@ def _modelled(options: Namespace, launch: float) -> list[dict[int, float]]:
     model, found = Model(), []
     for _, fit in _fits(options):
         model.path(fit, 1)  # loads the kernels
-        # One thread is timed apart, since spare threads also do work that is thrown away.
+        # One thread is timed apart, since dividing the work adds a little to it.
         counts = (1, 2, _MANY) * options.repeats
         seconds = [model.path(fit, count).seconds(launch) for count in counts]
         one, two, many = (min(seconds[start::3]) for start in range(3))

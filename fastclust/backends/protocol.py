@@ -128,7 +128,7 @@ class Sampler(ABC):
 class Trial(NamedTuple):
     """Centres after a descent, with each row's label and its distances to its two nearest.
 
-    The distances guide a search, so they need only be as accurate as a float32 scan. Of a
+    The second distances guide a search, so they need only be as accurate as a float32 scan. Of a
     trial that ended above its rival, only the centres and the cost are of use.
     """
 

@@ -11,7 +11,6 @@ import numpy as np
 
 from fastclust.backends import Cut, Trial
 from fastclust.backends.protocol import Descent, LocalTrials
-from fastclust.data import UNIT_WEIGHTS
 from fastclust.engine.descent import descend
 from fastclust.engine.problem import Problem
 from fastclust.engine.repair import CostOverflow
@@ -24,8 +23,10 @@ class _Part(Problem):
     """Some rows of a problem, with a fixed threshold in place of a weight to drop."""
 
     def __init__(self, whole: Problem, rows: I64, k: int, threshold: float) -> None:
-        weights = whole.data.weights[rows] if len(whole.data.weights) else UNIT_WEIGHTS
-        data, backend = whole.backend.hold(whole.data.take(rows), weights)
+        X, weights = whole.data.whole().X, whole.data.weights
+        if len(rows) < X.shape[0]:
+            X, weights = whole.data.take(rows), weights[rows] if len(weights) else weights
+        data, backend = whole.backend.hold(X, weights)
         super().__init__(data, k, power=whole.power, metric=whole.metric)
         self.backend, self._cut = backend, Cut.at(threshold)
 
@@ -33,9 +34,9 @@ class _Part(Problem):
         """A cost of the rows that weigh ``kept``, together with the price of the others."""
         if not self._cut.trims:
             return cost
-        return float(
-            cost + max(0.0, self.data.total_weight - kept) * self._cut.threshold**self.power
-        )
+        threshold = min(self._cut.threshold, 1e150)
+        price = threshold * threshold if self.power == 2 else threshold
+        return float(cost) + max(0.0, self.data.total_weight - float(kept)) * price
 
     def evaluate(self, centers: F64) -> Solution:
         sums = self.sums(centers, self._cut)

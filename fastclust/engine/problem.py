@@ -67,6 +67,14 @@ class Problem:
         vars(changed).update(changes, _band=None)
         return changed
 
+    def with_free_centers(self) -> "Problem":
+        """This problem without whatever a subclass asks of the centres."""
+        if type(self) is Problem:
+            return self
+        plain = Problem.__new__(Problem)
+        vars(plain).update(vars(self), _band=None)
+        return plain
+
     def on_rows(self, rows: I64, weights: F64, m: float) -> Self:
         """The same problem on a copy of some rows, in memory."""
         return self.on_copy(self.data.take(rows), rows, weights, m)

@@ -4,15 +4,17 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 
 from bench.datasets import planted
+from fastclust import KMeans, KMedian
 from fastclust.backends.cpu import dense
 from fastclust.backends.protocol import Descent
 from fastclust.data import UNIT_WEIGHTS, InMemory
 from fastclust.engine.descent import descend_each
 from fastclust.engine.neighbourhoods import descend_locally
 from fastclust.engine.problem import Problem
-from fastclust.solvers.search import swapping
+from fastclust.solvers.search import combining, swapping
 from fastclust.solvers.search.dropping import cost_to_keep
 from fastclust_kernels.runtime.threads import divided_into
 from fastclust_kernels.search.neighbourhoods import neighbourhoods, removal_losses
@@ -104,16 +106,71 @@ def test_a_swap_may_take_kept_rows_beyond_the_threshold_where_all_outliers_are_f
     # The trial lets the row at 20 go, but it must be kept, at its distance from 23.
     exact = best.cost - problem.evaluate(tried.centers[0]).cost
     assert 0 < exact < tried.gains[0]
-    assert swapping._Ledger(problem, best).accepts(members[0], tried.centers[0], 0.99 * exact)
-    assert not swapping._Ledger(problem, best).accepts(members[0], tried.centers[0], 1.01 * exact)
+    swap = members[0], np.ones(5, bool), tried.centers[0]
+    assert combining._Ledger(problem, best).accepts(*swap, 0.99 * exact)
+    assert not combining._Ledger(problem, best).accepts(*swap, 1.01 * exact)
 
 
 def test_a_swap_that_strands_absurdly_far_rows_only_fails():
     X = np.append(np.random.default_rng(0).normal(size=100), 1e200)[:, None]
     problem = Problem(InMemory(X), 2)
-    start = settled(problem, X[-2:])
-    best = swapping.improve(problem, start.centers, np.random.default_rng(0))
-    assert best.cost == pytest.approx(100 * X[:-1].var())
+    _, tried = swapping._try_swaps(problem, settled(problem, X[-2:]), np.array([1]), X[:1])
+    assert tried.gains.tolist() == [-np.inf]
+
+
+@pytest.mark.filterwarnings("ignore::fastclust.TightGroupWarning")
+@pytest.mark.parametrize("estimator", [KMeans, KMedian])
+@pytest.mark.parametrize(("k", "groups"), [(1, 6), (2, 6), (4, 5), (9, 10)])
+def test_with_more_groups_than_centres_the_widest_are_dropped(estimator, k, groups):
+    grid = 40.0 * np.column_stack([np.arange(groups) // 3, np.arange(groups) % 3])
+    for seed in range(5):
+        noise = np.random.default_rng(seed).normal(size=(groups, 200, 2))
+        X = (grid[:, None] + np.geomspace(0.2, 2, groups)[:, None, None] * noise).reshape(-1, 2)
+        m = 200 * (groups - k)
+        tightest = estimator(k, n_outliers=m, init=grid[:k]).fit(X)
+        found = estimator(k, n_outliers=m, random_state=seed).fit(X)
+        assert found.inertia_ <= 1.001 * tightest.inertia_
+
+
+def test_a_trials_distances_are_exact_among_very_far_centres():
+    X = np.random.default_rng(0).standard_cauchy((3000, 3)) ** 3
+    best = settled(Problem(InMemory(X), 40), X[np.abs(X).max(axis=1).argsort()[-40:]])
+    np.testing.assert_allclose(best.first, naive.distances(X, best.centers).min(axis=1), 1e-12)
+
+
+def test_swaps_that_only_nudge_a_common_centre_are_both_made():
+    places = [0, 10, 100, 1000, 2000, 2010, 2100]
+    X = (np.array(places)[:, None] + np.linspace(-1, 1, 50)).reshape(-1, 1)
+    problem = Problem(InMemory(X), 7)
+    best = settled(problem, [[5], [99.5], [100.5], [1000], [2005], [2099.5], [2100.5]])
+    members, tried = swapping._try_swaps(problem, best, np.array([1, 5]), np.array([[0], [2e3]]))
+    found = combining.combined(problem, best, members, tried, 1e-3)
+    np.testing.assert_allclose(np.sort(found.ravel()), places, atol=1e-6)
+
+
+def test_trials_on_the_sphere_promise_no_more_than_they_save(monkeypatch):
+    X, promises, combined = sparse.random(400, 30, 0.3, random_state=0), [], combining.combined
+
+    def checked(problem, best, members, tried, least):
+        centers = best.centers.copy()
+        centers[members[0]] = tried.centers[0]
+        promises.append(problem.evaluate(centers).cost <= best.cost - tried.gains[0] + 1e-9)
+        return combined(problem, best, members, tried, least)
+
+    monkeypatch.setattr(swapping, "combined", checked)
+    KMeans(12, metric="cosine", random_state=0).fit(X)
+    assert promises and all(promises)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("estimator", [KMeans, KMedian])
+def test_an_absurdly_far_row_without_weight_changes_nothing(estimator):
+    X = planted(300, 2, 3, 4).X
+    weights = np.arange(len(X)).clip(max=1.0)
+    model = estimator(3, n_outliers=4, random_state=0)
+    expected = model.fit(X, sample_weight=weights).inertia_
+    X[0] = 1e200
+    assert model.fit(X, sample_weight=weights).inertia_ == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.parametrize("power", [1, 2])

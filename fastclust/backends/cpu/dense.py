@@ -8,7 +8,15 @@ from fastclust.backends.cut import Cut
 from fastclust.backends.protocol import Descent, LocalTrials, Trial
 from fastclust.data import Block
 from fastclust.metrics import Metric
-from fastclust.support.work import EXACT, calls, rows_per_call, scan_work, scans, stripe_count
+from fastclust.support.work import (
+    EXACT,
+    calls,
+    rows_per_call,
+    rows_per_table,
+    scan_work,
+    scans,
+    stripe_count,
+)
 from fastclust_kernels.arrays import F64, I32, I64
 from fastclust_kernels.assign import hamerly
 from fastclust_kernels.layout import HEAD
@@ -190,7 +198,7 @@ class Dense(AnyMetric):
             trials.descend_part.for_each(
                 len(members[some]), descend, block.X, block.weights,
                 power, how.max_iter, how.least_gain, how.single_moves, whole.labels,
-                whole.threshold, whole.sizes, whole.costs, most_rows, members[some], centers[some],
-                found[some],
+                whole.threshold, whole.sizes, whole.costs, most_rows, rows_per_table(d),
+                members[some], centers[some], found[some],
             )  # fmt: skip
         return LocalTrials(centers, found[:, trials.PART_GAIN])

@@ -18,10 +18,8 @@ _CORESET_ROWS = 2**14  # where distances are cheap enough to search on so many
 _ENUMERATED_ROWS = 1200  # the most for branch and bound, which keeps all their costs
 _POOL_WORK, _SWEEP_WORK = 5e8, 2e9  # the most for one pool's distances, and for those of all pairs
 _PHASES = 6  # the most pools in one cooling
-_CHAIN_WORK, _MOST_CHAINS = (
-    1.6e7,
-    16,
-)  # one long chain is a little better, but fills only one thread
+_CHAIN_WORK = 1.6e7  # the least for each chain: one long chain is a little better, but is serial
+_MOST_CHAINS = 16
 
 
 def _draw(masses: F64, count: int, rng: np.random.Generator) -> I64:

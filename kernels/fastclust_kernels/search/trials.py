@@ -12,7 +12,7 @@ from fastclust_kernels.assign.screen import make_panel
 from fastclust_kernels.layout import COST, COUNT, HEAD, WEIGHT
 from fastclust_kernels.prepare.copies import copy_row
 from fastclust_kernels.runtime.by_address import call, job, own_address
-from fastclust_kernels.runtime.jit import inline_routine, routine
+from fastclust_kernels.runtime.jit import allocating_routine, inline_routine, routine
 from fastclust_kernels.trim.select import find_cut
 from fastclust_kernels.update.hartigan import transfer_rows
 from fastclust_kernels.update.sums import accumulate_rows, carry, close, forget_worn, move_centers
@@ -75,7 +75,7 @@ def descend_one(
     """Improve one set of centres in place, and give each cluster's kept weight and cost.
 
     It drops weight ``m``, or else the rows beyond a finite ``cap``, each at the cost of that
-    distance. With ``ranks`` it also gives each row's two least distances, closely.
+    distance. With ``ranks`` it also gives each row's least distance, and closely its second.
     It gives up at an empty cluster or an overflow, which are rare and which the engine repairs.
     """
     if trial < 0:
@@ -138,9 +138,24 @@ def descend_one(
         if last and needed > least_gain:  # it has lost, so it is not worth a last scan
             _copy(before, centers)
             break
+    if ranks:  # among very far centres the screen's bounds are loose, even for a row on its centre
+        refresh_rows(X, centers, labels, 0.0, zero, n, one, upper)
     _copy(centers, result)
     outcome[TRIMMED_COST], outcome[THRESHOLD], outcome[WORK] = cost, threshold, work
     return 0
+
+
+@allocating_routine
+def _copied(X: Floats, weights: F64, rows: I32) -> tuple[Floats, F64]:
+    part, masses = (
+        np.empty((len(rows), X.shape[1]), X.dtype),
+        np.empty(min(len(rows), len(weights))),
+    )
+    for r in range(len(rows)):
+        copy_row(X[np.uint64(rows[r])], part[r])
+    for r in range(len(masses)):
+        masses[r] = weights[np.uint64(rows[r])]
+    return part, masses
 
 
 @job
@@ -158,6 +173,7 @@ def descend_part(
     sizes: Reads[F64, "k"],
     costs: Reads[F64, "k"],
     most_rows: int,
+    most_copied: int,
     members: Reads[I32, "trials, size"],
     starts: Writes[F64, "trials, size, d"],
     outcomes: Writes[F64, "trials, PART_OUTCOME"],
@@ -165,7 +181,7 @@ def descend_part(
     """Call ``descend_one``, at the address ``descend``, on a copy of some clusters' rows.
 
     Its rival is what these rows cost now. The gain is NaN if the descent needs the engine's repair,
-    or if there are over ``most_rows`` rows.
+    or if there are over ``most_rows`` rows, or over ``most_copied`` that are not all of ``X``.
     """
     if trial < 0:
         return signed(own_address())
@@ -178,13 +194,11 @@ def descend_part(
         n += is_member[np.uint64(labels[i])]
     found = outcomes[trial]
     found[PART_GAIN], found[PART_WORK] = np.nan, 0.0
-    if not 0 < n <= most_rows:
+    if not 0 < n <= most_rows or most_copied < n < len(X):
         return 0
-    part, masses = np.empty((n, X.shape[1]), X.dtype), np.empty(min(n, len(weights)))
-    for r in range(n):
-        copy_row(X[np.uint64(rows[r])], part[r])
-    for r in range(len(masses)):
-        masses[r] = weights[np.uint64(rows[r])]
+    part, masses = X, weights
+    if n < len(X):
+        part, masses = _copied(X, weights, rows[:n])
     rival += _price(_total_weight(masses, n) - size, cap, power)
     totals, outcome = np.empty((1, 2, members.shape[1])), np.empty((1, OUTCOME))
     arguments = (
