@@ -51,7 +51,8 @@ def _plan(problem: Problem, effort: float) -> tuple[int, int]:
     """
     width = max(6, problem.k / 4, min(16, problem.shrinkage / 4))
     per_centre = min(1.0, 0.6 * problem.shrinkage)  # without a coreset, the search is most of a fit
-    swaps = max(min(8, 2 * problem.k), per_centre * problem.k, width) + 12 * (problem.m > 0)
+    least = min(12 if problem.data.shape[0] > 500 else 8, 2 * problem.k)
+    swaps = max(least, per_centre * problem.k, width) + 12 * (problem.m > 0)
     swaps = math.ceil(effort * swaps)
     patience = max(1, round(swaps / width))
     return math.ceil(swaps / patience), patience if swaps else 0
