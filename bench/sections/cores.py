@@ -36,7 +36,7 @@ _CASES = [
     ("SubsetKMeans", 1_500_000, 16, 10, 0.01),
     ("KMedoids", 200_000, 16, 20, 0),
 ]
-"""The estimator, rows, columns, clusters and outliers. Each fit takes a thread over 0.5 s."""
+"""The estimator, rows, columns, clusters and outliers. Each takes a thread about 0.5 s or more."""
 
 
 def _fits(options: Namespace) -> Iterator[tuple[str, Callable[[], Any]]]:

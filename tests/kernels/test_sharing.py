@@ -11,7 +11,7 @@ from fastclust.solvers.discrete.choice import Choice
 from fastclust.solvers.grouping import by_label
 from fastclust.support import work
 from fastclust_kernels.distance.table import column_costs, row_costs
-from fastclust_kernels.local.pairing import pair_off
+from fastclust_kernels.local.pairing import lead_groups, pair_off
 from fastclust_kernels.prepare.copies import copy_rows
 from fastclust_kernels.runtime.threads import divided_into
 from reference import naive
@@ -77,6 +77,18 @@ def test_pairs_gain_and_use_no_cluster_twice(seed):
     assert removed[0] == prices.argmin() and (gains[added] > prices[removed]).all()
     assert len({*removed, *mates[removed], *added}) == 3 * count
     assert (np.diff(prices[removed]) > 0).all() and (np.diff(gains[added]) < 0).all()
+
+
+@given(seeds)
+def test_leaders_are_the_first_rows_whose_groups_do_not_overlap(seed):
+    rng = np.random.default_rng(seed)
+    near, savings = rng.integers(60, size=(60, 3), dtype=np.int32), rng.normal(size=(60, 3)).clip(0)
+    order, leaders, served, expected = rng.permutation(60)[:40], np.empty(40, np.int64), set(), []
+    for row in order:
+        if served.isdisjoint(group := {row, *near[row][savings[row] > 0]}):
+            expected.append(row)
+            served |= group
+    assert leaders[: lead_groups(order, near, savings, leaders)].tolist() == expected
 
 
 @pytest.mark.parametrize("growing", [False, True])

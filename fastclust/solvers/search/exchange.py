@@ -9,7 +9,7 @@ from fastclust.engine.solution import Solution
 from fastclust.solvers.search.dropping import cost_to_keep
 from fastclust.solvers.search.partition import Partition, nearest_others
 from fastclust_kernels.arrays import F64, I64, Bools
-from fastclust_kernels.local.pairing import pair_off
+from fastclust_kernels.local.pairing import lead_groups, pair_off
 
 _MATES = 8  # neighbours with which a cluster might merge
 _COMPANIONS = 32  # outliers near a new centre that count towards its gain
@@ -43,15 +43,14 @@ def _hidden_groups(outliers: F64, weights: F64, cap: float) -> tuple[F64, I64]:
     if len(outliers) < 2:
         return np.empty(0), np.empty(0, np.int64)
     distances, near = nearest_others(outliers, _COMPANIONS)
-    close = np.flatnonzero(distances[:, 0] < math.sqrt(cap))  # most outliers have no companion
-    near, savings = near[close], np.maximum(cap - np.minimum(distances[close], 1e140) ** 2, 0.0)
-    gains, served, leaders = (savings * weights[near]).sum(axis=1), set[int](), []
-    for row in np.argsort(-gains, kind="stable")[: np.count_nonzero(gains)].tolist():
-        group = {close[row], *near[row][savings[row] > 0].tolist()}
-        if served.isdisjoint(group):  # one centre serves a whole group
-            leaders.append(row)
-            served |= group
-    return gains[leaders], close[leaders]
+    if not (distances[:, 0] < math.sqrt(cap)).any():  # as is usual among many columns
+        return np.empty(0), np.empty(0, np.int64)
+    savings = np.maximum(cap - np.square(np.minimum(distances, 1e140)), 0.0)
+    gains = np.einsum("ij,ij->i", savings, weights[near])
+    order = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains)]
+    leaders = np.empty_like(order)
+    leaders = leaders[: lead_groups(order, near, savings, leaders)]  # one centre serves a group
+    return gains[leaders], leaders
 
 
 def _groups_in(partition: Partition, outliers: I64, rng: np.random.Generator) -> tuple[F64, I64]:

@@ -1,8 +1,8 @@
-"""Pairing the centres that are least needed with the places where one would gain most."""
+"""Greedy choices for an exchange of centres, each of which rules out some later ones."""
 
 import numpy as np
 
-from fastclust_kernels.arrays import F64, I64, Reads, Writes
+from fastclust_kernels.arrays import F64, I32, I64, Reads, Writes
 from fastclust_kernels.runtime.jit import serial_kernel
 
 
@@ -31,4 +31,28 @@ def pair_off(
             break
         busy[additions[at]], pairs[0, count], pairs[1, count] = True, removed, additions[at]
         count += 1
+    return count
+
+
+@serial_kernel
+def lead_groups(
+    order: Reads[I64, "some"],
+    near: Reads[I32, "n, few"],
+    savings: Reads[F64, "n, few"],
+    leaders: Writes[I64, "some"],
+) -> int:
+    """List the rows of ``order`` whose group shares no row with that of an earlier leader.
+
+    A row's group is itself and those ``near`` it that it saves anything. Returns their number.
+    """
+    served, count = np.zeros(len(near), np.bool_), 0
+    for row in order:
+        taken = served[row]
+        for place in range(near.shape[1]):
+            taken |= savings[row, place] > 0.0 and served[near[row, place]]
+        if not taken:
+            leaders[count], served[row] = row, True
+            for place in range(near.shape[1]):
+                served[near[row, place]] |= savings[row, place] > 0.0
+            count += 1
     return count
