@@ -114,7 +114,7 @@ def _passes(case: Case) -> dict[str, Job]:
     problem = Problem(data, case.k)
     assignment, tracker = problem.assign(centers), block.memo["tracker"]
     sampler = problem.sampler_at(assignment.distances().copy())
-    _, band = find_cut(data, lambda _: assignment, n // 100)
+    _, hint = find_cut(data, lambda _: assignment, n // 100)
 
     def exact_distances() -> None:
         tracker._exact_from = np.inf  # or it would know that there is nothing to do
@@ -125,7 +125,7 @@ def _passes(case: Case) -> dict[str, Job]:
         "finite check": Job(lambda: as_data(case.X), size),
         "bounds, no centre moved": Job(lambda: tracker.reassign(block, centers), 36 * n),
         "exact distances": Job(exact_distances, size + 20 * n),
-        "selection of 1%": Job(lambda: find_cut(data, lambda _: assignment, n // 100, band), 8 * n),
+        "selection of 1%": Job(lambda: find_cut(data, lambda _: assignment, n // 100, hint), 8 * n),
         "Weiszfeld sums": Job(lambda: tracker.sums(block, 1, Cut()), size + 20 * n),
         "seeding gains": Job(lambda: sampler.gains(centers[:4]), size + 12 * n),
     }

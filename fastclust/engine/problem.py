@@ -11,10 +11,9 @@ import numpy as np
 
 from fastclust.backends import Assignment, Backend, Cut, Ranking, Sampler
 from fastclust.backends.choice import backend_for
-from fastclust.backends.protocol import Band
 from fastclust.data import Block, Data
 from fastclust.engine.solution import Solution
-from fastclust.engine.trimming import find_cut
+from fastclust.engine.trimming import Hint, find_cut
 from fastclust.metrics import EUCLIDEAN, Metric
 from fastclust.support import work
 from fastclust.support.progress import Report, silent
@@ -59,12 +58,12 @@ class Problem:
         """For a problem on some of the user's rows, which ones they are."""
         self.source_count = 0
         """How many rows those were chosen from."""
-        self._band: Band | None = None  # where the last cut lay
+        self._hint: Hint | None = None  # where the last cut lay
 
     def replace(self, **changes: Any) -> Self:
         """A copy with another ``k``, ``m``, ``power`` or ``report``."""
         changed = copy.copy(self)
-        vars(changed).update(changes, _band=None)
+        vars(changed).update(changes, _hint=None)
         return changed
 
     def with_free_centers(self) -> "Problem":
@@ -72,7 +71,7 @@ class Problem:
         if type(self) is Problem:
             return self
         plain = Problem.__new__(Problem)
-        vars(plain).update(vars(self), _band=None)
+        vars(plain).update(vars(self), _hint=None)
         return plain
 
     def on_rows(self, rows: I64, weights: F64, m: float) -> Self:
@@ -121,7 +120,7 @@ class Problem:
     def evaluate(self, centers: Any) -> Solution:
         """Assign, trim and sum all rows. ``centers`` must not be changed in place afterwards."""
         centers = np.ascontiguousarray(centers)
-        cut, self._band = find_cut(self.data, self.assigning(centers), self.m, self._band)
+        cut, self._hint = find_cut(self.data, self.assigning(centers), self.m, self._hint)
         sums = self.sums(centers, cut)
         cost = float(sums[:, COST].sum())
         return Solution(centers, max(cost, 0.0) if cost < math.inf else math.inf, cut, sums)

@@ -25,6 +25,13 @@ _FEW_ROWS = 4096
 _NARROW_FROM = 1024  # rows in a band; fewer cost too little to risk missing the cut
 
 
+class Hint(NamedTuple):
+    """Where the last cut lay, and a band that should hold the next."""
+
+    band: Band
+    threshold: float
+
+
 class _Survey(NamedTuple):
     start: int
     above: float
@@ -111,22 +118,25 @@ def _narrow(surveys: list[_Survey], band: Band, m: float) -> Band:
     return float(ends[0]), float(ends[1])
 
 
-def _around(threshold: float, band: Band, narrow: bool) -> Band:
-    """The next hint. It follows the threshold, and narrows as that comes to rest."""
-    if band[1] == math.inf:
-        return band
-    reach = (band[1] - band[0]) / 2
-    if narrow:
-        reach = min(reach, max(reach / 4, 4 * abs(band[0] + reach - threshold)))
-    return max(0.0, threshold - reach), threshold + reach
+def _next_hint(threshold: float, band: Band, hint: Hint | None, members: int) -> Hint:
+    """Narrow a crowded band as the threshold comes to rest.
+
+    It never grows, since just beyond either end may lie most of the rows.
+    """
+    if hint is None or members <= _NARROW_FROM or threshold == math.inf:
+        return Hint(band, threshold)
+    (low, high), room = band, 4 * abs(threshold - hint.threshold)
+    low = max(low, threshold - max(room, (threshold - low) / 4))
+    high = min(high, threshold + max(room, (high - threshold) / 4))
+    return Hint((low, high), threshold)
 
 
-def find_cut(data: Data, rank: Rank, m: float, hint: Band | None = None) -> tuple[Cut, Band]:
-    """Return the cut, and a band to pass as ``hint`` once the centres have moved a little."""
+def find_cut(data: Data, rank: Rank, m: float, hint: Hint | None = None) -> tuple[Cut, Hint | None]:
+    """Return the cut, and a ``hint`` to pass once the centres have moved a little."""
     if m == 0:
-        return Cut(), _EVERYTHING
+        return Cut(), None
     hint = hint if data.resident else None  # a stale hint costs a pass, and the pilot does not
-    band = first = hint or _guess_band(data, rank, m)
+    band = first = hint.band if hint else _guess_band(data, rank, m)
     while True:
         surveys = list(data.map(_survey, rank, band, data.report_rows))
         above, inside = sum(s.above for s in surveys), sum(s.inside for s in surveys)
@@ -142,7 +152,7 @@ def find_cut(data: Data, rank: Rank, m: float, hint: Band | None = None) -> tupl
                 np.concatenate, zip(*(s.members for s in surveys if s.members), strict=True)
             )
             cut = _cut_among(rows, distances, weights, m - above)
-            return cut, _around(cut.threshold, first, len(rows) > _NARROW_FROM) if hint else first
+            return cut, _next_hint(cut.threshold, first, hint, len(rows))
         elif band[0] < band[1]:
             band = _narrow(surveys, band, m - above)
         else:  # too many rows tie, so the block that holds the cut finds it
@@ -150,4 +160,5 @@ def find_cut(data: Data, rank: Rank, m: float, hint: Band | None = None) -> tupl
             last = _last_to_keep(tied, m - above)
             rest = m - above - float(tied[last + 1 :].sum())
             cuts = data.map(_cut_tie, rank, band, surveys[last].start, rest)
-            return next(filter(None, cuts)), first
+            cut = next(filter(None, cuts))
+            return cut, Hint(first, cut.threshold)

@@ -110,8 +110,18 @@ def test_the_band_narrows_around_a_resting_cut_and_finds_one_that_jumps():
         centers = np.array([[place, 0.0]])
         expected = np.sort(naive.distances(X, centers)[:, 0])[-30_001]
         assert problem.evaluate(centers).cut.threshold == pytest.approx(expected, rel=1e-14)
-        widths.append(problem._band[1] - problem._band[0])
+        widths.append(problem._hint.band[1] - problem._hint.band[0])
     assert widths[3] < widths[0] / 10 < widths[4]
+
+
+def test_the_band_takes_in_no_more_rows_where_the_cut_lies_in_a_gap():
+    data = planted(200_000, 2, 3, 2000)
+    problem, counts = Problem(InMemory(data.X), 3, 2000.0), []
+    for step in range(5):
+        centers = data.centers + 1e-4 * step
+        problem.evaluate(centers)
+        counts.append(len(problem.assign(centers).in_band(problem._hint.band).rows))
+    assert max(counts) < 1.1 * counts[0] < 10_000
 
 
 def test_single_moves_escape_a_fixed_point_of_lloyd():

@@ -126,5 +126,5 @@ def test_chains_of_annealing_beat_a_descent_on_any_number_of_threads(m, monkeypa
         with divided_into(threads):
             fits.append(KMedoids(40, n_outliers=m, random_state=0).fit(X))
     np.testing.assert_array_equal(fits[0].medoid_indices_, fits[1].medoid_indices_)
-    monkeypatch.setattr(medoid_solver._Search, "anneal", lambda search, work: None)
+    monkeypatch.setattr(medoid_solver._Search, "anneal", lambda *_: None)
     assert fits[0].inertia_ < KMedoids(40, n_outliers=m, random_state=0).fit(X).inertia_

@@ -18,7 +18,7 @@ _CORESET_ROWS = 2**14  # where distances are cheap enough to search on so many
 _ENUMERATED_ROWS = 1200  # the most for branch and bound, which keeps all their costs
 _POOL_WORK, _SWEEP_WORK = 5e8, 2e9  # the most for one pool's distances, and for those of all pairs
 _PHASES = 6  # the most pools in one cooling
-_CHAIN_WORK = 1.6e7  # the least for each chain: one long chain is a little better, but is serial
+_CHAIN_WORK = 1.6e7  # the least for each chain, times effort: one long chain is a little better
 _MOST_CHAINS = 16
 
 
@@ -75,11 +75,10 @@ class _Search:
         swaps.descend()
         return self.keep(swaps, pool)
 
-    def anneal(self, work: float) -> None:
+    def anneal(self, work: float, chains: int) -> None:
         """Anneal from the best medoids. A long run draws a new pool a few times on the way."""
         n, current = len(self.changes), self.best
         phases = int(np.clip(work / (6 * n * min(n, self.pool_size)), 1, _PHASES))
-        chains = int(np.clip(work / _CHAIN_WORK, 1, _MOST_CHAINS))
         for phase in range(phases):
             if self.best.cost == 0:
                 return
@@ -123,8 +122,9 @@ def _search_in_memory(
         pass
     # Slow cooling pays more than restarts do. A small problem needs, and gets, few sweeps.
     cycles, work = math.ceil(effort**0.2), effort * n * min(max(n * n / 700, 600), 16_000)
+    chains = int(np.clip(work / max(1.0, effort) / _CHAIN_WORK, 1, _MOST_CHAINS))
     for _ in range(cycles):
-        search.anneal(work / cycles)
+        search.anneal(work / cycles, chains)
     if effort >= 4 and n <= _ENUMERATED_ROWS and search.best.cost > 0:
         search.enumerate(effort / 20)
     thorough = n * n <= max(KEPT_COSTS, _SWEEP_WORK * effort / problem.metric.work(d))

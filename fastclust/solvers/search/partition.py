@@ -10,13 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclust.backends.cpu.ranking import ArrayRanking
-from fastclust.backends.protocol import Band
 from fastclust.data import Block, InMemory
 from fastclust.data.memory import take_rows
 from fastclust.engine.problem import Assign, Problem
 from fastclust.engine.repair import check_cost
 from fastclust.engine.solution import Solution
-from fastclust.engine.trimming import find_cut
+from fastclust.engine.trimming import Hint, find_cut
 from fastclust.metrics import EUCLIDEAN
 from fastclust.solvers.grouping import by_label
 from fastclust.support.work import pieces, scans, stripe_count, tables
@@ -77,7 +76,7 @@ class Partition:
         """The squared distance of the farthest kept row."""
         self.means = problem.means(start)
         self._rows = InMemory(self.X, problem.data.weights)
-        self._band: Band | None = None
+        self._hint: Hint | None = None
         self._usual_mass = self.sizes.sum() / np.count_nonzero(self.masses)
 
     @property
@@ -106,7 +105,7 @@ class Partition:
                 targets,
             )  # fmt: skip
         ranking = ArrayRanking(self._rows.whole(), self.labels, self.squares)
-        cut, self._band = find_cut(self._rows, lambda block: ranking, self.m, self._band)
+        cut, self._hint = find_cut(self._rows, lambda block: ranking, self.m, self._hint)
         self.cap, listed = min(cut.threshold, 1e300), order  # its memory is free now
         count, before = review(
             self.X, self._scales, self._rows.weights, self.squares, cut[:], self.labels, targets,

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from fastclust.backends.cpu.soft import Request, block_moments, block_ranking, block_shares
-from fastclust.backends.protocol import Band
 from fastclust.data import Data
 from fastclust.engine.problem import Problem
-from fastclust.engine.trimming import find_cut
+from fastclust.engine.trimming import Hint, find_cut
 from fastclust.support.limits import check_memory
 from fastclust_kernels.arrays import F64
 from fastclust_kernels.update import soft
@@ -72,15 +71,15 @@ class Sweeper:
 
     def __init__(self, problem: Problem, products: bool = False) -> None:
         self.problem, self.products = problem, products
-        self._band: Band | None = None
+        self._hint: Hint | None = None
 
     def moments(self, components: Components, precise_to: float = math.inf) -> Moments:
         """Trim and sum. Variances below ``precise_to`` need not be resolved."""
         problem, d = self.problem, self.problem.data.shape[1]
-        below = math.inf if problem.m == 0 else self._band[0] if self._band else 0.0
+        below = math.inf if problem.m == 0 else self._hint[0] if self._hint else 0.0
         request = Request(components, self.products, below)
         rank = partial(block_ranking, request=request)
-        cut, self._band = find_cut(problem.data, rank, problem.m, self._band)
+        cut, self._hint = find_cut(problem.data, rank, problem.m, self._hint)
         found = _centered(problem.total(block_moments, request, cut), components.anchors, d)
         variances = found.scatter.diagonal(0, 1, 2) if self.products else found.scatter
         steps = found.means - components.anchors[:, :d]
