@@ -76,7 +76,7 @@ class Sweeper:
     def moments(self, components: Components, precise_to: float = math.inf) -> Moments:
         """Trim and sum. Variances below ``precise_to`` need not be resolved."""
         problem, d = self.problem, self.problem.data.shape[1]
-        below = math.inf if problem.m == 0 else self._hint[0] if self._hint else 0.0
+        below = math.inf if problem.m == 0 else self._hint.band[0] if self._hint else 0.0
         request = Request(components, self.products, below)
         rank = partial(block_ranking, request=request)
         cut, self._hint = find_cut(problem.data, rank, problem.m, self._hint)
