@@ -148,7 +148,7 @@ class Relaxed:
         """Move the centres that would be missed least next to those where one would gain most.
 
         Either way a centre is worth its room at its price, plus what it saves its rows. Centres
-        that were ``tried`` come last, and those that move now are marked there.
+        that were ``tried`` on their own come last, and one that moves alone is marked there.
         """
         centers, prices, found = solution.centers.copy(), solution.prices.copy(), solution.shipment
         rents = solution.sizes * prices[: len(centers)]
@@ -158,7 +158,7 @@ class Relaxed:
         spares = _roughly_sorted(losses, places, rng)
         spares = spares[np.argsort(tried[spares], kind="stable")]
         for spare, needed in zip(spares[~np.isin(spares, crowded)], crowded, strict=False):
-            tried[spare] = True
+            tried[spare] |= count == 1
             if len(rows := found.rows[(found.bins == needed) & (found.weights > 0)]):
                 centers[spare] = twin(centers[needed], self.cargo.X[rng.choice(rows)])
                 prices[spare] = prices[needed]
