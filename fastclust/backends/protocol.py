@@ -14,6 +14,7 @@ import numpy as np
 from fastclust.backends.cut import Cut
 from fastclust.data import Block, Data, InMemory
 from fastclust_kernels.arrays import F32, F64, I32, I64
+from fastclust_kernels.sample.importance import STRATA as STRATA
 from fastclust_kernels.search.trials import needed_gain
 
 Band = tuple[float, float]
@@ -75,9 +76,6 @@ class Drawn(NamedTuple):
     strata: I64
     stratum_weights: F64
     """The weight of all the block's rows in each of the ``STRATA``."""
-
-
-STRATA = 4096
 
 
 class Assignment(Ranking):

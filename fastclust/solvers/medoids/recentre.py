@@ -27,7 +27,8 @@ from fastclust_kernels.distance.table import column_costs, row_costs
 _WITNESSES = 128  # for each cluster: more nominate better, and slow the first pass
 _NOMINEES = {1: 20, 16: 6, 256: 6}
 """The best 20 of all rows, the best 6 of every 16th, and so on. In a dense cluster the closest rows
-all lie next to the medoid, and the thinned ones offer it longer steps."""
+all lie next to the medoid, and the thinned ones offer it longer steps.
+The keys must be powers of two."""
 _ROUNDS, _LEAST_GAIN = 6, 1e-4  # at most, and the share of the cost that earns another
 
 

@@ -27,11 +27,8 @@ class _Ledger:
 
     def accepts(self, members: I32, moved: Bools, centers: F64, least: float) -> bool:
         """Enter a neighbourhood's new centres, if they save more than ``least``."""
-        problem, costs, roles = (
-            self._problem,
-            self._costs.copy(),
-            np.zeros(self._problem.k, np.int8),
-        )
+        problem, costs = self._problem, self._costs.copy()
+        roles = np.zeros(problem.k, np.int8)  # 1 for a member that stays, 2 for one that moves
         roles[members] = 1 + moved
         rows = roles.take(self._labels).nonzero()[0]
         distances = problem.metric.nearest(problem.data.take(rows), centers, 1)[0][:, 0]
@@ -54,31 +51,36 @@ def _moved(problem: Problem, best: Trial, members: I32, centers: F64) -> Bools:
     return moved
 
 
+def _make_swaps(problem: Problem, best: Trial, members: I32, ends: F64, least: float) -> F64 | None:
+    """The centres after those swaps, in order, that move none that an earlier one moved."""
+    centers, busy = best.centers.copy(), np.zeros(problem.k, np.bool_)
+    ledger = _Ledger(problem, best) if problem.m else None
+    for group, end, moved in zip(members, ends, _moved(problem, best, members, ends), strict=True):
+        taken = busy[group]
+        if (taken & moved).any():
+            continue
+        if ledger is None or ledger.accepts(group, moved, end, least):
+            centers[group[~taken]], busy[group[moved]] = end[~taken], True
+    return centers if busy.any() else None
+
+
 def combined(
     problem: Problem, best: Trial, members: I32, tried: LocalTrials, least: float
 ) -> F64 | None:
     """The centres after the swaps that save more than ``least``, the best first, unless they clash.
 
-    Two swaps clash if they move the same centre. A trial can understate a gain, since the other
-    centres and the threshold stay as they are. So if no swap is made, these are the centres of the
-    closest miss, which gets its chance on all rows. If there is none either, the result is None.
+    A trial can understate a gain, since the other centres and the threshold stay as they are. So if
+    no swap is made, these are the centres of the closest miss, which gets its chance on all rows.
+    If there is none either, the result is None.
     """
-    order, centers = (-tried.gains).argsort(kind="stable"), best.centers.copy()
+    order = (-tried.gains).argsort(kind="stable")
     if len(gaining := order[tried.gains[order] > least]):
-        ledger, busy = _Ledger(problem, best) if problem.m else None, np.zeros(problem.k, np.bool_)
-        groups, ends = members[gaining], tried.centers[gaining]
-        for group, end, moved in zip(
-            groups, ends, _moved(problem, best, groups, ends), strict=True
-        ):
-            taken = busy[group]
-            if not (taken & moved).any() and (
-                not ledger or ledger.accepts(group, moved, end, least)
-            ):
-                centers[group[~taken]], busy[group[moved]] = end[~taken], True
-        if busy.any():
-            return centers
+        swapped = _make_swaps(problem, best, members[gaining], tried.centers[gaining], least)
+        if swapped is not None:
+            return swapped
     misses = order[np.abs(tried.gains[order]) > least]  # the others only found their way back
     if not (len(misses) and (problem.m or members.shape[1] < problem.k)):
         return None
+    centers = best.centers.copy()
     centers[members[misses[0]]] = tried.centers[misses[0]]
     return centers

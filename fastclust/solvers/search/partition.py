@@ -135,6 +135,7 @@ class Partition:
         """Split ``clusters``. Their second halves take the numbers ``places``, empty or new."""
         k, d = self.means.shape
         if (new := int(places.max(initial=-1)) + 1 - k) > 0:
+            # A copy on all threads. The new rows hold any mean until they are written below.
             self.means = take_rows(self.means, np.arange(k + new) % k)
             self.sizes = np.concatenate([self.sizes, np.empty(new)])
         halves, targets = np.append(2 * clusters, 2 * clusters + 1), np.append(clusters, places)

@@ -74,15 +74,13 @@ def at_most(count: int = sys.maxsize) -> Iterator[None]:
     if is_serial():
         yield
         return
-    count, fixed = min(count, threads()), _thread.fixed
-    before = fixed or numba.get_num_threads()
+    count, before = min(count, threads()), _thread.fixed or numba.get_num_threads()
+    if count != before:
+        numba.set_num_threads(count)
     try:
-        _thread.fixed = count
-        if count != before:
-            numba.set_num_threads(count)
-        yield
+        with _setting("fixed", count):
+            yield
     finally:
-        _thread.fixed = fixed
         if count != before:
             numba.set_num_threads(before)
 
