@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import fastclust
-from released.record import ESTIMATORS, answers
+from released.record import ESTIMATORS, TABLES, VARIANTS, answers, as_sparse
 
 RELEASES = {path.stem: zipfile.Path(path) for path in Path(__file__).parent.glob("*.zip")}
 MODELS = {
@@ -35,13 +35,17 @@ def test_every_estimator_of_the_first_release_is_pinned():
     assert {f"0.1.0-{name}" for name in ESTIMATORS} <= set(MODELS)
 
 
+def test_every_kind_of_model_of_the_second_release_is_pinned():
+    assert {f"0.2.0-{name}" for name in [*ESTIMATORS, *VARIANTS, *TABLES]} <= set(MODELS)
+
+
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize("form", ["saved", "pickle"])
 @pytest.mark.parametrize("name", MODELS)
 def test_a_stored_model_predicts_as_it_did(name, form, tmp_path):
     folder = MODELS[name]
     model, expected = opened(folder, form, tmp_path), arrays(folder / "answers.npz")
-    found = answers(model, arrays(folder.parent / "rows.npz")["rows"])
+    found = answers(name, model, arrays(folder.parent / "rows.npz")["rows"])
     for method, values in expected.items():
         np.testing.assert_allclose(found[method], values, rtol=1e-7, atol=1e-10, err_msg=method)
 
@@ -55,4 +59,7 @@ def test_a_stored_estimator_can_be_shown_saved_and_fitted_again(name, form, tmp_
     fastclust.save(model, tmp_path / "again.npz")
     assert fastclust.load(tmp_path / "again.npz").get_params() == model.get_params()
     refit = getattr(model, "partial_fit", model.fit)
-    assert len(refit(three_groups).labels_) == len(three_groups)
+    rows = three_groups[::3]  # few enough for the stored limits on sizes
+    X = as_sparse(rows) if name.endswith("sparse") else rows
+    assert len(refit(X).predict(X)) == len(rows)
+    assert "Detector" in name or len(model.labels_) == len(rows)
