@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import re
 import subprocess
 import sys
 import tempfile
@@ -29,15 +30,28 @@ finally:
 """
 
 
+def _users_python() -> str:
+    """The Python for which pip is installing.
+
+    That is this one, unless pip builds in a virtual environment of its own (``venv-isolation``).
+    Such an environment records the command that made it, which starts with pip's Python.
+    """
+    if Path(sys.prefix).name.startswith("pip-build-env-"):
+        settings = Path(sys.prefix, "pyvenv.cfg").read_text("utf-8")
+        if maker := re.search(r"^command = (.+?) -m venv ", settings, re.MULTILINE):
+            return maker[1]
+    return sys.executable
+
+
 def search_path(numba: Requirement) -> list[str]:
     """Where to import from, so as to compile with the Numba that will be installed beside us.
 
     Stored code holds for one version of Numba. An isolated build gets the newest, but pip keeps a
-    version that the user already has. pip builds with the user's own Python, and hides that
+    version that the user already has. Where pip builds with the user's own Python, it hides that
     Python's packages by a ``sitecustomize.py`` on ``PYTHONPATH``, which we therefore leave out.
     """
     ours = [folder for folder in sys.path if not Path(folder, "sitecustomize.py").is_file()]
-    command = [sys.executable, "-E", "-P", "-c", _DESCRIBE]
+    command = [_users_python(), "-E", "-P", "-c", _DESCRIBE]
     if (asked := subprocess.run(command, capture_output=True, text=True)).returncode == 0:
         version, installed = json.loads(asked.stdout.splitlines()[-1])
         if numba.specifier.contains(version, prereleases=True):

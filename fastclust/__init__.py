@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from fastclust.support.forks import watch_forks
 from fastclust.support.lazy import lazy_names
 
 if TYPE_CHECKING:
@@ -65,3 +66,4 @@ _HOMES = {
 }
 __all__ = list(_HOMES)
 __getattr__, __dir__ = lazy_names(__name__, _HOMES)
+watch_forks()

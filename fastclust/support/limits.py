@@ -3,9 +3,10 @@
 import contextlib
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
 import psutil
+
+from fastclust_kernels.runtime.threads import control_groups
 
 MAX_CLUSTERS = 2**24
 """The assignment kernel counts centres in float32."""
@@ -15,21 +16,11 @@ _SMALL = 2**26
 
 
 def _cgroup_limits() -> Iterator[int]:
-    """The memory limits of this process's control groups, and of every group above them.
-
-    A container's limit is at the root. Slurm and systemd set theirs on a group further down.
-    """
-    files = {"": "memory.max", "memory": "memory.limit_in_bytes"}  # versions 2 and 1
-    groups = dict.fromkeys(files, "/")
-    with contextlib.suppress(OSError):
-        for line in Path("/proc/self/cgroup").read_text(errors="surrogateescape").splitlines():
-            _, controllers, group = line.split(":", 2)
-            groups |= dict.fromkeys(controllers.split(","), group)
-    for controller, name in files.items():
-        group_path = Path(groups[controller].lstrip("/"))
-        for folder in (group_path, *group_path.parents):
+    """The memory limits of this process's control groups, and of every group above them."""
+    for folder in control_groups("memory"):
+        for name in ("memory.max", "memory.limit_in_bytes"):  # versions 2 and 1
             with contextlib.suppress(OSError, ValueError):  # no such file, or "max"
-                yield int(Path("/sys/fs/cgroup", controller, folder, name).read_text())
+                yield int((folder / name).read_text())
 
 
 def memory_limit() -> float:

@@ -5,11 +5,13 @@ import tomllib
 from pathlib import Path
 from types import SimpleNamespace
 
+import joblib
 import numpy as np
 import psutil
 import pytest
 
 from fastclust import BisectingKMeans, KMeans
+from fastclust_kernels.runtime import threads
 
 ROOT = "/sys/fs/cgroup"
 LIMIT = str(2 * 10**8)
@@ -40,6 +42,38 @@ def assert_limited():
     ids=["container", "systemd", "parent", "slurm-v1", "container-v1"],
 )
 def test_the_memory_limit_of_a_control_group(monkeypatch, membership, files):
+    mock_control_groups(monkeypatch, membership, files)
+    assert_limited()
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "cores"),
+    [
+        ("0::/a.slice/b.scope", {"a.slice/b.scope/cpu.max": "100000 100000"}, 1),
+        ("0::/job/step", {"job/step/cpu.max": "max 100000", "job/cpu.max": "250000 100000"}, 3),
+        ("0::/job/step", {"job/step/cpu.max": "400000 100000", "job/cpu.max": "20000 100000"}, 1),
+        ("0::/job", {"job/cpu.max": "max 100000", "other/cpu.max": "1000 100000"}, 8),
+        (
+            "3:cpu,cpuacct:/job/step\n2:memory:/other",
+            {
+                "cpu/job/step/cpu.cfs_quota_us": "-1",
+                "cpu/job/step/cpu.cfs_period_us": "100000",
+                "cpu/job/cpu.cfs_quota_us": "100000",
+                "cpu/job/cpu.cfs_period_us": "50000",
+            },
+            2,
+        ),
+    ],
+    ids=["systemd", "parent", "lowest", "none", "v1"],
+)
+def test_the_cpu_quota_of_a_control_group(monkeypatch, membership, files, cores):
+    mock_control_groups(monkeypatch, membership, files)
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 8)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    assert threads._surroundings.__wrapped__()[0] == cores
+
+
+def mock_control_groups(monkeypatch, membership, files):
     def read_text(path, *args, **kwargs):
         name = path.as_posix()
         if name in texts:
@@ -51,7 +85,6 @@ def test_the_memory_limit_of_a_control_group(monkeypatch, membership, files):
     texts = {"/proc/self/cgroup": membership, **{f"{ROOT}/{k}": v for k, v in files.items()}}
     real = Path.read_text
     monkeypatch.setattr(Path, "read_text", read_text)
-    assert_limited()
 
 
 @pytest.fixture

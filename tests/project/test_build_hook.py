@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import shutil
+import subprocess
 import sys
 import sysconfig
 import venv
@@ -83,8 +84,9 @@ def test_a_mistyped_setting_is_refused(wheel):
         wheel(FASTCLUST_PRECOMPILE="nome")
 
 
+@pytest.mark.parametrize("isolation", ["sitecustomize", "venv"])
 @pytest.mark.parametrize(("installed", "used"), [("0.63.1", True), ("0.58.0", False), ("", False)])
-def test_a_numba_that_pip_will_keep_comes_first(tmp_path, monkeypatch, installed, used):
+def test_a_numba_that_pip_will_keep_comes_first(tmp_path, monkeypatch, installed, used, isolation):
     venv.create(tmp_path, symlinks=os.name == "posix")
     paths = sysconfig.get_paths("venv", {"base": tmp_path, "platbase": tmp_path})
     if installed:
@@ -92,7 +94,13 @@ def test_a_numba_that_pip_will_keep_comes_first(tmp_path, monkeypatch, installed
         (record / "METADATA").write_text(f"Name: numba\nVersion: {installed}\n")
     spec = importlib.util.spec_from_file_location("hatch_build", ROOT / "hatch_build.py")
     spec.loader.exec_module(hook := importlib.util.module_from_spec(spec))
-    monkeypatch.setattr(sys, "executable", shutil.which("python", path=paths["scripts"]))
+    python = shutil.which("python", path=paths["scripts"])
+    if isolation == "venv":
+        prefix = tmp_path / "pip-build-env-abc"
+        subprocess.run([python, "-m", "venv", "--without-pip", prefix], check=True)
+        python = shutil.which("python", path=prefix / Path(paths["scripts"]).name)
+        monkeypatch.setattr(sys, "prefix", str(prefix))
+    monkeypatch.setattr(sys, "executable", python)
     path = hook.search_path(hook.Requirement("numba>=0.62"))
     ours = sysconfig.get_path("purelib")
     assert (paths["purelib"] in path[: path.index(ours)]) == used

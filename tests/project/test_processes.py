@@ -94,6 +94,56 @@ def test_limits_on_threads_hold_and_leave_the_setting_alone(limit, variable):
     assert counts == "1 4"
 
 
+@pytest.mark.parametrize(
+    "before",
+    [
+        "import sklearn; numba.get_num_threads()",
+        "numba.get_num_threads(); import sklearn",
+        "numba.get_num_threads()",  # one OpenMP runtime for all, as under conda
+        "pass",
+    ],
+)
+def test_omp_num_threads_holds_whenever_numba_started(before):
+    code = f"""
+        import numba
+        {before}
+        from fastclust_kernels.runtime.threads import launch
+        print(launch(numba.get_num_threads, ()), launch(numba.get_num_threads, ()))
+    """
+    assert run(code, NUMBA_NUM_THREADS="4", OMP_NUM_THREADS="1") == "1 1"
+
+
+def test_a_variable_that_was_set_for_child_processes_is_no_limit():
+    code = """
+        import joblib, numba, os, sklearn
+        os.environ["OMP_NUM_THREADS"] = "1"  # as a Dask cluster does when it starts its workers
+        from fastclust_kernels.runtime.threads import threads
+        print(threads() == min(2, joblib.cpu_count()))
+    """
+    assert run(code, NUMBA_NUM_THREADS="2", OMP_NUM_THREADS="2") == "True"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only GNU OpenMP kills a forked child")
+@pytest.mark.parametrize("parent", ["import fastclust", "pass"])
+def test_a_child_fits_after_its_parent_ran_parallel_code_of_its_own(parent):
+    code = f"""
+        import os, numba, numpy as np
+        {parent}
+        X = np.random.default_rng(0).normal(size=(20_000, 3))
+        numba.njit(parallel=True)(lambda X: X.sum())(X)
+        if os.fork() == 0:
+            from fastclust import KMeans
+            os._exit(len(KMeans(5, init=X[:5]).fit(X).cluster_centers_))
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    assert run(code, NUMBA_NUM_THREADS="2") == "5"
+
+
+def test_a_plain_import_loads_no_library():
+    code = "import sys, fastclust; print(*{'numba', 'numpy', 'sklearn'} & set(sys.modules))"
+    assert run(code) == ""
+
+
 def test_new_dask_workers_load_the_stored_kernels(tmp_path):
     pytest.importorskip("distributed")
     script = tmp_path / "script.py"

@@ -2,10 +2,12 @@
 
 import contextlib
 import functools
+import math
 import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, TypeVar
 
 import joblib
@@ -14,6 +16,25 @@ import threadpoolctl
 
 R = TypeVar("R")
 
+_FORKED_WITHOUT_EXEC = 0x40
+"""Linux's ``PF_FORKNOEXEC``, among the flags of a process."""
+
+
+def _numba_started_openmp() -> bool:
+    try:
+        return bool(numba.threading_layer() == "omp")  # type: ignore[attr-defined]
+    except ValueError:  # no layer has started yet
+        return False
+
+
+def _is_forked() -> bool:
+    """Whether this process is a forked copy of another, for forks that no hook of ours saw."""
+    try:
+        after_name = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()
+    except OSError:
+        return False
+    return bool(int(after_name[6]) & _FORKED_WITHOUT_EXEC)
+
 
 class _Process:
     """What a fork must reset."""
@@ -21,7 +42,7 @@ class _Process:
     launch = threading.Lock()
     launches_may_overlap = False
     """Numba's workqueue layer aborts on concurrent launches. The first launch picks the layer."""
-    forked_from_openmp = False
+    forked_from_openmp = _numba_started_openmp() and _is_forked()
     """GNU OpenMP kills a forked child that starts threads."""
 
 
@@ -37,8 +58,7 @@ _thread = _Thread()
 
 def _after_fork() -> None:
     _Process.launch = threading.Lock()
-    with contextlib.suppress(ValueError):  # raised when no thread has started yet
-        _Process.forked_from_openmp = numba.threading_layer() == "omp"  # type: ignore[attr-defined]
+    _Process.forked_from_openmp = _numba_started_openmp()
 
 
 if hasattr(os, "register_at_fork"):
@@ -90,22 +110,65 @@ def is_serial() -> bool:
     return _thread.serial or _Process.forked_from_openmp
 
 
+def control_groups(controller: str) -> Iterator[Path]:
+    """The folders of this process's control groups and of every group above them, in both versions.
+
+    A container's limits are at the root. Slurm and systemd set theirs on a group further down.
+    """
+    groups = {"": "/", controller: "/"}  # version 2 has one tree, version 1 one per controller
+    with contextlib.suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text(errors="surrogateescape").splitlines():
+            _, controllers, group = line.split(":", 2)
+            groups |= dict.fromkeys(controllers.split(","), group)
+    for tree in ("", controller):
+        path = Path(groups[tree].lstrip("/"))
+        yield from (Path("/sys/fs/cgroup", tree, folder) for folder in (path, *path.parents))
+
+
+def cores() -> int:
+    """Return the number of cores that this process may use, within every CPU quota above it."""
+    limits = [int(joblib.cpu_count())]
+    for folder in control_groups("cpu"):
+        for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
+            with contextlib.suppress(OSError, ValueError):  # no such file, or "max"
+                words = " ".join((folder / name).read_text() for name in names).split()
+                quota, period = map(int, words)
+                if quota > 0:
+                    limits.append(math.ceil(quota / period))
+    return min(limits)
+
+
+def _omp_num_threads(runtimes: list[Any]) -> int:
+    """The limit that ``OMP_NUM_THREADS`` sets for this process, or else ``sys.maxsize``.
+
+    The runtimes alone cannot tell, since Numba overwrites the count of its own when it starts.
+    Nor can the variable: Dask sets it late, for its workers. So it holds unless there are
+    runtimes that Numba left alone, and none of them follows it.
+    """
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if not outermost.isdecimal() or not (asked := int(outermost)):
+        return sys.maxsize
+    counts = [runtime.get_num_threads() for runtime in runtimes]
+    left_alone = len(counts) - _numba_started_openmp()
+    return asked if asked in counts or left_alone <= 0 else sys.maxsize
+
+
 @functools.cache
 def _surroundings() -> tuple[int, list[Any]]:
-    """The cores within a container's quota, and the OpenMP runtimes loaded before Numba's own."""
+    """The most threads for the whole process, and the OpenMP runtimes loaded so far."""
     runtimes = threadpoolctl.ThreadpoolController().select(user_api="openmp").lib_controllers
-    return int(joblib.cpu_count()), runtimes
+    return min(cores(), _omp_num_threads(runtimes)), runtimes
 
 
 def _allowed() -> int:
     """The most threads that the process's surroundings allow now.
 
-    ``OMP_NUM_THREADS`` and ``threadpoolctl.threadpool_limits`` lower every OpenMP runtime's count,
-    scikit-learn's included. A library that lowers only its own does not limit us.
+    ``threadpoolctl.threadpool_limits`` lowers every OpenMP runtime's count, scikit-learn's
+    included. A library that lowers only its own does not limit us.
     """
-    cores, runtimes = _surroundings()
-    allowed = max([runtime.get_num_threads() for runtime in runtimes], default=cores)
-    return min(cores, int(allowed))
+    most, runtimes = _surroundings()
+    allowed = max([runtime.get_num_threads() for runtime in runtimes], default=most)
+    return min(most, int(allowed))
 
 
 def threads() -> int:
