@@ -168,24 +168,14 @@ def _learn(
         state[STEP], state[STALLS] = state[STEP] * _SHRINK, 0.0
 
 
-@allocating_routine
-def raise_multipliers(problem: Relaxation, status: I8, upper: float, steps: int, dual: Dual) -> int:
-    """Take up to ``steps`` steps toward ``upper``, a known cost. Return how many were taken."""
-    n, t = len(dual.multipliers), len(status)
-    trial, gains, scratch = np.empty(n), np.empty(t), np.empty((SCRATCH, max(n, t) + 1))
-    for step in range(steps):
-        if not _move(problem, upper, dual, trial):
-            return step
-        _measure_gains(problem.lists, problem.weights, status, trial, signed(0), signed(1), gains)
-        _learn(problem, status, trial, gains, scratch, dual)
-    return steps
-
-
 @kernel
 def ascend(
     problem: Relaxation, status: Reads[I8, "t"], upper: float, steps: int, shares: int, dual: Dual
 ) -> int:
-    """``raise_multipliers`` with the gains, which are most of a step, shared among threads."""
+    """Take up to ``steps`` steps toward ``upper``, a known cost. Return how many were taken.
+
+    The gains are most of a step's work, and are divided into ``shares``.
+    """
     n, t, weights = len(dual.multipliers), len(status), problem.weights
     trial, gains, scratch = np.empty(n), np.empty(t), np.empty((SCRATCH, max(n, t) + 1))
     starts, rows, costs = problem.lists  # a parallel loop cannot take a named tuple
@@ -197,3 +187,7 @@ def ascend(
             _measure_gains(lists, weights, status, trial, signed(share), shares, gains)
         _learn(problem, status, trial, gains, scratch, dual)
     return steps
+
+
+ascend_serially = allocating_routine(ascend.__wrapped__)  # type: ignore[attr-defined]
+"""The same function for compiled callers, in which ``prange`` is a plain loop."""

@@ -19,8 +19,8 @@ from fastclust_kernels.discrete.multipliers import (
     OUT,
     Dual,
     Relaxation,
+    ascend_serially,
     lagrangian_gain,
-    raise_multipliers,
 )
 from fastclust_kernels.discrete.neighbour_lists import SCRATCH, NeighbourLists, span, trimmed_sum
 from fastclust_kernels.runtime.jit import allocating_routine, inline_routine, kernel, routine
@@ -118,7 +118,7 @@ def _explore(
 ) -> None:
     (n, t), k = table.shape, problem.k
     whole = len(problem.lists.rows) + n
-    steps = raise_multipliers(problem, status, upper, steps, dual)
+    steps = ascend_serially(problem, status, upper, steps, signed(1), dual)
     levels, scratch, values = np.empty((k, n)), np.empty((SCRATCH, n)), np.empty(k)
     order, gains = np.empty((k, t), np.int64), np.empty((k, t))
     path, at, counts = np.empty(k, np.int64), np.zeros(k, np.int64), np.zeros(k, np.int64)
