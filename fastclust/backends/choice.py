@@ -3,8 +3,10 @@
 from fastclust.backends.boundary import Rereading
 from fastclust.backends.cpu.any_metric import AnyMetric
 from fastclust.backends.cpu.dense import Dense
+from fastclust.backends.cpu.soft import SoftOnCpu
 from fastclust.backends.cpu.sparse import Sparse
 from fastclust.backends.protocol import Backend
+from fastclust.backends.soft import SoftBackend
 from fastclust.data import Data
 from fastclust.metrics import Metric
 from fastclust.metrics.euclidean import Euclidean
@@ -20,3 +22,8 @@ def backend_in_memory(metric: Metric) -> Backend:
 def backend_for(data: Data, metric: Metric) -> Backend:
     backend = backend_in_memory(metric)
     return Rereading(backend) if data.rereads else backend
+
+
+def soft_backend_for(data: Data) -> SoftBackend:
+    """So far one back end serves every form of dense rows."""
+    return SoftOnCpu()

@@ -297,7 +297,7 @@ class GaussianMixture(Clusterer):
         self.precisions_cholesky_ = gaussians.roots.reshape(shape)
         self.converged_, self.n_iter_ = fit.converged, len(fit.likelihoods)
         self.lower_bounds_, self.lower_bound_ = fit.likelihoods, fit.likelihood
-        data, rank = problem.data, density.ranking(gaussians.components)
+        data, rank = problem.data, density.ranking(problem.data, gaussians)
         cut, _ = find_cut(data, rank, problem.m)
         if self._wants_outliers:
             cut = finite_cut(cut, data, rank)

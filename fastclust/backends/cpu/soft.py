@@ -5,14 +5,13 @@ are safely short of the cut, so trimming adds a second look at the few rows near
 """
 
 import math
-from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastclust.backends import Cut, Ranking
 from fastclust.backends.cpu.ranking import ArrayRanking
+from fastclust.backends.soft import Request, SoftBackend
 from fastclust.data import Block
 from fastclust.support.work import (
     EXACT,
@@ -31,30 +30,10 @@ _SUM_TABLES = 8  # tables' worth of partial sums: more fill more threads, where 
 _STRIPE_WORK = 2**21  # less would not repay a stripe's own partial sums
 
 
-class Request(NamedTuple):
-    """What a pass computes."""
-
-    components: Components
-    products: bool = False
-    """Whether to sum the products of all pairs of columns, or only the squares."""
-    below: float = 0.0
-    """Rows that score less are summed at once."""
-
-    @property
-    def moments_shape(self) -> tuple[int, int, int]:
-        k, d = self.components.centers.shape
-        rows = d + d % 2 if self.products else 1
-        return k, soft.SECOND + rows, self.components.anchors.shape[1]
-
-    @property
-    def work(self) -> int:
-        """Multiply-adds for one row, at most."""
-        return math.prod(self.moments_shape) + self.components.factors.size
-
-    def same_as(self, other: "Request") -> bool:
-        mine: Any = self.components
-        others: Any = other.components
-        return self[1:] == other[1:] and (mine is others or all(map(np.array_equal, mine, others)))
+def _moments_shape(request: Request) -> tuple[int, int, int]:
+    k, d = request.components.centers.shape
+    rows = d + d % 2 if request.products else 1
+    return k, soft.SECOND + rows, request.components.anchors.shape[1]
 
 
 def _run(
@@ -62,16 +41,15 @@ def _run(
 ) -> tuple[F64, I32, F64]:
     """Return the scores, the labels and the moments of the rows that score below the limit."""
     shares = np.empty((0, 0), X.dtype) if shares is None else shares
-    n, shape = len(X), request.moments_shape
+    n, shape = len(X), _moments_shape(request)
+    work = math.prod(shape) + request.components.factors.size  # multiply-adds for a row, at most
     scores, labels = np.empty(n), np.empty(n, np.int32)
     if request.below > 0:
         most = max(4, rows_per_table(math.prod(shape) / _SUM_TABLES))
-        parts = np.zeros(
-            (min(most, stripe_count(n, max(256, _STRIPE_WORK // request.work))), *shape)
-        )
+        parts = np.zeros((min(most, stripe_count(n, max(256, _STRIPE_WORK // work))), *shape))
     else:
         parts = np.zeros((min(threads.shares(), n), 0, 0, 0))
-    for rows in slices(n, max(rows_per_call(EXACT * request.work), soft.WIDTH * len(parts))):
+    for rows in slices(n, max(rows_per_call(EXACT * work), soft.WIDTH * len(parts))):
         soft.sweep(
             X[rows], weights[rows], request.components, request.below,
             scores[rows], labels[rows], shares[rows], parts,
@@ -114,37 +92,30 @@ def _pass(block: Block, request: Request) -> tuple[_Scores, _Rest | None]:
     return known, rest
 
 
-def block_ranking(block: Block, request: Request) -> Ranking:
-    known = _recall(block, "scores", request) or _pass(block, request)[0]
-    return ArrayRanking(block, known.labels, known.scores)
+class SoftOnCpu(SoftBackend):
+    def rank(self, block: Block, request: Request) -> Ranking:
+        known = _recall(block, "scores", request) or _pass(block, request)[0]
+        return ArrayRanking(block, known.labels, known.scores)
 
+    def moments(self, block: Block, request: Request, cut: Cut) -> F64:
+        if request.below == math.inf:
+            return _run(block.X, block.weights, request)[2]
+        rest = None
+        if 0 < request.below <= cut.threshold:
+            rest = _recall(block, "rest", request) or _pass(block, request)[1]
+        if rest is None:  # nothing was summed, or rows beyond the cut were
+            scores = self.rank(block, request).distances()
+            rest = _Rest(request, np.zeros(_moments_shape(request)), np.arange(block.n), scores)
+        cut, weights = cut.counted_from(block.start), block.weights_at(rest.rows)
+        weights = cut.kept_weights(rest.scores, weights, rest.rows)
+        near, weights = rest.rows[weights > 0], weights[weights > 0]
+        total: F64 = rest.moments.copy()
+        everything = request._replace(below=math.inf)
+        for some in tables(len(near), block.X.shape[1]):
+            total += _run(frozen(block.X[near[some]]), weights[some], everything)[2]
+        return total
 
-def ranking(components: Components) -> Callable[[Block], Ranking]:
-    """A function, fit for ``data.map``, that gives a block's scores and labels."""
-    return partial(block_ranking, request=Request(components))
-
-
-def block_moments(block: Block, request: Request, cut: Cut) -> F64:
-    """The moments of a block's kept rows."""
-    if request.below == math.inf:
-        return _run(block.X, block.weights, request)[2]
-    rest = None
-    if 0 < request.below <= cut.threshold:
-        rest = _recall(block, "rest", request) or _pass(block, request)[1]
-    if rest is None:  # nothing was summed, or rows beyond the cut were
-        scores = block_ranking(block, request).distances()
-        rest = _Rest(request, np.zeros(request.moments_shape), np.arange(block.n), scores)
-    cut, weights = cut.counted_from(block.start), block.weights_at(rest.rows)
-    weights = cut.kept_weights(rest.scores, weights, rest.rows)
-    near, weights = rest.rows[weights > 0], weights[weights > 0]
-    total: F64 = rest.moments.copy()
-    everything = request._replace(below=math.inf)
-    for some in tables(len(near), block.X.shape[1]):
-        total += _run(frozen(block.X[near[some]]), weights[some], everything)[2]
-    return total
-
-
-def block_shares(block: Block, components: Components) -> Floats:
-    table = np.empty((block.n, len(components.centers)), block.X.dtype)
-    _run(block.X, block.weights, Request(components), table)
-    return table
+    def shares(self, block: Block, components: Components) -> Floats:
+        table = np.empty((block.n, len(components.centers)), block.X.dtype)
+        _run(block.X, block.weights, Request(components), table)
+        return table

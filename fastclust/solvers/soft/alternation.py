@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from fastclust.backends.cpu.soft import Request, block_moments, block_ranking, block_shares
+from fastclust.backends.choice import soft_backend_for
+from fastclust.backends.soft import Request
 from fastclust.data import Data
 from fastclust.engine.problem import Problem
 from fastclust.engine.trimming import Hint, find_cut
@@ -16,7 +17,9 @@ from fastclust_kernels.arrays import F64
 from fastclust_kernels.update import soft
 from fastclust_kernels.update.soft import Components
 
-_CANCELLATION = 1e4  # a squared step this many times a variance leaves it twelve digits
+_CANCELLATION = 1e4
+"""A variance is a mean square less the squared step of the mean. Where that step is over this many
+times the variance, the subtraction would lose more than four digits."""
 
 
 def padded(points: F64) -> F64:
@@ -71,6 +74,7 @@ class Sweeper:
 
     def __init__(self, problem: Problem, products: bool = False) -> None:
         self.problem, self.products = problem, products
+        self._backend = soft_backend_for(problem.data)
         self._hint: Hint | None = None
 
     def moments(self, components: Components, precise_to: float = math.inf) -> Moments:
@@ -78,15 +82,15 @@ class Sweeper:
         problem, d = self.problem, self.problem.data.shape[1]
         below = math.inf if problem.m == 0 else self._hint.band[0] if self._hint else 0.0
         request = Request(components, self.products, below)
-        rank = partial(block_ranking, request=request)
+        rank = partial(self._backend.rank, request=request)
         cut, self._hint = find_cut(problem.data, rank, problem.m, self._hint)
-        found = _centered(problem.total(block_moments, request, cut), components.anchors, d)
+        found = _centered(problem.total(self._backend.moments, request, cut), components.anchors, d)
         variances = found.scatter.diagonal(0, 1, 2) if self.products else found.scatter
         steps = found.means - components.anchors[:, :d]
         if (steps**2 / _CANCELLATION > np.abs(variances) + precise_to).any():
             # A long step cancels the digits of the variance, so sum again about the new means.
             request = request._replace(components=components._replace(anchors=padded(found.means)))
-            found = _centered(problem.total(block_moments, request, cut), found.means, d)
+            found = _centered(problem.total(self._backend.moments, request, cut), found.means, d)
         return found
 
 
@@ -122,4 +126,4 @@ def shares(data: Data, components: Components) -> Any:
     """The table of each row's share in each component, in the dtype of the rows."""
     k = len(components.centers)
     check_shares(data, k, "The table of probabilities", "Pass fewer rows at a time.")
-    return data.per_row(block_shares, components, dtype=data.dtype, width=k)
+    return data.per_row(soft_backend_for(data).shares, components, dtype=data.dtype, width=k)
