@@ -43,7 +43,10 @@ class OnSphere(Problem):
         rows, weights = self._directions.set_zeros_aside()
         self.set_aside = float(weights.sum())
         if not self.data.total_weight > 0:
-            raise ValueError(f"{no_direction(rows[0])} Nor has any other row that has weight.")
+            raise ValueError(
+                "Every row of X with positive weight is all zeros, so none has a direction for "
+                "metric='cosine'."
+            )
         if limited and self.set_aside > allowance(m):
             raise ValueError(
                 f"{no_direction(rows[0])} Remove all such rows, or raise n_outliers to "
