@@ -10,8 +10,8 @@ from fastclust.estimators.base import Clusterer
 from fastclust.estimators.centers import CenterClusterer
 from fastclust.estimators.matrices import in_memory, placeless
 from fastclust.estimators.starts import as_start
+from fastclust.metrics.kernel_functions import KernelFunction
 from fastclust.solvers.kernel.feature_map import FeatureMap
-from fastclust.solvers.kernel.functions import KernelFunction
 from fastclust.solvers.kernel.sampling import Labelled
 from fastclust.solvers.kernel.solver import KernelOptions, kernel_k_means
 from fastclust.support import parameters

@@ -9,7 +9,7 @@ from bench import datasets
 from bench.datasets import shapes
 from bench.sections.shapes import METHODS, rand_index
 from fastclust import KernelKMeans, KMeans
-from fastclust.solvers.kernel.functions import KernelFunction, squared_distances
+from fastclust.metrics.kernel_functions import KernelFunction, squared_distances
 from fastclust.support import limits
 
 

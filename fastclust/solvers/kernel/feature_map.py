@@ -11,7 +11,7 @@ import numpy as np
 from scipy import linalg
 
 from fastclust.engine.problem import Problem
-from fastclust.solvers.kernel.functions import KernelFunction, Vectors
+from fastclust.metrics.kernel_functions import KernelFunction, Vectors
 from fastclust.solvers.kernel.sampling import outlier_share, sample
 from fastclust.support import blas
 from fastclust.support.limits import check_memory, check_work

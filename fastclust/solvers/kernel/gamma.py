@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastclust.engine.problem import Problem
-from fastclust.solvers.kernel.functions import squared_distances
+from fastclust.metrics.kernel_functions import squared_distances
 from fastclust.solvers.kernel.sampling import Labelled, sample
 from fastclust.solvers.spectral.normalised_cuts import membership
 from fastclust.support import blas

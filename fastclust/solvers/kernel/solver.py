@@ -15,8 +15,8 @@ from fastclust.engine.descent import descend
 from fastclust.engine.problem import Problem
 from fastclust.engine.seeding import plus_plus
 from fastclust.engine.solution import Solution, least_costly
+from fastclust.metrics.kernel_functions import KernelFunction
 from fastclust.solvers.kernel.feature_map import FeatureMap, fit_map, landmark_count
-from fastclust.solvers.kernel.functions import KernelFunction
 from fastclust.solvers.kernel.gamma import fitted_gamma, plain_gamma
 from fastclust.solvers.kernel.sampling import Labelled, outlier_share, sample
 from fastclust.solvers.lloyd import Start, lloyd

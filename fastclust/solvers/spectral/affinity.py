@@ -8,9 +8,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.metrics.pairwise import pairwise_kernels
 
+from fastclust.metrics.kernel_functions import KernelFunction, squared_distances
 from fastclust.metrics.rounding import first_negative
 from fastclust.metrics.sparse import SparseEuclidean
-from fastclust.solvers.kernel.functions import KernelFunction, squared_distances
 from fastclust.solvers.spectral.embedding import Graph
 from fastclust.solvers.spectral.neighbours import Neighbours
 from fastclust_kernels.arrays import F64, I32, I64

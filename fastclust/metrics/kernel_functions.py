@@ -1,4 +1,4 @@
-"""KernelFunction functions, in tables where no row's values depend on its batch."""
+"""Kernel functions, computed so that a row's values never depend on the rest of its batch."""
 
 from typing import Any, NamedTuple
 
