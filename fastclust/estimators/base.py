@@ -19,6 +19,7 @@ from fastclust.outliers.tight_groups import at_hand, warn_of_tight_group
 from fastclust.support import parameters
 from fastclust.support.limits import MAX_CLUSTERS, check_memory, check_work
 from fastclust.support.progress import reporting
+from fastclust.support.upgrade import UpgradedWhenUnpickled
 from fastclust.support.work import scan_work, sparing_threads
 
 
@@ -33,7 +34,7 @@ def new_data(model: Any, X: Any, sample_weight: Any = None, sparse: bool = False
     return data
 
 
-class Clusterer(CallsBack, ClusterMixin, BaseEstimator):  # type: ignore[misc]
+class Clusterer(UpgradedWhenUnpickled, CallsBack, ClusterMixin, BaseEstimator):  # type: ignore[misc]
     """Base of all estimators. A subclass's ``fit`` works inside ``_fitting``."""
 
     _count_parameter: ClassVar[str] = "n_clusters"
@@ -44,8 +45,6 @@ class Clusterer(CallsBack, ClusterMixin, BaseEstimator):  # type: ignore[misc]
     """The fitted attributes that prediction needs, besides the features' count and names."""
     _stored_if_set: ClassVar[tuple[str, ...]] = ()
     """Further attributes to save, without which a model still predicts."""
-    _newer_parameters: ClassVar[tuple[str, ...]] = ()
-    """Those that a reader of format version 1 would refuse. They are saved only if they are set."""
     _outlier_share = 0.0
 
     n_outliers: Any
@@ -59,11 +58,6 @@ class Clusterer(CallsBack, ClusterMixin, BaseEstimator):  # type: ignore[misc]
     def _wants_outliers(self) -> bool:
         """If so ``threshold_`` is finite, even after a fit that drops no row."""
         return bool(self.n_outliers)
-
-    @property
-    def _format_version(self) -> int:
-        """The oldest version of the model format whose readers get this model right."""
-        return 1
 
     def _metric(self, data: Data) -> Metric:
         return euclidean_for(data)

@@ -135,10 +135,6 @@ class BisectingKMeans(CenterClusterer):
         self._parents, self._pairs = solution.parents, solution.pairs
         return solution
 
-    @property
-    def _format_version(self) -> int:
-        return 1 if self._pairs is None else 2
-
     def _routed(self, problem: Problem) -> Problem:
         if self._pairs is None:
             return problem

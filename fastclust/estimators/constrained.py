@@ -86,10 +86,6 @@ class ConstrainedKMeans(CenterClusterer):
     """
 
     _needs_all_rows = True
-    size_min: float | None = None  # for pickles from before there were limits
-    size_max: float | None = None
-
-    _newer_parameters = ("size_min", "size_max")
 
     def __init__(
         self,

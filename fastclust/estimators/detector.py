@@ -12,9 +12,10 @@ from fastclust.estimators.base import new_data
 from fastclust.outliers.ensemble import Ensemble, Whitening, block_scores, fit_ensemble
 from fastclust.support import parameters
 from fastclust.support.limits import check_memory
+from fastclust.support.upgrade import UpgradedWhenUnpickled
 
 
-class ClusterOutlierDetector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
+class ClusterOutlierDetector(UpgradedWhenUnpickled, OutlierMixin, BaseEstimator):  # type: ignore[misc]
     """Find anomalies by their distance from the centres of several heavily trimmed fits.
 
     The columns need no scaling. The fits use a sample of 4,096 rows, so `fit` takes about as long
@@ -48,7 +49,6 @@ class ClusterOutlierDetector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         "_floors",
         "_starts",
     )
-    _format_version = 1
     _stored_if_set: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, *, contamination: float | str = "auto", random_state: Any = None) -> None:

@@ -15,9 +15,8 @@ from fastclust.support import parameters
 
 class MeansClusterer(CenterClusterer):
     _takes_sparse = True
-    _newer_parameters = ("metric",)
 
-    metric: str = "euclidean"  # also for estimators that were pickled without one
+    metric: str
 
     def _pose(self, data: Data, k: int) -> Problem:
         if parameters.choice("metric", self.metric, ["euclidean", "cosine"]) == "euclidean":

@@ -96,7 +96,7 @@ class SpectralClustering(Clusterer):
     _stored: ClassVar[tuple[str, ...]] = (*Clusterer._stored, "_rows", "_weights", "_row_labels")
     _stored_if_set = ("_sparse_rows",)
     _rows: Floats
-    _sparse_rows: tuple[Any, ...] | None = None
+    _sparse_rows: tuple[Any, ...] | None
     """The arrays of a CSR matrix, which then takes the place of ``_rows``."""
 
     _takes_sparse = True
@@ -266,10 +266,6 @@ class SpectralClustering(Clusterer):
     def _check_stored(self, n: int) -> None:
         if not self._weights.shape == self._row_labels.shape == (n,):
             raise ValueError(f"The fitted weights and labels are not those of {n} rows.")
-
-    @property
-    def _format_version(self) -> int:
-        return 1 if self._sparse_rows is None else 2
 
     def _reference(self) -> Reference:
         if self not in _REFERENCES:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from fastclust.support.limits import check_memory
 
-FORMAT, VERSION = "fastclust-model", 2
+FORMAT, VERSION = "fastclust-model", 3
 _MANIFEST = "model.json"
 _KINDS = "biuf"
 
@@ -48,11 +48,11 @@ def is_storable(value: Any) -> bool:
     return True
 
 
-def write(file: BinaryIO, content: dict[str, Any], version: int) -> None:
+def write(file: BinaryIO, content: dict[str, Any]) -> None:
     """Write nested numbers, strings, lists, dictionaries and arrays. Equal in, equal out."""
     arrays: list[NDArray[Any]] = []
     parts = {key: _encode(value, arrays) for key, value in content.items()}
-    manifest = {"format": FORMAT, "version": version, **parts}
+    manifest = {"format": FORMAT, "version": VERSION, **parts}
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, indent=1))
         for number, array in enumerate(arrays):

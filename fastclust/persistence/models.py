@@ -13,14 +13,11 @@ from fastclust.persistence.archive import ModelFileError
 from fastclust.support import parameters
 from fastclust.support.atomic import PathLike, replacing
 from fastclust.support.limits import check_memory
+from fastclust.support.upgrade import upgraded
 
 
 def _steers_only_the_fit(parameter: str) -> bool:
     return parameter == "random_state" or parameter.endswith("init")
-
-
-def _newer(estimator: Any) -> tuple[str, ...]:
-    return getattr(estimator, "_newer_parameters", ())
 
 
 def _describe(estimator: Any) -> dict[str, Any]:
@@ -28,11 +25,9 @@ def _describe(estimator: Any) -> dict[str, Any]:
     if name not in model_names() or type(estimator) is not getattr(fastclust, name):
         raise TypeError(f"save takes one of fastclust's estimators or a TableModel, not {name}.")
     check_is_fitted(estimator)
-    settings, defaults = {}, type(estimator)().get_params(deep=False)
+    settings = {}
     for key, value in estimator.get_params(deep=False).items():
         if _steers_only_the_fit(key) and not np.isscalar(value):
-            continue
-        if key in _newer(estimator) and value == defaults[key]:
             continue
         if not archive.is_storable(value):
             raise TypeError(
@@ -59,14 +54,19 @@ def _rebuild(stored: dict[str, Any], name: str) -> Any:
         raise ModelFileError(
             f"{name} holds a {str(stored['class'])[:40]!r}, which this fastclust does not have."
         )
-    estimator = getattr(fastclust, stored["class"])(**stored["parameters"])
-    d = estimator.n_features_in_ = parameters.whole("n_features", stored["n_features"])
+    kind = getattr(fastclust, stored["class"])
+    d = parameters.whole("n_features", stored["n_features"])
+    state = upgraded(kind, stored["parameters"] | stored["fitted"] | {"n_features_in_": d})
+    added = state.keys() - stored["fitted"].keys() - {"n_features_in_"}
+    settings = {*stored["parameters"], *(added & kind().get_params(deep=False).keys())}
+    estimator = kind(**{key: state[key] for key in settings})
+    estimator.n_features_in_ = d
     check_memory(64.0 * d, "one row", "")
     names = stored["feature_names"]
     if names is not None and [type(feature) for feature in names] != [str] * d:
         raise ValueError("the feature names do not match the features")
-    for key in [*estimator._stored, *stored["fitted"].keys() & estimator._stored_if_set]:
-        value = stored["fitted"][key]
+    for key in [*estimator._stored, *state.keys() & estimator._stored_if_set, *added - settings]:
+        value = state[key]
         if isinstance(value, float | np.ndarray) and np.isnan(value).any():
             raise ValueError(f"{key} holds NaN")
         setattr(estimator, key, value)
@@ -82,13 +82,10 @@ def _rebuild(stored: dict[str, Any], name: str) -> Any:
 def dump(model: Any, file: BinaryIO) -> None:
     """Write a model to an open file."""
     content: dict[str, Any] = {"written_by": fastclust.__version__}
-    version = 1
     if hasattr(model, "to_stored"):
-        content["table"], version, model = model.to_stored(), model.format_version, model.estimator
+        content["table"], model = model.to_stored(), model.estimator
     content["estimator"] = _describe(model)
-    if content["estimator"]["parameters"].keys() & _newer(model):
-        version = 2
-    archive.write(file, content, max(version, model._format_version))
+    archive.write(file, content)
 
 
 def save(model: Any, path: PathLike) -> None:
@@ -132,7 +129,7 @@ def load(path: PathLike) -> Any:
                 return estimator
             from fastclust.tables import TableModel  # this needs an extra
 
-            return TableModel.from_stored(estimator, content["table"])
+            return TableModel.from_stored(estimator, upgraded(TableModel, content["table"]))
         except (ModelFileError, ImportError):
             raise
         except Exception as error:  # zip, JSON and NumPy each have many ways to say "damaged"

@@ -252,9 +252,17 @@ def fit_table(
     del rows, preparer
     numbers, width = np.arange(k, dtype=np.int32), len(scan.table.names)
     model = TableModel(
-        estimator, intake.columns, width, scale, scaling, centers, donors, numbers, math.inf
+        estimator,
+        intake.columns,
+        width,
+        scale,
+        scaling,
+        centers,
+        donors,
+        numbers,
+        math.inf,
+        encoding,
     )
-    model.encoding = encoding
     scores = model.score(scan, intake.positions, verbose)
     m = float(estimator.n_outliers_) if automatic else m
     if (automatic and sampled) or (asked and not m):

@@ -1,13 +1,13 @@
 """A fitted estimator together with the way from a table's cells to its rows."""
 
 import copy
-import functools
 import math
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from fastclust.support.upgrade import upgraded
 from fastclust.tables.labelled import Labelled, Scores
 from fastclust.tables.options import ReadOptions, TableError, counted, shown
 from fastclust.tables.phases import phase
@@ -20,7 +20,7 @@ from fastclust.tables.read.levels import Levels
 from fastclust.tables.read.marks import Precedent
 from fastclust.tables.read.scan import Readers, Scan
 from fastclust.tables.read.sources import open_table
-from fastclust.tables.read.table import Table, default_name, name_key
+from fastclust.tables.read.table import Table, default_name
 from fastclust.tables.read.vectors import Vectors
 from fastclust.tables.scaling import EARTH_RADIUS, SCALES, Scaling
 from fastclust.tables.spool import scratch
@@ -72,10 +72,11 @@ class TableModel:
     numbers: I32
     """The number that each of the estimator's clusters is known by."""
     threshold: float
+    encoding: Encoding
     training: Training | None = None
-    """None in models of fastclust 0.1, and around a bare estimator."""
-    encoding: Encoding | None = None
-    """None in models of fastclust 0.1, in which every column is a plain number."""
+    """None if the training table is not known, as around a bare estimator."""
+    labels_blank_rows: bool = False
+    """Whether a row without data joins the largest cluster, in place of getting -1."""
 
     @classmethod
     def around(cls, estimator: Any) -> "TableModel":
@@ -91,24 +92,21 @@ class TableModel:
         vars(estimator).pop("feature_names_in_", None)  # it will be given arrays
         unscaled, numbers = Scaling(np.zeros(d), np.ones(d)), np.arange(k, dtype=np.int32)
         threshold = float(estimator.threshold_)
-        model = cls(estimator, names, d, "none", unscaled, centers, centers, numbers, threshold)
-        model.encoding = model.layout
-        return model
+        plain = Encoding([Column()] * d)
+        return cls(
+            estimator, names, d, "none", unscaled, centers, centers, numbers, threshold, plain
+        )
 
     def __repr__(self) -> str:
         return f"TableModel({self.estimator!r}, columns={self.columns!r})"
 
-    @functools.cached_property
-    def layout(self) -> Encoding:
-        return self.encoding or Encoding([Column()] * len(self.columns))
-
     @property
     def centers(self) -> F64:
-        return self.layout.values(self.scaling.undo(self.scaled_centers))
+        return self.encoding.values(self.scaling.undo(self.scaled_centers))
 
     @property
     def categories(self) -> dict[str, list[str]]:
-        pairs = zip(self.columns, self.layout.columns, strict=True)
+        pairs = zip(self.columns, self.encoding.columns, strict=True)
         return {name: list(column.levels) for name, column in pairs if column.levels}
 
     @property
@@ -118,7 +116,7 @@ class TableModel:
 
     def prepare(self, values: F64) -> F64:
         """Encode and scale rows of ``columns``, and fill what is missing, for the estimator."""
-        return filled(self.scaling.apply(self.layout.features(values)), self.donors)
+        return filled(self.scaling.apply(self.encoding.features(values)), self.donors)
 
     def score(self, scan: Scan, positions: list[int], verbose: bool) -> Scores:
         """Find each row's nearest cluster and its distance."""
@@ -129,7 +127,7 @@ class TableModel:
         nearest, distances = scratch(scan.n_rows, np.int32), scratch(scan.n_rows, np.float64)
         with_holes = without_cells = far_beyond = 0
         low, high = self._far_limits()
-        step = _FEATURES_AT_ONCE // self.layout.n_features + 1
+        step = _FEATURES_AT_ONCE // self.encoding.n_features + 1
         with phase("labelling", verbose) as advance:
             for rows, values in scan.blocks(positions):
                 for start in range(0, len(values), step):
@@ -142,7 +140,7 @@ class TableModel:
                 holes = np.isnan(values).sum(axis=1)
                 blank = holes == values.shape[1]
                 distances[rows][blank] = np.nan
-                if self.encoding is not None:  # models of 0.1 go on giving it the largest cluster
+                if not self.labels_blank_rows:
                     nearest[rows][blank] = -1
                 with_holes += int(np.count_nonzero(holes))
                 without_cells += int(blank.sum())
@@ -152,14 +150,14 @@ class TableModel:
 
     def _far_limits(self) -> tuple[F64, F64]:
         """Return the values that lie as far outside the training range as that range is wide."""
-        owners = self.layout.value_owners
+        owners = self.encoding.value_owners
         if self.training is not None:
-            low, high = np.where(self.layout.kinds == CATEGORY, np.nan, self.training.ranges)[
+            low, high = np.where(self.encoding.kinds == CATEGORY, np.nan, self.training.ranges)[
                 :, owners
             ]
             with np.errstate(over="ignore"):
                 return low - (high - low), high + (high - low)
-        if self.layout.columns != [Column()] * len(self.columns):  # it is being fitted
+        if self.encoding.columns != [Column()] * len(self.columns):  # it is being fitted
             return np.full(len(owners), -np.inf), np.full(len(owners), np.inf)
         # Only the centres are known, so allow ten times their extent, or 30 spreads.
         low, high = self.scaled_centers.min(axis=0), self.scaled_centers.max(axis=0)
@@ -168,7 +166,7 @@ class TableModel:
 
     def _readers(self, source: Table, positions: list[int], options: ReadOptions) -> Readers:
         readers: Readers = {}
-        for j, column in zip(positions, self.layout.columns, strict=True):
+        for j, column in zip(positions, self.encoding.columns, strict=True):
             if column.kind == CATEGORY:
                 readers[j] = Levels(options.missing, column.levels, math.inf)
             elif column.kind == DATE:
@@ -179,7 +177,7 @@ class TableModel:
 
     def _check_columns(self, scan: Scan, positions: list[int]) -> None:
         """Refuse unreadable cells, and note what the model has to do without."""
-        for j, column in zip(positions, self.layout.columns, strict=True):
+        for j, column in zip(positions, self.encoding.columns, strict=True):
             profile = scan.profiles[j]
             check_readable(profile, scan.notation)
             if profile.width != column.length:
@@ -271,26 +269,20 @@ class TableModel:
         dropped = scores.distances > self.threshold
         return Labelled(self, scan, positions, scores, dropped, left_out, described, is_fit=False)
 
-    @property
-    def format_version(self) -> int:
-        """The oldest format whose readers would get this model right."""
-        t, d = self.training, len(self.columns)
-        is_plain = self.layout.columns == [Column()] * d and self.scale != "degrees"
-        is_remembering = t and (t.missing or t.grouped or t.decimal == ",")
-        return (
-            1
-            if is_plain and not is_remembering and len(set(map(name_key, self.columns))) == d
-            else 2
-        )
+    def __getstate__(self) -> dict[str, Any]:
+        return {"estimator": self.estimator, **self.to_stored()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(self.from_stored(state["estimator"], upgraded(TableModel, state))))
 
     def to_stored(self) -> dict[str, Any]:
         """Return everything but the estimator as numbers, strings and arrays."""
         return {
             "columns": self.columns,
             "width": self.width,
-            "scale": "standard" if self.scale == "trimmed" else self.scale,  # as version 1 knows it
-            "trimmed": self.scale == "trimmed",
-            "encoding": self.encoding and [column.to_stored() for column in self.encoding.columns],
+            "scale": self.scale,
+            "encoding": [column.to_stored() for column in self.encoding.columns],
+            "labels_blank_rows": self.labels_blank_rows,
             "shift": self.scaling.shift,
             "spread": self.scaling.spread,
             "centers": self.scaled_centers,
@@ -312,13 +304,10 @@ class TableModel:
                 raise ValueError(f"its {name} must be finite and of shape {shape}")
             return array
 
-        encoding = None
-        if stored.get("encoding") is not None:
-            encoded = [Column.from_stored(column) for column in stored["encoding"]]
-            if sum(column.n_features for column in encoded) != d:
-                raise ValueError("its encoding does not give the estimator's features")
-            encoding = Encoding(encoded)
-        n_columns = len(encoding.columns) if encoding else d
+        encoded = [Column.from_stored(column) for column in stored["encoding"]]
+        if sum(column.n_features for column in encoded) != d:
+            raise ValueError("its encoding does not give the estimator's features")
+        encoding, n_columns = Encoding(encoded), len(encoded)
         scaling = Scaling(finite("shift", d), finite("spread", d))
         centers, donors = finite("centers", k, d), finite("donors", len(stored["donors"]), d)
         threshold = float(stored["threshold"])
@@ -339,14 +328,13 @@ class TableModel:
             estimator,
             columns,
             stored["width"],
-            "trimmed" if stored.get("trimmed") else stored["scale"],
+            stored["scale"],
             scaling,
             centers,
             donors,
             numbers,
             threshold,
-            Training.from_stored(stored["training"], encoding, k)
-            if encoding and stored["training"]
-            else None,
             encoding,
+            stored["training"] and Training.from_stored(stored["training"], encoding, k),
+            bool(stored["labels_blank_rows"]),
         )

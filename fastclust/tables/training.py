@@ -35,7 +35,7 @@ class Training(NamedTuple):
 
     @classmethod
     def of(cls, result: "Labelled") -> "Training":
-        scan, sample, encoding = result.scan, result.sample, result.model.layout
+        scan, sample, encoding = result.scan, result.sample, result.model.encoding
         notation, options = scan.notation, scan.notation.options
         ranges = np.array(
             [(scan.profiles[j].least, scan.profiles[j].greatest) for j in result.positions]

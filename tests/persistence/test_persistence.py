@@ -98,7 +98,7 @@ def test_foreign_and_newer_files(tmp_path):
             fastclust.load(tmp_path / name)
     manifest = members(VERSION_1)["model.json"]
     for changes, message in [
-        ({"model.json": manifest.replace(b'"version": 1', b'"version": 3')}, "version 3.*Upgrade"),
+        ({"model.json": manifest.replace(b'"version": 1', b'"version": 4')}, "version 4.*Upgrade"),
         ({"model.json": manifest.replace(b'"KMeans"', b'"save"')}, "'save', which"),
         ({"0.npy": npy(np.array([print], object))}, "type object"),
         ({"0.npy": npy(np.ones(2)).replace(b"(2,), }" + b" " * 12, b"(%d,), }" % 10**12)}, "shape"),

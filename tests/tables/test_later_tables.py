@@ -73,10 +73,9 @@ def test_a_mark_that_the_range_cannot_decide_is_refused(file):
         model.predict(file("spend\n1.250\n2.500\n"))
 
 
-def test_the_format_version_rises_only_for_what_an_old_reader_would_misread(people, tmp_path):
-    assert stored(fit_table(people, 3, scale="standard").model, tmp_path / "m")[1] == 1
-    model = fit_table(people, 3, scale="standard", missing=["-999"]).model
-    assert stored(model, tmp_path / "m")[1] == 2
+def test_the_current_format_is_written_and_names_the_scale(people, tmp_path):
+    model, version = stored(fit_table(people, 3, scale="trimmed").model, tmp_path / "m")
+    assert (model.scale, version) == ("trimmed", 3)
 
 
 def test_unnamed_columns_cannot_be_chosen_from_more(three_groups, file):

@@ -116,7 +116,7 @@ def test_the_plain_preparation_is_still_there(survey, rng):
     model = fit_table(
         survey.assign(x=rng.lognormal(size=300)), 3, scale="clusters", categorical="none"
     ).model
-    assert model.columns == ["x"] and model.format_version == 1
+    assert model.columns == ["x"] and model.scale == "clusters"
 
 
 def test_a_lognormal_column_does_not_hide_groups(three_groups, rng):
@@ -124,7 +124,7 @@ def test_a_lognormal_column_does_not_hide_groups(three_groups, rng):
     result = fit_table(frame, 3)
     assert adjusted_rand_score(TRUTH, result.labels) == 1
     assert result.summary["transforms"].keys() == {"spend"} and "Skewed:   spend (" in str(result)
-    log = result.model.layout.columns[2].log
+    log = result.model.encoding.columns[2].log
     means = pd.Series(log.apply(frame["spend"].to_numpy())).groupby(result.labels).mean()
     np.testing.assert_allclose(result.model.centers[:, 2], log.origin + log.unit * np.expm1(means))
     assert fit_table(frame, 3, transform="none").summary["transforms"] == {}
@@ -261,7 +261,7 @@ def test_a_damaged_encoding_is_refused(survey, tmp_path, old, new):
         zipfile.ZipFile(io.BytesIO(path.read_bytes())) as whole,
         zipfile.ZipFile(path, "w") as damaged,
     ):
-        assert json.loads(whole.read("model.json"))["version"] == 2
+        assert json.loads(whole.read("model.json"))["version"] == 3
         for name in whole.namelist():
             damaged.writestr(name, whole.read(name).replace(old.encode(), new.encode(), 1))
     with pytest.raises(ValueError, match="is damaged"):

@@ -29,7 +29,7 @@ def _has_moved(before: float, now: float, n_before: int, n_now: int) -> bool:
 
 def _column_signs(result: "Labelled", training: "Training") -> list[str]:
     """Name the columns in which many rows leave their own cluster's usual range or levels."""
-    sample, encoding = result.sample, result.model.layout
+    sample, encoding = result.sample, result.model.encoding
     nearest = result.nearest[sample.indices]
     fair = sample.is_fair & (nearest >= 0)
     values, (low, high), n = sample.values[fair], training.usual[:, nearest[fair]], int(fair.sum())

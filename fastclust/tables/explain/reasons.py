@@ -22,7 +22,7 @@ def _allowances(model: "TableModel") -> F64:
     """Return how far each cluster's usual range reaches down and up, in scaled features."""
     if model.training is None:
         return np.ones((2, *model.scaled_centers.shape))
-    encoding, ends = model.layout, model.training.usual
+    encoding, ends = model.encoding, model.training.usual
     gaps = np.abs(
         [model.scaling.apply(encoding.features(end)) - model.scaled_centers for end in ends]
     )
@@ -39,7 +39,7 @@ def strays(model: "TableModel", values: F64, nearest: I32) -> F64:
     cluster, where its sound cells look odd too. So what lies beyond every cluster counts again,
     by the spread of the outermost one.
     """
-    encoding, centers = model.layout, model.scaled_centers[nearest]
+    encoding, centers = model.encoding, model.scaled_centers[nearest]
     X, (down, up) = model.scaling.apply(encoding.features(values)), _allowances(model)
     relative = np.abs(X - centers) / np.where(centers > X, down[nearest], up[nearest])
     if model.training is not None:
@@ -65,7 +65,7 @@ def find_reasons(
 
     ``levels`` has the names of the codes in ``values``, for each category.
     """
-    encoding, found = model.layout, []
+    encoding, found = model.encoding, []
 
     def reason(c: int, row: F64, j: int) -> dict[str, Any]:
         column, v = encoding.columns[c], encoding.value_starts[c]

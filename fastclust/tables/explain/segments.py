@@ -79,7 +79,7 @@ def _category(name: str, levels: list[str], codes: F64, sample: Sample) -> Trait
 
 def find_traits(result: "Labelled") -> list[Trait]:
     """Describe the columns used, except vectors, and the categories that were not used."""
-    sample, scan, encoding = result.sample, result.scan, result.model.layout
+    sample, scan, encoding = result.sample, result.scan, result.model.encoding
     usual, traits = sample.usual(), []
     overall = quantiles(sample.values[sample.is_fair & (sample.labels >= 0)])
     for c, (name, j) in enumerate(zip(result.model.columns, result.positions, strict=True)):

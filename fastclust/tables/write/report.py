@@ -291,7 +291,7 @@ def _pictures(result: "Labelled") -> _Markup:
 
     def mostly(axis: F64) -> str:
         order = np.argsort(-np.abs(axis))[:3]
-        owners = result.model.layout.feature_owners[
+        owners = result.model.encoding.feature_owners[
             order[np.abs(axis[order]) > 0.5 * abs(axis[order[0]])]
         ]
         return ", ".join(dict.fromkeys(result.model.columns[c] for c in owners))

@@ -53,7 +53,7 @@ def reading_summary(
 
 def _by_column(result: "Labelled", values: F64, vectors: bool) -> dict[str, Any]:
     """Name a row's values. Categories are given as their text."""
-    encoding, named = result.model.layout, dict[str, Any]()
+    encoding, named = result.model.encoding, dict[str, Any]()
     starts, numbers = encoding.value_starts.tolist(), values.tolist()
     for c, (name, column) in enumerate(zip(result.model.columns, encoding.columns, strict=True)):
         value = numbers[starts[c]]
@@ -69,7 +69,7 @@ def _by_column(result: "Labelled", values: F64, vectors: bool) -> dict[str, Any]
 
 def _center(result: "Labelled", values: F64, scaled: F64) -> dict[str, Any]:
     """Return a centre in the table's units, with the commonest value of each category."""
-    center, encoding = _by_column(result, values, vectors=True), result.model.layout
+    center, encoding = _by_column(result, values, vectors=True), result.model.encoding
     for c in encoding.columns_of(CATEGORY):
         levels = [*encoding.columns[c].levels, MISSING]
         center[result.model.columns[c]] = levels[scaled[encoding.span(c)].argmax()]
@@ -137,10 +137,10 @@ def _farthest(result: "Labelled") -> list[dict[str, Any]]:
 
 def summarise(result: "Labelled") -> dict[str, Any]:
     """Describe the input and the result."""
-    model, encoding = result.model, result.model.layout
+    model, encoding = result.model, result.model.encoding
     summary = reading_summary(result, model.columns, encoding)
     blank = result.scores.rows_without_cells
-    unlabelled = blank if model.encoding else 0
+    unlabelled = 0 if model.labels_blank_rows else blank
     if blank:
         fate = "is labelled -1, but is no outlier" if unlabelled else "gets a likely cluster"
         summary["notes"].append(
