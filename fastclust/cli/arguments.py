@@ -45,6 +45,10 @@ Columns = Annotated[
     list[str] | None, Option(metavar="A,B", help="Columns to use. Default: numbers and categories.")
 ]
 Exclude = Annotated[list[str] | None, Option(metavar="A,B", help="Columns not to use.")]
+Describe = Annotated[
+    list[str] | None,
+    Option(metavar="A,B", help="Columns not to use, but to show in the summary and the report."),
+]
 Categorical = Annotated[
     list[str] | None,
     Option(metavar="A,B|none", help="More columns that are categories; or none at all."),

@@ -133,6 +133,7 @@ def fit(
     settings: a.Settings = None,
     columns: a.Columns = None,
     exclude: a.Exclude = None,
+    describe: a.Describe = None,
     categorical: a.Categorical = None,
     dates: a.Dates = None,
     weights: a.Weights = None,
@@ -169,6 +170,7 @@ def fit(
             method=a.estimator_from(method, parameters),
             columns=columns or None,
             exclude=exclude,
+            describe=describe,
             weights=weights,
             categorical=categorical or None,
             dates=dates,
@@ -195,6 +197,7 @@ def predict(
     report: a.Report = None,
     labels_only: a.LabelsOnly = None,
     reasons: a.Reasons = False,
+    describe: a.Describe = None,
     as_json: a.Json = False,
     quiet: a.Quiet = False,
     sheet: a.Sheet = None,
@@ -217,7 +220,7 @@ def predict(
         loaded = fastclust.load(model)
         if not isinstance(loaded, TableModel):
             loaded = TableModel.around(loaded)
-        result = loaded.predict(table, verbose=not quiet, **reading)
+        result = loaded.predict(table, describe=describe, verbose=not quiet, **reading)
         _deliver(result, files, output, as_json, quiet, labels_only=labels_only, reasons=reasons)
 
 
@@ -232,6 +235,7 @@ def explore(
     method: a.Cost = "kmeans",
     columns: a.Columns = None,
     exclude: a.Exclude = None,
+    describe: a.Describe = None,
     categorical: a.Categorical = None,
     dates: a.Dates = None,
     weights: a.Weights = None,
@@ -268,6 +272,7 @@ def explore(
             power=power,
             columns=columns or None,
             exclude=exclude,
+            describe=describe,
             weights=weights,
             categorical=categorical or None,
             dates=dates,

@@ -129,7 +129,7 @@ def load(path: PathLike) -> Any:
                 return estimator
             from fastclust.tables import TableModel  # this needs an extra
 
-            return TableModel.from_stored(estimator, upgraded(TableModel, content["table"]))
+            return TableModel.from_stored(estimator, content["table"])
         except (ModelFileError, ImportError):
             raise
         except Exception as error:  # zip, JSON and NumPy each have many ways to say "damaged"

@@ -18,6 +18,7 @@ _ADDED: dict[str, State] = {
         "labels_blank_rows": lambda state: state.get("encoding") is None,
         "encoding": lambda state: [{} for _ in state["columns"]],
         "training": None,
+        "by_direction": False,
     },
 }
 """For each class and its subclasses, the attributes that older models lack, and the values with
@@ -37,6 +38,8 @@ def _table_as_stored(state: State) -> State:
             state["encoding"] = [column._asdict() for column in encoding.columns]
         if training := state.get("training"):
             state["training"] = training._asdict()
+    if training := state.get("training"):
+        state["training"] = {"makeup": None} | training
     if state.pop("trimmed", False):
         state["scale"] = "trimmed"
     if state.get("encoding") is None:

@@ -12,7 +12,8 @@ import pyarrow as pa
 from fastclust.evaluation.exploration import SHARES, Exploration, explore
 from fastclust.support import parameters
 from fastclust.tables.phases import phase
-from fastclust.tables.prepare.intake import Choice, Names, take_in
+from fastclust.tables.prepare.intake import Choice, Names
+from fastclust.tables.prepare.meaning import understand
 from fastclust.tables.prepare.missing import filled
 from fastclust.tables.prepare.preparation import UNKNOWN_SHARE, Preparation, Preparer
 from fastclust.tables.prepare.trials import Trial, stand_ins
@@ -165,6 +166,7 @@ def explore_table(
     power: int = 2,
     columns: Names = None,
     exclude: Names = None,
+    describe: Names = None,
     categorical: Names = None,
     dates: Names = None,
     weights: str | None = None,
@@ -183,7 +185,8 @@ def explore_table(
     seed = parameters.whole("random_state", random_state, 0)
     if isinstance(n_clusters, Iterable) and not isinstance(n_clusters, range):
         n_clusters = list(n_clusters)  # it is gone through more than once
-    intake = take_in(table, Choice(columns, exclude, weights, categorical, dates), verbose, reading)
+    choice = Choice(columns, exclude, weights, categorical, dates)
+    intake = understand(table, choice, describe, scale, verbose, reading)
     rows, _, sampled = intake.sample(sample, seed)
     asked: Any = SHARES if n_outliers is None else n_outliers
     ms = list(asked) if isinstance(asked, Iterable) and not isinstance(asked, str) else [asked]

@@ -12,6 +12,7 @@ SCALES = {
     "robust": "each number divided by its column's robust spread",
     "standard": "each number divided by its column's standard deviation",
     "degrees": "latitude and longitude in degrees, and distances in km",
+    "km": "places and distances in km",
     "none": "columns not scaled",
 }
 EARTH_RADIUS = 6371.0088

@@ -1,15 +1,11 @@
 """What a model remembers of its training table, besides the clusters."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclust.tables.explain.sample import quantiles
-from fastclust.tables.prepare.encoding import CATEGORY, Encoding
+from fastclust.tables.prepare.encoding import Encoding
 from fastclust_kernels.arrays import F64
-
-if TYPE_CHECKING:
-    from fastclust.tables.labelled import Labelled
 
 
 class Training(NamedTuple):
@@ -32,33 +28,10 @@ class Training(NamedTuple):
     shares: F64
     """Of each cluster, and then of the outliers."""
     median_distance: float
-
-    @classmethod
-    def of(cls, result: "Labelled") -> "Training":
-        scan, sample, encoding = result.scan, result.sample, result.model.encoding
-        notation, options = scan.notation, scan.notation.options
-        ranges = np.array(
-            [(scan.profiles[j].least, scan.profiles[j].greatest) for j in result.positions]
-        )
-        firsts = sample.values[sample.is_fair][:, encoding.value_starts[:-1]]
-        sizes = quantiles(np.where(firsts == 0, np.nan, np.abs(firsts)), (0.02, 0.98))
-        rare = (firsts >= [len(column.levels) for column in encoding.columns]).mean(axis=0)
-        n = scan.n_rows - result.scores.rows_without_cells
-        distances = result.distances[sample.indices[sample.is_fair]]
-        return cls(
-            notation.decimal if notation.is_known else None,
-            options.thousands is not None,
-            list(options.missing),
-            list(options.units),
-            bool(options.lenient),
-            np.where(encoding.kinds == CATEGORY, 0.0, ranges.T),
-            np.nan_to_num(sizes, nan=1.0).clip(min=1e-300),
-            rare * (encoding.kinds == CATEGORY),
-            sample.usual()[[0, -1]],
-            n,
-            np.append(sample.sizes, n - sample.sizes.sum()) / n,
-            float(np.nan_to_num(quantiles(distances[:, None], (0.5,))[0, 0])),
-        )
+    makeup: list[F64] | None = None
+    """For each column, the share of missing cells. Then for a category each level's share of the
+    other cells, and for a number its two quartiles and the share from one to the other. None if
+    this is not known."""
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any], encoding: Encoding, k: int) -> "Training":
@@ -70,6 +43,7 @@ class Training(NamedTuple):
             (self.rare, (d,)),
             (self.shares, (k + 1,)),
         )
+        lengths = [(1 + (len(column.levels) or 3),) for column in encoding.columns]
         if not (
             self.decimal in (None, ".", ",")
             and all(type(text) is str for text in [*self.missing, *self.units])
@@ -78,6 +52,7 @@ class Training(NamedTuple):
             and self.sizes.min() > 0
             and all(0 <= shares.min() <= shares.max() <= 1 for shares in (self.rare, self.shares))
             and self.rows >= 1
+            and (self.makeup is None or [part.shape for part in self.makeup] == lengths)
             and np.isfinite(self.median_distance)
         ):
             raise ValueError("its record of the training table cannot be right")

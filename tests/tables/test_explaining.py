@@ -26,7 +26,7 @@ def customers(seed=0, sizes=(300, 200, 100)):
 
 @pytest.fixture(scope="module")
 def fitted():
-    return fit_table(customers(), 3, n_outliers=3, exclude="species")
+    return fit_table(customers(), 3, n_outliers=3, describe="species")
 
 
 def test_a_segment_is_described_in_a_sentence(fitted):
@@ -115,6 +115,33 @@ def test_drift_is_told(fitted, change, sign):
     result = fitted.model.predict(change(customers(1)))
     assert result.summary["drift"]["drifted"] and sign in str(result.summary["drift"]["signs"])
     assert "has drifted" in str(result) and "% in the fit" in str(result)
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "sign"),
+    [
+        ("score", lambda cells: cells.where(cells.index % 20 == 0), "score is missing in 95%"),
+        ("side", lambda cells: cells.where(cells.index % 20 == 0), "side is missing in 95%"),
+        ("side", lambda cells: "left", "side is "),
+        ("flag", lambda cells: 0, "flag is "),
+        ("score", lambda cells: 0.0, "in 100% of rows, against 50%"),
+        ("optional", lambda cells: cells.fillna(cells.shift()), "optional is missing in 0%"),
+    ],
+)
+def test_drift_that_moves_no_row_far_is_told_by_its_column(name, change, sign):
+    def table(seed):
+        rng = np.random.default_rng(seed + 9)
+        return customers(seed).assign(
+            score=rng.normal(size=600),
+            side=rng.choice(["left", "right"], 600),
+            flag=rng.integers(2, size=600),
+            optional=np.where(np.arange(600) % 2, np.nan, rng.normal(size=600)),
+        )
+
+    model, later = fit_table(table(0), 3).model, table(1)
+    assert model.predict(later).summary["drift"]["signs"] == []
+    signs = model.predict(later.assign(**{name: change(later[name])})).summary["drift"]["signs"]
+    assert [text for text in signs if text.startswith(name) and sign in text]
 
 
 def test_a_wide_array_gives_labels_alone_and_a_short_summary(command, tmp_path):

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastclust.tables.prepare.encoding import Encoding
+from fastclust.tables.prepare.places import unbroken
 from fastclust.tables.read.scan import Scan
 from fastclust_kernels.arrays import F64, I32, I64, Bools
 
@@ -21,6 +23,14 @@ def quantiles(values: F64, shares: tuple[float, ...] = USUAL) -> F64:
     high = np.where(np.c_[shares,] < 0.5, low, np.ceil(places))
     ends = [np.take_along_axis(rising, end.astype(np.int64), axis=0) for end in (low, high)]
     return np.asarray(ends[0] / 2 + ends[1] / 2)
+
+
+def usual_values(values: F64, longitudes: list[int]) -> F64:
+    """Return the ``USUAL`` quantiles. Those of longitudes rise across the date line too."""
+    found = quantiles(values)
+    for v in longitudes:
+        found[:, [v]] = quantiles(unbroken(values[:, v])[:, None])
+    return found
 
 
 class Sample(NamedTuple):
@@ -53,6 +63,7 @@ class Sample(NamedTuple):
         order = np.argsort(self.labels, kind="stable")
         return np.split(order, np.searchsorted(self.labels[order], np.arange(len(self.sizes))))[1:]
 
-    def usual(self) -> F64:
+    def usual(self, encoding: Encoding) -> F64:
         """Return the ``USUAL`` quantiles, of shape (3, n_clusters, n_values)."""
-        return np.stack([quantiles(self.values[rows]) for rows in self.members()], axis=1)
+        longitudes = encoding.longitudes()
+        return np.stack([usual_values(self.values[rows], longitudes) for rows in self.members()], 1)

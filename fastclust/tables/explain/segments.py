@@ -1,16 +1,26 @@
 """Saying what each cluster is: its medians, ranges and shares, a sentence, and typical rows."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from fastclust.tables.explain.sample import Sample, quantiles
+from fastclust.tables.explain.described import as_described
+from fastclust.tables.explain.result import Result
+from fastclust.tables.explain.sample import Sample, quantiles, usual_values
 from fastclust.tables.explain.wording import as_value, figure, shortened, span
-from fastclust.tables.prepare.encoding import CATEGORY, DATE, NUMBER
+from fastclust.tables.prepare.encoding import (
+    CATEGORY,
+    DATE,
+    LATITUDE,
+    LONGITUDE,
+    NUMBER,
+    SCALARS,
+    Column,
+)
+from fastclust.tables.prepare.places import near
 from fastclust_kernels.arrays import F64, I64
-
-if TYPE_CHECKING:
-    from fastclust.tables.labelled import Labelled
 
 OTHER, MISSING = "(other)", "(missing)"
 _SHOWN_LEVELS, _TYPICAL_ROWS = 50, 3
@@ -20,6 +30,12 @@ rest 70% and 90% of the time; for a level, its share inside minus its share outs
 _NARROW = 0.6
 """A cluster's usual range is worth a word if it holds at most this share of all rows."""
 _NUMBERS_SAID, _LEVELS_SAID, _BANDS_SAID = 3, 2, 2
+_WAYS = {
+    NUMBER: ("above", "below"),
+    DATE: ("later than", "earlier than"),
+    LATITUDE: ("north of", "south of"),
+    LONGITUDE: ("east of", "west of"),
+}
 
 
 class Trait(NamedTuple):
@@ -34,6 +50,7 @@ class Trait(NamedTuple):
     """For a category, the level that sets each cluster apart."""
     coverage: F64 | None = None
     """For a number, the share of all rows that lie in each cluster's usual range."""
+    kind: str = CATEGORY
 
 
 def _rest(sample: Sample) -> F64:
@@ -41,7 +58,12 @@ def _rest(sample: Sample) -> F64:
     return np.asarray(1 - sample.sizes / max(sample.sizes.sum(), 1))
 
 
-def _number(name: str, kind: str, cells: F64, usual: F64, overall: F64, sample: Sample) -> Trait:
+def _number(
+    name: str, column: Column, cells: F64, usual: F64, overall: F64, sample: Sample
+) -> Trait:
+    ends = usual
+    if column.kind == LONGITUDE:  # east and west are told from the middle of all rows
+        cells, ends = near(cells, overall[1]), usual - usual[1] + near(usual[1], overall[1])
     k, seen = len(sample.sizes), ~np.isnan(cells) & (sample.labels >= 0)
     rising, labels = np.sort(cells[seen & sample.is_fair]), sample.labels[seen]
     ranks = sum(rising.searchsorted(cells[seen], side) for side in ("left", "right"))
@@ -50,18 +72,19 @@ def _number(name: str, kind: str, cells: F64, usual: F64, overall: F64, sample: 
 
     def entry(three: list[float]) -> dict[str, Any]:
         return {
-            key: as_value(x, kind) for key, x in zip(("low", "median", "high"), three, strict=True)
+            key: as_value(x, column)
+            for key, x in zip(("low", "median", "high"), three, strict=True)
         }
 
     # A cluster's rank among all rows includes its own, which pull it to the middle.
     contrasts = np.clip(mean / np.maximum(_rest(sample), 1e-9), -1, 1) * (_rest(sample) > 0)
-    inside = rising.searchsorted(usual[-1], "right") - rising.searchsorted(usual[0])
+    inside = rising.searchsorted(ends[-1], "right") - rising.searchsorted(ends[0])
     coverage = np.where(np.isnan(usual[0]), 1.0, inside / max(len(rising), 1))
     entries = entry(overall.tolist()), list(map(entry, usual.T.tolist()))
-    return Trait(name, contrasts, *entries, coverage=coverage)
+    return Trait(name, contrasts, *entries, coverage=coverage, kind=column.kind)
 
 
-def _category(name: str, levels: list[str], codes: F64, sample: Sample) -> Trait:
+def _category(name: str, levels: Sequence[str], codes: F64, sample: Sample) -> Trait:
     names = [*levels[:_SHOWN_LEVELS], OTHER, MISSING]
     codes = np.nan_to_num(codes.clip(max=len(names) - 2), nan=len(names) - 1).astype(np.int64)
     k, kept = len(sample.sizes), sample.labels >= 0
@@ -77,31 +100,38 @@ def _category(name: str, levels: list[str], codes: F64, sample: Sample) -> Trait
     return Trait(name, contrasts.max(axis=1), entry(overall), list(map(entry, shares)), telling)
 
 
-def find_traits(result: "Labelled") -> list[Trait]:
-    """Describe the columns used, except vectors, and the categories that were not used."""
+def find_traits(result: Result, described: dict[str, pa.Array]) -> list[Trait]:
+    """Describe the columns used, except vectors, and the sample's ``described`` cells."""
     sample, scan, encoding = result.sample, result.scan, result.model.encoding
-    usual, traits = sample.usual(), []
-    overall = quantiles(sample.values[sample.is_fair & (sample.labels >= 0)])
+    usual, kept, traits = sample.usual(encoding), sample.is_fair & (sample.labels >= 0), []
+    overall = usual_values(sample.values[kept], encoding.longitudes())
     for c, (name, j) in enumerate(zip(result.model.columns, result.positions, strict=True)):
-        kind, v = encoding.columns[c].kind, encoding.value_starts[c]
-        if kind == CATEGORY:
-            traits.append(_category(name, scan.levels[j].names, sample.values[:, v], sample))
-        elif kind in (NUMBER, DATE):
+        column, v = encoding.columns[c], encoding.value_starts[c]
+        cells = sample.values[:, v]
+        if column.kind == CATEGORY:
+            traits.append(_category(name, scan.levels[j].names, cells, sample))
+        elif column.kind in SCALARS:
+            traits.append(_number(name, column, cells, usual[..., v], overall[:, v], sample))
+    for name, written in described.items():
+        if not (found := as_described(scan, name, written)):
+            continue
+        column, cells = found
+        if column.kind == CATEGORY:
+            traits.append(_category(name, column.levels, cells, sample))
+        else:
+            own = np.hstack([quantiles(cells[rows, None]) for rows in sample.members()])
             traits.append(
-                _number(name, kind, sample.values[:, v], usual[..., v], overall[:, v], sample)
+                _number(name, column, cells, own, quantiles(cells[kept, None])[:, 0], sample)
             )
-    for j in result.described:
-        codes = scan.take(sample.indices, [j])[:, 0]
-        traits.append(_category(scan.table.names[j], scan.levels[j].names, codes, sample))
     return traits
 
 
-def _phrase(trait: Trait, j: int, is_date: bool) -> str:
+def _phrase(trait: Trait, j: int) -> str:
     entry, contrast = trait.clusters[j], trait.contrasts[j]
     if trait.levels:
         level = trait.levels[j]
         return f"{trait.name} {entry[level]:.0%} {shortened(level, 60)}"
-    ways = ("later than", "earlier than") if is_date else ("above", "below")
+    ways = _WAYS[trait.kind]
     median = figure(entry["median"], entry["low"], entry["high"])
     far = "far " if abs(contrast) >= _FAR else ""
     return f"{trait.name} {far}{ways[bool(contrast < 0)]} the rest ({median})"
@@ -116,7 +146,7 @@ def sentences(traits: list[Trait], sizes: I64) -> list[str]:
         order = order[strengths[order, j] >= _SOME]
         numbers, levels = order[~is_category[order]], order[is_category[order]]
         chosen = [traits[t] for t in (*numbers[:_NUMBERS_SAID], *levels[:_LEVELS_SAID])]
-        phrases = [_phrase(t, j, isinstance(t.overall.get("median"), str)) for t in chosen]
+        phrases = [_phrase(t, j) for t in chosen]
         # A cluster between the others is neither above nor below them, but has a narrow range.
         bands = sorted(
             (t.coverage[j], i)
@@ -133,7 +163,7 @@ def sentences(traits: list[Trait], sizes: I64) -> list[str]:
     return said
 
 
-def typical_rows(result: "Labelled") -> list[I64]:
+def typical_rows(result: Result) -> list[I64]:
     """Return the indices of the rows that fit each cluster best, complete ones first."""
     sample = result.sample
     distances, gaps = result.distances[sample.indices], np.isnan(sample.values).sum(axis=1)

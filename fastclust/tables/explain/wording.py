@@ -2,17 +2,21 @@
 
 import math
 
-from fastclust.tables.prepare.encoding import DATE
+import numpy as np
+
+from fastclust.tables.prepare.encoding import DATE, LONGITUDE, Column
 from fastclust.tables.read.dates import spelled_date
 
 Value = float | str | None
 """A number, a date or level as text, or None for a missing one: all of them JSON's types."""
 
 
-def as_value(number: float, kind: str) -> Value:
+def as_value(number: float, column: Column) -> Value:
     if not math.isfinite(number):
         return None
-    return spelled_date(number) if kind == DATE else float(number)
+    if column.kind == LONGITUDE and abs(number) <= 540:  # beyond that it is some code
+        return float(column.written(np.array(number)))
+    return spelled_date(number) if column.kind == DATE else float(number)
 
 
 def figure(value: Value, low: Value = None, high: Value = None) -> str:
@@ -20,6 +24,8 @@ def figure(value: Value, low: Value = None, high: Value = None) -> str:
     if value is None or isinstance(value, str):
         return "–" if value is None else value
     width = high - low if isinstance(low, float) and isinstance(high, float) else 0.0
+    if width < 0:  # longitudes, across the date line
+        width += 360
     size = min(abs(value) or 1.0, 10 * width or math.inf)
     decimals = max(0, 2 - math.floor(math.log10(size)))
     if abs(value) >= 1e12 or decimals > 8:

@@ -2,7 +2,7 @@
 
 A row's *values* are one number for each column: the number itself, a date's days or a category's
 code; a vector gives several. Among the *features*, each common level of a category has a 0/1
-column of its own, and a skewed number is transformed.
+column of its own, a skewed number is transformed, and a latitude and a longitude become km.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,10 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastclust.tables.prepare.places import Map, near, on_earth
 from fastclust.tables.prepare.skew import Log
-from fastclust_kernels.arrays import F64, Bools
+from fastclust_kernels.arrays import F64, I64, Bools
 
-NUMBER, DATE, CATEGORY, VECTOR = KINDS = "number", "date", "category", "vector"
+KINDS = "number", "date", "category", "vector", "latitude", "longitude"
+NUMBER, DATE, CATEGORY, VECTOR, LATITUDE, LONGITUDE = KINDS
+SCALARS = NUMBER, DATE, LATITUDE, LONGITUDE
+"""The kinds whose cell is one quantity, so that they have a median."""
 
 
 class Column(NamedTuple):
@@ -28,9 +32,25 @@ class Column(NamedTuple):
     """Whether a missing category is a level, after the others. If not, it is filled."""
     date_format: str | None = None
     log: Log | None = None
+    west: float = -180.0
+    """Longitudes are written from here to 360 degrees further east."""
+    partner: int | None = None
+    map: Map | None = None
+    """For a longitude, which column is its latitude, and what turns the two into features."""
+
+    @classmethod
+    def of_longitudes(cls, degrees: F64) -> "Column":
+        """Return the column for the longitudes in rows of latitude and longitude."""
+        return cls(LONGITUDE, west=0.0 if (degrees[on_earth(degrees), 1] > 180).any() else -180.0)
+
+    def written(self, longitudes: F64) -> F64:
+        """Return longitudes as this column writes them."""
+        return near(longitudes, self.west + 180)
 
     @property
     def n_features(self) -> int:
+        if self.map:  # the latitude has the first of the map's two or three
+            return 1 if self.map.is_flat else 2
         return len(self.levels) + self.counts_missing if self.kind == CATEGORY else self.length
 
     def to_stored(self) -> dict[str, Any]:
@@ -41,6 +61,7 @@ class Column(NamedTuple):
         """Rebuild it from a file, trusting nothing."""
         self = cls(**stored)
         log = None if self.log is None else Log(*map(float, self.log))
+        self = self._replace(log=log, map=None if self.map is None else Map(*self.map))
         if not (
             self.kind in KINDS
             and type(self.length) is int
@@ -49,6 +70,8 @@ class Column(NamedTuple):
             and type(self.counts_missing) is bool
             and self.n_features > 0
             and isinstance(self.date_format, str | None)
+            and self.west in (-180, 0)
+            and (not self.map or (self.kind == LONGITUDE and np.isfinite(self.map).all()))
         ) or (
             log
             and not (
@@ -58,7 +81,7 @@ class Column(NamedTuple):
             )
         ):
             raise ValueError("the encoding of a column cannot be right")
-        return self._replace(log=log)
+        return self
 
 
 class Encoding:
@@ -75,6 +98,9 @@ class Encoding:
         owners = self.feature_owners
         within = np.arange(self.n_features) - self.feature_starts[owners]
         self._sources = self.value_starts[owners] + within * self.features_of(VECTOR)
+        partners = [column.partner for column in columns if column.map]
+        if partners and sorted(partners, key=str) != sorted(self.columns_of(LATITUDE), key=str):
+            raise ValueError("its latitudes and longitudes are not in pairs")
 
     def columns_of(self, *kinds: str) -> list[int]:
         return [c for c, column in enumerate(self.columns) if column.kind in kinds]
@@ -91,6 +117,24 @@ class Encoding:
         for c, column in enumerate(self.columns):
             if column.log:
                 yield int(self.feature_starts[c]), column.log
+
+    def places(self) -> Iterator[tuple[I64, I64, Map]]:
+        """Yield where each place has its two values and its features, and its map."""
+        for c, column in enumerate(self.columns):
+            if column.map and (partner := column.partner) is not None:
+                features = np.r_[self.span(partner), self.span(c)]
+                yield self.value_starts[[partner, c]], features, column.map
+
+    def longitudes(self) -> list[int]:
+        """Return where the longitudes are among the values."""
+        return [int(self.value_starts[c]) for c in self.columns_of(LONGITUDE)]
+
+    def pooled(self, spreads: F64) -> F64:
+        """Give the features of each place one spread, the root mean square of theirs."""
+        spreads = spreads.copy()
+        for _, features, _ in self.places():
+            spreads[features] = np.hypot.reduce(spreads[features]) / np.sqrt(len(features))
+        return spreads
 
     def with_logs(self, logs: dict[int, Log]) -> "Encoding":
         """Return the encoding in which just these features are transformed."""
@@ -109,6 +153,8 @@ class Encoding:
                 flags[missing] = np.nan
         for f, log in self.logs():
             X[:, f] = log.apply(X[:, f])
+        for pair, features, chart in self.places():
+            X[:, features] = chart.apply(values[:, pair])
         return X
 
     def values(self, X: F64) -> F64:
@@ -119,4 +165,9 @@ class Encoding:
         values = np.full((len(X), len(self.value_owners)), np.nan)
         numeric = ~self.features_of(CATEGORY)
         values[:, self._sources[numeric]] = X[:, numeric]
+        for pair, features, chart in self.places():
+            values[:, pair] = chart.undo(X[:, features])
+            values[:, pair[1]] = self.columns[self.value_owners[pair[1]]].written(
+                values[:, pair[1]]
+            )
         return values

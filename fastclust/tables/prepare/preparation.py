@@ -4,7 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclust.tables.prepare.encoding import CATEGORY, DATE, NUMBER, VECTOR, Encoding
+from fastclust.tables.options import TableError
+from fastclust.tables.prepare.encoding import (
+    CATEGORY,
+    LATITUDE,
+    LONGITUDE,
+    NUMBER,
+    SCALARS,
+    VECTOR,
+    Column,
+    Encoding,
+)
 from fastclust.tables.prepare.skew import fit_log
 from fastclust.tables.prepare.survey import Survey
 from fastclust.tables.prepare.trials import Form, Trial, Trials
@@ -33,15 +43,19 @@ class Preparation(NamedTuple):
     def scaled(self, rows: Rows) -> Rows:
         return Rows(self.scaling.apply(self.encoding.features(rows.X)), rows.weights)
 
+    def unshifted(self) -> "Preparation":
+        """The same with zero left where it is, since directions are taken from there."""
+        return self._replace(scaling=self.scaling._replace(shift=np.zeros_like(self.scaling.shift)))
+
 
 def _survey(X: F64, encoding: Encoding) -> Survey:
-    """Survey the features. Those of a category stay 0 and 1, and a vector keeps its shape."""
+    """Survey the features. Those of a category stay 0 and 1; vectors and maps keep their shape."""
     flags = encoding.features_of(CATEGORY)
     table = np.tile(np.array(_FLAG)[:, None], encoding.n_features)
     table[:, ~flags] = Survey.of(X[:, ~flags])
     for c in encoding.columns_of(VECTOR):
         table[1:-1, encoding.span(c)] = np.sqrt(np.mean(table[1, encoding.span(c)] ** 2))
-    return Survey(*table)
+    return Survey(table[0], *map(encoding.pooled, table[1:]))
 
 
 class Preparer:
@@ -55,6 +69,11 @@ class Preparer:
     ) -> None:
         self.scale, self.seed, self.is_forced = scale, seed, transform is not None
         rows = rows.thinned(_SURVEYED_ROWS, seed)
+        if scale == "degrees":
+            encoding = Encoding([Column(LATITUDE), Column.of_longitudes(rows.X)])
+        self._in_km = scale in ("auto", "km") and encoding.features_of(LATITUDE, LONGITUDE).all()
+        if scale == "km" and not self._in_km:
+            raise TableError("--scale km needs a table of only latitudes and longitudes.")
         self.rows = Rows(encoding.features(rows.X), rows.weights)
         chosen = encoding.columns_of(NUMBER) if transform is None else transform
         features = encoding.feature_starts[chosen].tolist()
@@ -78,7 +97,7 @@ class Preparer:
         bent = Rows(self.bent, self.rows.weights).thinned(_TRIAL_ROWS, self.seed).X
         gross, k = self.survey.gross(bent), min(k, _TRIAL_CLUSTERS)
         plain, bent = plain.where(~gross), bent[~gross]
-        adjustable = self.encoding.features_of(NUMBER, DATE) & (self.survey.tied < _TIED)
+        adjustable = self.encoding.features_of(*SCALARS) & (self.survey.tied < _TIED)
         if len(bent) < 5 * k or not adjustable.any():
             return None
         slopes, survey = np.zeros_like(bent), np.array(self.survey)
@@ -88,7 +107,16 @@ class Preparer:
         transformed = Form(bent, self.survey, slopes)
         as_given = Form(bent if self.is_forced else plain.X, Survey(*survey), np.zeros_like(bent))
         share = min(max(share - gross.mean(), 0.0) + 0.002 if share else 0.01, 0.5)
-        return Trials(as_given, transformed, plain.weights, adjustable, k, share, self.seed)
+        return Trials(
+            as_given,
+            transformed,
+            plain.weights,
+            adjustable,
+            self.encoding.pooled,
+            k,
+            share,
+            self.seed,
+        )
 
     def overall(self, share: float) -> Preparation:
         """Return the preparation that looks at each column by itself."""
@@ -96,6 +124,8 @@ class Preparer:
         if scale in ("none", "degrees"):
             unit = 180 / np.pi if scale == "degrees" else 1.0
             return Preparation(encoding, Scaling(np.zeros(d), np.full(d, unit)), scale)
+        if self._in_km:
+            return Preparation(encoding, Scaling(np.zeros(d), np.ones(d)), "km")
         if scale in ("auto", "trimmed"):
             # Where no row is to be left out, a long tail must not take all the centres.
             spread = self.survey.deviation if share else self.survey.tailed
@@ -104,9 +134,10 @@ class Preparer:
         if scale != "standard":
             return Preparation(encoding, robust, scale)
         mean, deviation, X = np.zeros(d), np.ones(d), robust.apply(self.bent)
-        for f in np.flatnonzero(encoding.features_of(NUMBER, DATE) & ~np.isnan(X).all(axis=0)):
+        for f in np.flatnonzero(encoding.features_of(*SCALARS) & ~np.isnan(X).all(axis=0)):
             mean[f], deviation[f] = np.nanmean(X[:, f]), np.nanstd(X[:, f]) or 1.0
-        return Preparation(encoding, Scaling(robust.undo(mean), deviation * robust.spread), scale)
+        spread = encoding.pooled(deviation * robust.spread)
+        return Preparation(encoding, Scaling(robust.undo(mean), spread), scale)
 
     def within(self, k: int, share: float) -> tuple[Preparation, Trial] | None:
         """Scale by the spread within ``k`` clusters, and return the trial fit that found it."""
@@ -115,6 +146,8 @@ class Preparer:
         if trials is None:
             return None
         best = trials.best()
+        if self._in_km:
+            return self.overall(share), best
         logs = {f: log for f, log in self.encoding.logs() if best.bent[f] or self.is_forced}
         shift = np.where(best.bent, self.survey.median, trials.plain.survey.median)
         scaling = Scaling(shift, best.within)
@@ -132,7 +165,7 @@ class Preparer:
         rescaling by it lets one column take over. So "auto" uses it only where there are true gaps,
         which inflate the overall spread: between all clusters, or a wide one around any of them.
         """
-        if found := self.within(k, share):
+        if not self._in_km and (found := self.within(k, share)):
             preparation, trial = found
             if trial.is_clear or trial.has_island or self.scale == "clusters":
                 return preparation

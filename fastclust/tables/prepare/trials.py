@@ -5,7 +5,7 @@ by it shrinks just the columns that tell segments apart. Trimmed k-means and res
 instead, which climbs the likelihood of normal clusters that share one spread for each feature.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -107,6 +107,8 @@ class Trials(NamedTuple):
     weights: F64
     adjustable: Bools
     """The features whose spread is to be found. The others keep their deviation."""
+    pooled: Callable[[F64], F64]
+    """Evens out the spreads of the features that must share one."""
     k: int
     share: float
     seed: int
@@ -120,7 +122,7 @@ class Trials(NamedTuple):
         centers = members @ np.nan_to_num(X) / np.maximum(members @ seen, 1e-300)
         total = np.maximum(weights @ seen, 1e-300)
         within = unit * np.sqrt(weights @ np.nan_to_num(X - centers[labels[kept]]) ** 2 / total)
-        within = np.where(self.adjustable, np.maximum(within, form.survey.least), unit)
+        within = np.where(self.adjustable, np.maximum(self.pooled(within), form.survey.least), unit)
         stretch = weights @ np.nan_to_num(form.log_slopes[kept]) / total
         return form.survey.median + unit * centers, within, np.log(within) - stretch
 
@@ -175,7 +177,8 @@ class Trials(NamedTuple):
         # then make their column look narrow. Give that column less say, if clear gaps follow.
         spread = best.within
         for _ in range(_ROUNDS if best.separation < _WIDE else 0):
-            spread = spread * (1 + 0.6 * self.adjustable * trial.seam**2 / (trial.seam**2).max())
+            blame = self.adjustable * trial.seam**2 / (trial.seam**2).max()
+            spread = self.pooled(spread * (1 + 0.6 * blame))
             trial = self.run(best.bent, spread, best.centers)
             if trial.is_clear and trial.separation > 1.25 * best.separation:
                 same = trial.bent == best.bent

@@ -7,6 +7,7 @@ fixed width: every part wraps, so that none is cut off on a narrow screen or on 
 import base64
 import html
 import io
+import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -14,10 +15,14 @@ import numpy as np
 
 from fastclust import plots
 from fastclust.support.extras import require
+from fastclust.tables.explain.described import cells_at
 from fastclust.tables.explain.reasons import worded
+from fastclust.tables.explain.result import Result
 from fastclust.tables.explain.wording import figure, shortened, span
 from fastclust.tables.options import counted
-from fastclust.tables.read.notation import plain
+from fastclust.tables.prepare.directions import of_one_length
+from fastclust.tables.prepare.encoding import LATITUDE, LONGITUDE
+from fastclust.tables.prepare.places import near
 from fastclust.tables.read.spelling import as_text
 from fastclust.tables.scaling import spread_out
 from fastclust.tables.spool import scratch
@@ -28,10 +33,10 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from fastclust.tables.labelled import Labelled
-
 _MOST_COLUMNS, _MOST_CLUSTERS, _COMPARED_CLUSTERS = 60, 200, 40
 _LONGEST_CELL = 300
+_ROW_ID = re.compile(r"(row|record|customer|client|user|order|item|product)?[ _.]?id", re.I)
+"""Not every id will do: a national, tax or email id identifies a person outside the table."""
 _SHADES = "#1f3a5f", "#5b8fc7", "#b9d3ec", "#e8a33d", "#f6d9a8", "#7a5c99"
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
@@ -95,25 +100,26 @@ def _picture(ax: "Axes", description: str) -> _Markup:
     return _tag("img", src=source, alt=description)
 
 
-def _draw_projection(result: "Labelled", ax: "Axes") -> F64:
+def _draw_projection(result: Result, ax: "Axes") -> F64:
     """Draw a sample of the rows, and return the axes."""
     n, outliers = len(result.labels), np.flatnonzero(result.labels < 0)
     rows = spread_out(n, plots.DRAWN, 0)
     rows = np.union1d(rows, outliers[spread_out(len(outliers), plots.DRAWN // 10, 0)])
     rows = rows[~np.isnan(result.distances[rows])] if result.farthest.size else rows
     X, labels = result.model.prepare(result.scan.take(rows, result.positions)), result.labels[rows]
+    X = of_one_length(X) if result.model.by_direction else X
     plots.plot_projection(X, labels, ax=ax)
     return plots.projection_axes(X, labels.astype(np.int64))
 
 
-def _draw_distances(result: "Labelled", ax: "Axes") -> None:
+def _draw_distances(result: Result, ax: "Axes") -> None:
     rising = scratch(len(result.distances), np.float64)
     rising[:] = result.distances
     rising.sort()
     plots.plot_distances(rising, result.summary["outliers"], ax=ax, presorted=True)
 
 
-def overview(result: "Labelled") -> "Figure":
+def overview(result: Result) -> "Figure":
     """Draw the three plots side by side."""
     pyplot = require("matplotlib.pyplot", "plot")
     made: Figure = pyplot.figure(figsize=(13, 4), layout="constrained")
@@ -129,28 +135,30 @@ def _mark(start: float, stop: float, color: str) -> _Markup:
     return _tag("span", style=f"left:{start:.2%};width:{stop - start:.2%};background:{color}")
 
 
-def _read_rows(result: "Labelled", indices: Iterable[int]) -> dict[int, dict[int, str]]:
-    """Return the cells of some rows as written, by index and position."""
+def _row_id(result: Result) -> list[int]:
+    """Return the column that names the rows, if there is one and the user did not exclude it."""
+    names = result.scan.table.names
+    ids = [j for j, name in enumerate(names) if _ROW_ID.fullmatch(name)]
+    return [j for j in ids if result.left_out.get(names[j]) in ("row ids", "ids")][:1]
+
+
+def _read_rows(result: Result, indices: Iterable[int]) -> dict[int, dict[int, str]]:
+    """Return the cells that may be shown of some rows, as written, by index and position."""
     scan, wanted = result.scan, np.unique(np.fromiter(indices, np.int64))
-    others = sorted(set(range(len(scan.table.names))) - set(result.positions))
     used = dict(zip(result.model.columns, result.positions, strict=True))
     blamed = [
         used[why["column"]] for row in result.summary["farthest_rows"] for why in row["reasons"]
     ]
-    positions = sorted({*others[:_MOST_COLUMNS], *result.positions[:_MOST_COLUMNS], *blamed})
-    found: dict[int, dict[int, str]] = {}
-    for rows, block in zip(scan.slices(), scan.read_again(), strict=True):
-        inside = wanted[(wanted >= rows.start) & (wanted < rows.stop)]
-        for j in positions if len(inside) else []:
-            texts = as_text(plain(block.columns[j]).take(inside - rows.start)).to_pylist()
-            for index, text in zip(inside.tolist(), texts, strict=True):
-                found.setdefault(index, {})[j] = text
-        if len(found) == len(wanted):
-            break
-    return found
+    positions = sorted(
+        {*_row_id(result), *result.described, *result.positions[:_MOST_COLUMNS], *blamed}
+    )
+    texts = {
+        j: as_text(cells).to_pylist() for j, cells in cells_at(scan, wanted, positions).items()
+    }
+    return {index: {j: texts[j][i] for j in texts} for i, index in enumerate(wanted.tolist())}
 
 
-def _cells(result: "Labelled", cells: dict[int, str], marked: Sequence[int] = ()) -> _Markup:
+def _cells(result: Result, cells: dict[int, str], marked: Sequence[int] = ()) -> _Markup:
     def cell(j: int, text: str) -> _Markup:
         name = _tag("small", result.scan.table.names[j])
         return _tag(
@@ -165,7 +173,7 @@ def _cells(result: "Labelled", cells: dict[int, str], marked: Sequence[int] = ()
     )
 
 
-def _segments(result: "Labelled", rows: dict[int, dict[int, str]]) -> list[_Markup]:
+def _segments(result: Result, rows: dict[int, dict[int, str]]) -> list[_Markup]:
     summary, cards = result.summary, []
     for j, cluster in enumerate(summary["clusters"][:_MOST_CLUSTERS]):
         share = cluster["rows"] / summary["rows"]
@@ -209,7 +217,7 @@ def _compared(lines: Iterable[tuple[_Markup, Sequence[object]]]) -> _Markup:
     return _tag("table", *rows, class_="compared")
 
 
-def _ranges(entries: list[dict[str, Any]]) -> list[_Markup]:
+def _ranges(entries: list[dict[str, Any]], on_circle: bool) -> list[_Markup]:
     def number(value: Any) -> float:
         return (
             float(np.datetime64(value, "D").astype(np.int64)) if isinstance(value, str) else value
@@ -218,6 +226,8 @@ def _ranges(entries: list[dict[str, Any]]) -> list[_Markup]:
     places = np.array(
         [[number(e[key]) for key in ("low", "median", "high")] for e in entries], float
     )
+    if on_circle:
+        places = near(places, near(places[:, 1], places[0, 1])[:, None])
     places -= np.fmin.reduce(places, axis=None)
     places /= max(1e-300, np.fmax.reduce(places, axis=None))
     lines = []
@@ -264,11 +274,13 @@ def _shares(entries: list[dict[str, float]]) -> list[_Markup]:
 def _profiles(summary: dict[str, Any]) -> list[_Markup]:
     groups, cards = [summary["overall"], *summary["clusters"][:_COMPARED_CLUSTERS]], []
     for name in summary["telling_columns"][:_MOST_COLUMNS]:
-        kind, draw = (
-            ("numbers", _ranges) if name in groups[0]["numbers"] else ("categories", _shares)
-        )
+        if name in groups[0]["numbers"]:
+            on_circle = summary["kinds"].get(name) == LONGITUDE
+            drawn = _ranges([group["numbers"][name] for group in groups], on_circle)
+        else:
+            drawn = _shares([group["categories"][name] for group in groups])
         title = _tag("h3", name, "" if name in summary["kinds"] else _tag("small", " not used"))
-        cards.append(_tag("section", title, *draw([g[kind][name] for g in groups]), class_="card"))
+        cards.append(_tag("section", title, *drawn, class_="card"))
     text = (
         "The median and the range of nine rows in ten, or the shares of a category, without "
         "outliers. The most telling columns come first."
@@ -284,7 +296,7 @@ def _profiles(summary: dict[str, Any]) -> list[_Markup]:
     )
 
 
-def _pictures(result: "Labelled") -> _Markup:
+def _pictures(result: Result) -> _Markup:
     left, right = _figure(5.6, 4.2).subplots(), _figure(5.6, 4.2).subplots()
     axes = _draw_projection(result, left)
     _draw_distances(result, right)
@@ -309,10 +321,10 @@ def _pictures(result: "Labelled") -> _Markup:
     )
 
 
-def _worst(result: "Labelled", rows: dict[int, dict[int, str]]) -> list[_Markup]:
+def _worst(result: Result, rows: dict[int, dict[int, str]]) -> list[_Markup]:
     summary, cards = result.summary, []
     used = dict(zip(result.model.columns, result.positions, strict=True))
-    unit = " km" if summary["scale"] == "degrees" else ""
+    unit = " km" if summary["scale"] in ("degrees", "km") else ""
     for row in summary["farthest_rows"]:
         where = f" {figure(row['distance'])}{unit} from cluster {row['nearest_cluster']}"
         reasons = _tag("ul", *(_tag("li", worded(reason)) for reason in row["reasons"]))
@@ -334,6 +346,8 @@ def _columns(summary: dict[str, Any]) -> list[_Markup]:
         role = f"{kind}, divided by {figure(summary['spreads'][name])}"
         if name in summary["categories"]:
             role = f"category with {counted(len(summary['categories'][name]), 'common value')}"
+        elif kind in (LATITUDE, LONGITUDE):
+            role = kind
         elif name in summary["transforms"]:
             role = "skewed number, as its logarithm"
         rows.append([name, role, hole_text(holes[name]) if name in holes else ""])
@@ -343,7 +357,7 @@ def _columns(summary: dict[str, Any]) -> list[_Markup]:
     return [_tag("h2", "Columns"), _tag("table", head, *body, class_="listing")]
 
 
-def render(result: "Labelled") -> str:
+def render(result: Result) -> str:
     """Return the page."""
     summary = result.summary
     title = f"Clusters in {summary['source']}"

@@ -7,7 +7,7 @@ from typing import Any
 from fastclust.tables.explain.reasons import worded
 from fastclust.tables.explain.wording import figure, shortened, span
 from fastclust.tables.options import counted
-from fastclust.tables.prepare.encoding import NUMBER
+from fastclust.tables.prepare.encoding import DATE, VECTOR
 from fastclust.tables.read.table import default_name
 from fastclust.tables.write.summary import findings, hole_text
 
@@ -65,7 +65,7 @@ def reading_lines(summary: dict[str, Any]) -> list[str]:
     def used(name: str, kind: str) -> str:
         if name in summary["categories"]:
             return f"{name} ({counted(len(summary['categories'][name]), 'value')})"
-        return name if kind == NUMBER else f"{name} ({kind}s)"
+        return f"{name} ({kind}s)" if kind in (DATE, VECTOR) else name
 
     listed = [used(*pair) for pair in summary["kinds"].items()]
     return [
@@ -129,9 +129,11 @@ def _outlier_lines(summary: dict[str, Any]) -> list[str]:
     lines = ["", "Worst outliers:"]
     for row in summary["farthest_rows"][:_OUTLIERS]:
         why = "; ".join(map(worded, row["reasons"]))
-        lines += _wrapped(
-            f"Row {row['row']}, nearest to cluster {row['nearest_cluster']}: {why}.", "  ", 4
+        cells = ", ".join(
+            f"{name} {shortened(text, 60)}" for name, text in row["described"].items()
         )
+        which = f"Row {row['row']} ({cells})" if cells else f"Row {row['row']}"
+        lines += _wrapped(f"{which}, nearest to cluster {row['nearest_cluster']}: {why}.", "  ", 4)
     return lines
 
 

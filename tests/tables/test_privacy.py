@@ -1,0 +1,88 @@
+"""Only the labelled rows hold the cells of columns that are neither used nor described."""
+
+import json
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fastclust.tables import TableError, explore_table, fit_table
+
+SECRETS = "Secretname", "@clinic.example", "hiv", "ZQ#", "private remark"
+USED = ["--exclude", "name,email,diagnosis,salary,id"]
+
+
+@pytest.fixture
+def patients():
+    rng, group = np.random.default_rng(0), np.arange(200) // 100
+    return pd.DataFrame(
+        {
+            "id": [f"ZQ#{i}" for i in range(200)],
+            "name": [f"Secretname {i}" for i in range(200)],
+            "email": [f"p{i}@clinic.example" for i in range(200)],
+            "national_id": [f"Secretname-{i}" for i in range(200)],
+            "diagnosis": np.array(["flu", "hiv"])[group],
+            "comments": np.array(["", "private remark"])[group],
+            "salary": 1000 * group + np.arange(200),
+            "age": rng.normal(30 + 30 * group, 3).round(),
+            "pulse": rng.normal(60 + 30 * group, 3).round(),
+        }
+    )
+
+
+def leaked(text):
+    """Return the secrets in a text, apart from its pictures."""
+    words = " ".join(word for word in text.split('"') if not word.startswith("data:image"))
+    return [secret for secret in SECRETS if secret in words]
+
+
+@pytest.mark.parametrize("choice", [USED, ["--columns", "age,pulse"]])
+def test_no_output_but_the_rows_quotes_an_unused_column(patients, command, tmp_path, choice):
+    patients.to_csv("p.csv", index=False)
+    fit = "fit", "p.csv", "-k", 2, "--outliers", 5, "--model", "m.npz", *choice
+    for run in (fit, ("predict", "m.npz", "p.csv")):
+        status, out, _ = command(*run, "--report", "r.html", "--json")
+        assert status == 0 and not leaked(out) and not leaked((tmp_path / "r.html").read_text())
+        _, rows, summary = command(*run)
+        assert not leaked(summary) and len(leaked(rows)) == len(SECRETS)
+    with zipfile.ZipFile("m.npz") as model:
+        assert not leaked(model.read("model.json").decode())
+    assert not leaked("".join(command("explore", "p.csv", "-k", "1-3", "--json", *choice)[1:]))
+
+
+def test_columns_left_out_as_personal_are_not_quoted_but_the_id_is(patients):
+    result = fit_table(patients.drop(columns="diagnosis"), 2, n_outliers=5)
+    assert leaked(result.to_html()) == ["ZQ#"] and not leaked(json.dumps(result.summary))
+
+
+def test_described_columns_are_shown_and_not_clustered_on(patients):
+    patients["seen"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(200), "D")
+    described = ["name", "diagnosis", "salary", "seen"]
+    fitted = fit_table(patients, 2, n_outliers=2, exclude="id", describe=described)
+    assert fitted.model.columns == ["age", "pulse"]
+    for result in (fitted, fitted.model.predict(patients, describe=",".join(described))):
+        summary, rows = result.summary, patients[result.labels == result.labels[150]]
+        cluster = summary["clusters"][result.labels[150]]
+        assert cluster["categories"] == {"diagnosis": {"hiv": 1.0}}
+        assert cluster["numbers"]["salary"]["median"] == rows["salary"].median()
+        assert cluster["numbers"]["seen"]["median"] == str(rows["seen"].median().date())
+        for row in [*cluster["typical_rows"], *summary["farthest_rows"]]:
+            assert row["described"]["name"] == patients["name"][row["index"]]
+        assert summary["described"] == described
+        assert leaked(result.to_html()) == leaked(str(result)) == ["Secretname", "hiv"]
+    found = explore_table(patients, [1, 2, 3], 0, describe=described)
+    assert found.summary["columns"] == ["age", "pulse"]
+    with pytest.raises(TableError, match="names 'wage', which the frame lacks"):
+        fit_table(patients, 2, describe="wage")
+
+
+def test_each_command_takes_describe(patients, command):
+    patients.to_csv("p.csv", index=False)
+    for run in [
+        ("fit", "p.csv", "-k", 2, "--model", "m.npz"),
+        ("predict", "m.npz", "p.csv"),
+        ("explore", "p.csv", "-k", "1-3"),
+    ]:
+        summary = json.loads(command(*run, "--describe", "diagnosis,name", "--json")[1])
+        assert summary["left_out"]["diagnosis"] == summary["left_out"]["name"] == "described"
