@@ -10,32 +10,35 @@ from sklearn.utils import check_array
 
 from fastclust.data.base import UNIT_WEIGHTS, Data
 from fastclust.data.checks import check_finite, float_type, is_narrow
+from fastclust.data.frames import as_plain_frame, sparse_rows_of
 from fastclust.data.mapped import Indexed, Mapped, check_file, mapping_of
 from fastclust.data.memory import InMemory
 from fastclust.data.sparse import as_csr
 from fastclust.data.streamed import BLOCK_BYTES, Streamed
+from fastclust.data.vectors import as_array, as_vectors, holds_vectors
 from fastclust.support.limits import check_memory
 from fastclust_kernels.arrays import F64, Floats, frozen
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 
-def _has_narrow_columns(X: Any) -> bool:
-    """Whether ``X`` is a frame of one narrow type, which is read as such an array is."""
-    if not nw.dependencies.is_into_dataframe(X):
-        return False
-    kinds = set(map(str, nw.from_native(X, eager_only=True).schema.values()))
-    return kinds in ({"Float16"}, {"Int8"}, {"UInt8"})
+def _is_float_matrix(X: Any) -> bool:
+    return type(X) is np.ndarray and X.ndim == 2 and X.dtype in _FLOATS
 
 
 def _floats(X: Any, name: str) -> Floats:
+    dtypes = list(_FLOATS)
+    if nw.dependencies.is_into_dataframe(X):
+        X, dtype = as_plain_frame(X, name)
+        dtypes = [dtype]
+    elif hasattr(type(X), "__array__"):  # scikit-learn would widen what has no NumPy dtype
+        X = np.asanyarray(X)
     if isinstance(X, np.ndarray) and X.dtype.kind in "biuf":
         dtype = float_type(X.dtype)
         check_memory(X.size * dtype.itemsize, f"A copy of {name}", "Use a memory map.")
         X = np.ma.filled(X.astype(dtype, order="C", copy=False), np.nan)
     elif isinstance(X, np.ndarray) and X.dtype.kind in "mM":
         raise ValueError(f"{name} holds dates or durations. Convert them to numbers first.")
-    dtypes = [np.float32] if _has_narrow_columns(X) else list(_FLOATS)
     result: Floats = check_array(
         X, dtype=dtypes, order="C", ensure_all_finite=False, input_name=name
     )
@@ -59,24 +62,13 @@ def _as_eager(X: Any, name: str) -> Any:
     return X
 
 
-def _column_names(X: Any, name: str) -> list[Any]:
-    """A frame's column names, once each is known to hold numbers. Empty for an array."""
-    if not nw.dependencies.is_into_dataframe(X):
-        return []
-    schema = nw.from_native(X, eager_only=True).schema
-    for column, dtype in schema.items():
-        if not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Object, nw.Unknown)):
-            raise ValueError(f"Column {column!r} of {name} holds {dtype}, not numbers.")
-    return list(schema)
-
-
 def as_matrix(X: Any, name: str) -> Floats:
     """Return a finite C-contiguous matrix of float32 or float64, copied only if need be."""
     columns = []
-    usable = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS
-    if not (usable and X.flags.c_contiguous and X.flags.aligned):
-        X = _as_eager(X, name)
-        columns = _column_names(X, name)
+    if not (_is_float_matrix(X) and X.size and X.flags.c_contiguous and X.flags.aligned):
+        X = as_vectors(_as_eager(X, name), name)
+        if nw.dependencies.is_into_dataframe(X):
+            columns = nw.from_native(X, eager_only=True).columns
         X = np.require(_floats(X, name), requirements=["C", "A"])
     check_finite(X, name, columns=columns)
     result: Floats = X
@@ -94,6 +86,7 @@ def as_weights(sample_weight: Any, n: int) -> F64:
             f"sample_weight is masked at row {row}. To ignore such rows, pass "
             "sample_weight.filled(0)."
         )
+    sample_weight = as_array(sample_weight, "sample_weight")
     try:
         weights = np.asarray(sample_weight, dtype=np.float64)
     except (TypeError, ValueError) as error:
@@ -126,7 +119,10 @@ def _is_sliceable(X: Any) -> bool:
 
 def header_of(X: Any) -> Any:
     """Something with the columns of ``X`` that scikit-learn can inspect without computing it."""
-    return X._meta if nw.dependencies.is_dask_dataframe(X) else _as_eager(X, "X")
+    if nw.dependencies.is_dask_dataframe(X):
+        return X._meta
+    X = _as_eager(X, "X")
+    return as_vectors(X[:1], "X") if holds_vectors(X) else X
 
 
 def _form_in_blocks(X: Any) -> Callable[[Any], Data] | None:
@@ -152,6 +148,10 @@ def as_data(X: Any, sample_weight: Any = None, *, sparse: bool = False) -> Data:
 
     Rows that are not in memory are checked as they are read.
     """
+    if not (_is_float_matrix(X) or issparse(X) or hasattr(X, "__dask_graph__")):
+        X = as_vectors(_as_eager(X, "X"), "X")
+        if sparse and (rows := sparse_rows_of(X)) is not None:
+            X = rows
     if form := _form_in_blocks(X):
         data = form(X)
         if sample_weight is not None:

@@ -5,13 +5,14 @@ import math
 from typing import Any, Literal
 
 import numpy as np
-from dask.dataframe.dask_expr._expr import are_co_aligned
+from dask.dataframe.api import are_co_aligned  # type: ignore[attr-defined]
 from dask.task_spec import Alias
 
 from fastclust.data.checks import check_header, float_type
 from fastclust.data.dask.graphs import array_from
 from fastclust.data.dask.order import row_hashes
 from fastclust.data.dask.partitions import Layout
+from fastclust.data.frames import number_type
 from fastclust_kernels.arrays import Floats
 
 Arbitrary = Literal["nothing", "equal index", "everything"]
@@ -21,11 +22,11 @@ WEIGHT = "fastclust-sample-weight"
 
 
 def layout_of(frame: Any) -> Layout:
-    kinds = [getattr(dtype, "numpy_dtype", dtype) for dtype in frame.dtypes]
+    kinds = list(map(number_type, frame.dtypes))
     for column, kind in zip(frame.columns, kinds, strict=True):
-        if not (isinstance(kind, np.dtype) and kind.kind in "biuf"):
+        if kind is None:
             raise ValueError(f"Column {column!r} of X holds {frame.dtypes[column]}, not numbers.")
-    dtype = float_type(np.result_type(bool, *kinds))
+    dtype = float_type(np.result_type(bool, *[kind for kind in kinds if kind is not None]))
     check_header((math.nan, len(kinds)), dtype)
     return Layout(len(kinds), dtype, tuple(frame.columns))
 
