@@ -130,7 +130,7 @@ def _form_in_blocks(X: Any) -> Callable[[Any], Data] | None:
         from fastclust.data.dask.framed import Framed
 
         return Framed
-    if type(X).__module__.startswith("dask.array"):
+    if any(kind.__module__.startswith("dask.array") for kind in type(X).__mro__):
         from fastclust.data.dask.partitioned import Partitioned
 
         return Partitioned

@@ -3,7 +3,9 @@
 import gc
 import itertools
 import os
+import pickle
 
+import cloudpickle
 import dask
 import dask.array as da
 import dask.dataframe as dd
@@ -12,7 +14,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastclust import GaussianMixture, KMeans, KMedoids, trimmed_cost
+from fastclust import FuzzyCMeans, GaussianMixture, KMeans, KMedoids, trimmed_cost
+
+pytestmark = pytest.mark.filterwarnings("ignore:Computing mixed collections")
 
 N, M, XY = 12_000, 50, ["x", "y"]
 CENTERS = np.array([[0.0, 0.0], [20.0, 0.0], [0.0, 20.0]])
@@ -54,6 +58,11 @@ def assert_same_centres(model, reference):
     assert_allclose(model.cluster_centers_, reference.cluster_centers_, atol=1e-9)
 
 
+def assert_same_counts(labels, expected):
+    for label in range(-1, 3):
+        assert (labels == label).sum().compute() == (expected == label).sum()
+
+
 def by_id(frame, column="label"):
     return frame.compute().sort_values("id")[column].to_numpy()
 
@@ -63,7 +72,7 @@ def test_the_fit_is_that_of_memory_and_labels_stay_with_their_rows(anywhere, kin
     frame, reference = frame_of(kind, anywhere), from_start().fit(X)
     model = from_start().fit(frame[XY])
     assert_same_centres(model, reference)
-    assert_array_equal(np.sort(model.labels_.compute()), np.sort(reference.labels_))
+    assert_same_counts(model.labels_, reference.labels_)
     labelled = frame.assign(label=model.labels_)
     assert_array_equal(by_id(labelled), reference.labels_)
     assert_array_equal(by_id(labelled[["id", "label"]]), reference.labels_)
@@ -99,6 +108,67 @@ def test_labels_refuse_a_frame_that_they_cannot_be_matched_with():
             other.assign(label=model.labels_)
 
 
+BY_POSITION = {
+    "set in pandas": lambda frame, values: frame.compute().__setitem__("new", values),
+    "compute both": dask.compute,
+    "compute": lambda frame, values: values.compute(),
+    "list": lambda frame, values: list(values),
+    "persist both": lambda frame, values: dask.persist(frame, values)[1].compute(),
+    "pickle": lambda frame, values: pickle.loads(cloudpickle.dumps(values)).compute(),
+    "derive": lambda frame, values: np.where(np.abs(values)[:, None] > 1, 0, 1).compute(),
+}
+
+
+@pytest.mark.parametrize("way", BY_POSITION)
+@pytest.mark.parametrize("kind", ["join", "shuffle", "set_index"])
+def test_results_for_rows_without_an_order_are_never_listed(kind, way):
+    frame = frame_of(kind, "threads")
+    model = from_start().fit(frame[XY])
+    for values in (model.labels_, model.predict(frame[XY]), model.score_samples(frame[XY])):
+        with pytest.raises(ValueError, match=r"frame\.assign.*persist"):
+            BY_POSITION[way](frame, values)
+
+
+def test_nor_are_tables_of_results_or_those_of_an_array(anywhere):
+    frame = frame_of("join", anywhere)
+    model, fuzzy = from_start().fit(TABLE[XY]), FuzzyCMeans(3, random_state=0).fit(TABLE[XY])
+    for values in (
+        model.transform(frame[XY]),
+        model.transform(frame[XY]).argmin(axis=1),
+        *model.nearest_centers(frame[XY]),
+        fuzzy.predict_proba(frame[XY]),
+        from_start().fit(frame[XY].to_dask_array()).labels_,
+    ):
+        with pytest.raises(ValueError, match="persist"):
+            dask.compute(frame, values)
+        with pytest.raises(ValueError, match="persist"):
+            frame.assign(new=values)
+
+
+def test_a_persisted_join_has_positions(anywhere):
+    frame = frame_of("join", anywhere).persist()
+    found, labels = dask.compute(frame, from_start().fit(frame[XY]).labels_)
+    assert_array_equal(labels, from_start().fit(X).labels_[found.id])
+
+
+def test_functions_of_several_results_stay_with_their_rows():
+    frame = frame_of("join and unseen", "threads")
+    model = KMeans(3, n_outliers=M, metric="cosine", random_state=0).fit(TABLE[XY])
+    labels, scores = model.predict(frame[XY]), model.score_samples(frame[XY])
+    found = frame.assign(score=scores, odd=(labels > 0) & (np.exp(scores) < 0.999)).compute()
+    assert_array_equal(found.score, model.score_samples(found[XY]))
+    assert_array_equal(found.odd, (model.predict(found[XY]) > 0) & (np.exp(found.score) < 0.999))
+
+
+def test_distances_from_a_join_can_be_clustered_in_turn():
+    first = from_start().fit(TABLE[XY])
+    start = first.transform(TABLE[XY][:3])
+    model, reference = (
+        KMeans(3, init=start).fit(first.transform(rows)) for rows in (joined()[XY], TABLE[XY])
+    )
+    assert_same_centres(model, reference)
+
+
 def test_labels_of_an_ordered_frame_go_to_another_by_position():
     frame = dd.from_pandas(TABLE, 4)
     labels, expected = from_start().fit(frame[XY].persist()).labels_, from_start().fit(X).labels_
@@ -132,8 +202,7 @@ def test_arrays_may_be_reordered_too(anywhere):
     for rows in arrays:
         model = from_start().fit(rows)
         assert_same_centres(model, reference)
-        found, labels = dask.compute(rows, model.labels_)
-        assert_array_equal(np.sort(labels), np.sort(reference.predict(found)))
+        assert_same_counts(model.labels_, reference.labels_)
 
 
 def test_a_mixture_of_reordered_rows():
@@ -152,7 +221,7 @@ def test_exactly_m_of_many_tied_rows_are_dropped(anywhere, kind):
     frame = joined(table) if kind == "join" else dd.from_pandas(table, 4)
     frame = frame.map_partitions(permuted)
     model = KMeans(1, n_outliers=3001, init=[[0.0, 0.0]], max_iter=3).fit(frame[XY])
-    assert (model.labels_.compute() == -1).sum() == 3001
+    assert (model.labels_ == -1).sum().compute() == 3001
     found = frame.assign(label=model.labels_).compute()
     distances = np.abs(found.x - model.cluster_centers_[0, 0])
     assert (found.label == -1).sum() == 3001
@@ -165,7 +234,7 @@ def test_a_column_of_weights_stays_with_its_rows(anywhere, kind):
     model = from_start().fit(frame[XY], sample_weight=frame.weight)
     assert_same_centres(model, reference)
     assert_array_equal(by_id(frame.assign(label=model.labels_)), reference.labels_)
-    assert_array_equal(np.sort(model.labels_.compute()), np.sort(reference.labels_))
+    assert_same_counts(model.labels_, reference.labels_)
 
 
 @pytest.mark.parametrize(

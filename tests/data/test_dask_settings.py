@@ -31,7 +31,7 @@ def test_the_processes_scheduler_starts_one_pool(tmp_path):
 
 
 PLANNED = """
-import dask, dask.array as da, dask.dataframe as dd, numpy as np, pandas as pd
+import dask, dask.array as da, dask.dataframe as dd, numpy as np, pandas as pd, pytest
 from distributed import Client
 from fastclust import KMeans
 
@@ -49,7 +49,10 @@ def check():
     assert model.transform(array).compute().shape == (600, 2)
     model.fit(frame[["x", "y"]])
     assert (model.labels_ == -1).sum().compute() == 5
-    assert (model.predict(frame[["x", "y"]]).compute() == -1).sum() == 5
+    assert (model.predict(frame[["x", "y"]]) == -1).sum().compute() == 5
+    for listed in (np.asarray, lambda labels: labels.compute()):
+        with pytest.raises(ValueError, match="persist"):
+            listed(model.labels_)
     assert (frame.assign(label=model.labels_).compute().sort_values("id").label == labels).all()
 
 check()

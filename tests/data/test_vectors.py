@@ -157,7 +157,7 @@ class OnGpu:
         (lambda: Path("rows.npy"), "Open the file"),
         (lambda: [X, X[:5]], r"concatenate\(X\)"),
         (dataset, r"X\[column\]"),
-        (lambda: pa.table({"id": np.arange(N), "v": LISTS}), r"X\['v'\]"),
+        (lambda: pa.table({"a": X[:, 0], "b": X[:, 1], "c": X[:, 2], "v": LISTS}), r"X\['v'\]"),
     ],
 )
 def test_anything_else_is_refused_with_the_way_out(make, way_out):

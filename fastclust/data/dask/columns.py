@@ -1,113 +1,134 @@
-"""Results for the rows of a Dask frame, which stay with their rows when assigned to it.
+"""Dask arrays with a result for each row, which never end up beside another row.
 
-To ``frame.assign``, a Dask array is a separate computation that is matched by position. It would
-run a join a second time, and could get another order. But ``assign`` also takes a callable, so the
-arrays here are callable, and answer with a series on the frame's own partitions.
+Dask matches an array with a frame by position. It would run a join a second time for the array,
+and could get another order. But ``frame.assign`` also takes a callable, so the arrays here are
+callable, and answer with a series on the frame's own partitions. Where the rows have no fixed
+order, every other way to list the results is refused. They can still be counted and summed.
 """
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import dask.array as da
-import dask.dataframe as dd
+import narwhals as nw
 import numpy as np
-import pandas as pd
 
-from fastclust.data.dask.frames import frame_rows, share_partitions
-from fastclust.data.dask.partitions import Call, Layout, single_use
-from fastclust.data.dask.ties import keep_first, ties_dropped, ties_kept
-from fastclust_kernels.runtime.threads import serial
+from fastclust.data.dask.graphs import plans_queries
 
-
-def _table(layout: Layout, calls: list[Call], dtype: Any, part: Any, partition_info: Any) -> Any:
-    """A column for each call."""
-    index, table = partition_info["number"], np.empty((len(part), len(calls)), dtype)
-    if len(part):
-        rows = frame_rows(layout, index, part)
-        block = single_use(rows, layout, 0, len(part), f"Block {index} of X")
-        with serial():
-            for column, call in enumerate(calls):
-                table[:, column] = call(block)
-    return pd.DataFrame(table, part.index)
+Series = Callable[[], Any]
+"""Plans the same values as a Dask series."""
 
 
-def _tabulate(frame: Any, layout: Layout, calls: list[Call], dtype: Any) -> Any:
-    meta = pd.DataFrame(np.empty((0, len(calls)), dtype), frame._meta.index)
-    function = functools.partial(_table, layout, calls, dtype)
-    return frame.map_partitions(function, meta=meta, enforce_metadata=False)
-
-
-def series_of(frame: Any, layout: Layout, call: Call, dtype: Any) -> Any:
-    """``call`` must not depend on the rows' numbers, since Dask may merge the partitions."""
-    return _tabulate(frame, layout, [call], dtype)[0]
-
-
-def _settle(table: Any, ranks: Any, kept: int) -> Any:
-    return pd.Series(keep_first(table[0], table[1], ranks, kept), table.index)
-
-
-def series_of_labels(
-    frame: Any, layout: Layout, call: Call, last_tie: int, kept: int, dropped: int
-) -> Any:
-    """Labels that keep the first ``kept`` tied rows of the whole frame."""
-    calls = [Call(ties_kept, call, last_tie), Call(ties_dropped, call, last_tie)]
-    if not dropped:
-        return series_of(frame, layout, calls[0], np.int32)
-    table = _tabulate(frame, layout, calls, np.int32)
-    tied = (table[0] != table[1]).astype(np.int64)
-    meta = pd.Series([], frame._meta.index, np.int32)
-    return dd.map_partitions(_settle, table, tied.cumsum(), kept, meta=meta, align_dataframes=False)
+def _recast(array: Any, kind: Any) -> Any:
+    """The same Dask array as an instance of ``kind``."""
+    if plans_queries():
+        return kind(array.expr)
+    return kind(array.dask, array.name, array.chunks, meta=array._meta)
 
 
 class Column(da.Array):
-    """A Dask array with a value for each row of a frame, which ``frame.assign`` lines up."""
+    """Results for rows that have a fixed order. The subclass is for those that have none."""
 
     __slots__ = ()
-    _series: Callable[[], Any]
-    _positional: bool
-    """Whether the frame's rows have an order, so that another frame can be matched by it."""
+    _series: Series | None = None
+
+    @classmethod
+    def of(cls, array: Any, series: Series | None = None) -> Any:
+        column = _recast(array, cls)
+        column._series = series
+        return column
 
     def __call__(self, frame: Any) -> Any:
-        lazy = isinstance(frame, dd.DataFrame)
-        if lazy and share_partitions(frame, series := self._series()):
+        if not nw.dependencies.is_dask_dataframe(frame):
+            return np.asarray(self)
+        from fastclust.data.dask.frames import share_partitions  # arrays alone need no pandas
+
+        if self._series and share_partitions(frame, series := self._series()):
             return series
-        if not self._positional:
-            raise ValueError(
-                "These values are for a joined, sorted or shuffled Dask frame, whose rows have no "
-                "fixed order. Assign them to that frame, before computing or persisting it."
-            )
-        return dd.from_dask_array(self, index=frame.index) if lazy else np.asarray(self)
+        return self._by_position(frame)
+
+    def _by_position(self, frame: Any) -> Any:
+        import dask.dataframe as dd
+
+        return dd.from_dask_array(self, index=frame.index)
 
 
-def as_column(array: Any, series: Callable[[], Any], positional: bool) -> Any:
-    """Turn a new array into a ``Column``, whose constructor would vary with Dask's settings."""
-    array.__class__ = Column
-    array._series, array._positional = series, positional
-    return array
+def _refuse(*args: Any, **options: Any) -> NoReturn:
+    raise ValueError(
+        "These values are for the rows of a joined, sorted or shuffled Dask frame, which come in "
+        "another order each time that they are computed. Assign them to that frame before "
+        "computing it, as in frame.assign(label=model.labels_), or call frame = frame.persist() "
+        "first and pass that to the model."
+    )
 
 
-def _derived(series: Callable[[], Any], name: str, dtype: Any, *args: Any) -> Any:
-    return getattr(series(), name)(*args).astype(dtype)
+def _rebuilt(graph: Any, rebuild: Callable[..., Any], *state: Any, **options: Any) -> Any:
+    return Unordered.of(rebuild(graph, *state, **options))
 
 
-def _elementwise(name: str) -> Callable[..., Any]:
-    """An operation with constants, as in ``labels == -1``, gives a ``Column`` again."""
+class Unordered(Column):
+    """Results for rows that come out of a shuffle."""
+
+    __slots__ = ()
+    compute = __array__ = __iter__ = to_dask_dataframe = _by_position = _refuse
+
+    def __len__(self) -> int:
+        """pandas asks for this before the values, and Dask's own error would be no help."""
+        return _refuse() if np.isnan(self.shape[0]) else int(self.shape[0])
+
+    def __dask_postcompute__(self) -> Any:
+        return _refuse, ()
+
+    def __dask_postpersist__(self) -> Any:
+        rebuild, state = _recast(self, da.Array).__dask_postpersist__()
+        return _rebuilt, (rebuild, *state)
+
+    def __reduce__(self) -> Any:
+        return Unordered.of, (_recast(self, da.Array),)
+
+
+def _derived(name: str, operands: tuple[Any, ...], dtype: Any) -> Any:
+    """Apply an elementwise method to the series of the columns among ``operands``."""
+    first, *rest = (each._series() if hasattr(each, "_series") else each for each in operands)
+    return getattr(first, name)(*rest).astype(dtype)
+
+
+def _has_series(name: str, operands: tuple[Any, ...]) -> bool:
+    """Whether a method works value by value, on constants and on columns that have a series."""
+    if name == "astype":
+        operands = operands[:1]
+    elif name == "__array_ufunc__" and operands[2] == "__call__":
+        operands = operands[3:]
+    elif name not in _OPERATORS:
+        return False
+    return all(each._series if isinstance(each, Column) else np.isscalar(each) for each in operands)
+
+
+def _carrying(name: str) -> Callable[..., Any]:
+    """Wrap a method of Dask's arrays, so that a result with the same rows is a column again."""
 
     def method(self: Column, *args: Any, **options: Any) -> Any:
-        result = getattr(da.Array, name)(self, *args, **options)
-        constants = name == "astype" or all(map(np.isscalar, args))
-        if options or not constants or result is self or result is NotImplemented:
+        result, operands = getattr(da.Array, name)(self, *args, **options), (self, *args)
+        if result is self or not (isinstance(result, da.Array) and result.ndim):
             return result
-        series = functools.partial(_derived, self._series, name, result.dtype, *args)
-        return as_column(result, series, self._positional)
+        if not np.array_equal(result.chunks[0], self.chunks[0], equal_nan=True):
+            return result
+        if options or not _has_series(name, operands):
+            return type(self).of(result)
+        return type(self).of(result, functools.partial(_derived, name, operands, result.dtype))
 
     return method
 
 
-for _name in ("eq", "ne", "lt", "le", "gt", "ge", "neg", "invert", "abs"):
-    setattr(Column, f"__{_name}__", _elementwise(f"__{_name}__"))
-for _name in ("add", "sub", "mul", "truediv", "pow"):
-    setattr(Column, f"__{_name}__", _elementwise(f"__{_name}__"))
-    setattr(Column, f"__r{_name}__", _elementwise(f"__r{_name}__"))
-Column.astype = _elementwise("astype")  # type: ignore[method-assign]
+_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor")
+_OPERATORS = {
+    *(f"__{name}__" for name in ("eq", "ne", "lt", "le", "gt", "ge", "neg", "invert", "abs")),
+    *(f"__{side}{name}__" for name in _ARITHMETIC for side in ("", "r")),
+}
+_OTHER_METHODS = (
+    "__array_function__", "__array_ufunc__", "__getitem__", "__matmul__", "all", "any", "argmax",
+    "argmin", "astype", "clip", "copy", "max", "mean", "min", "persist", "round", "sum",
+)  # fmt: skip
+for _name in (*_OPERATORS, *_OTHER_METHODS):
+    setattr(Column, _name, _carrying(_name))

@@ -8,7 +8,7 @@ import dask.dataframe as dd
 import numpy as np
 
 from fastclust.data.base import Block
-from fastclust.data.dask.columns import as_column, series_of, series_of_labels
+from fastclust.data.dask.columns import Column, Unordered
 from fastclust.data.dask.frames import (
     WEIGHT,
     Arbitrary,
@@ -19,6 +19,7 @@ from fastclust.data.dask.frames import (
 )
 from fastclust.data.dask.partitioned import Partitioned
 from fastclust.data.dask.partitions import Call
+from fastclust.data.dask.series import series_of, series_of_labels
 from fastclust.data.dask.ties import count_ties, labels_by_count
 
 
@@ -61,7 +62,7 @@ class Framed(Partitioned):
 
     def _column(self, array: Any, series: Callable[..., Any], *args: Any) -> Any:
         plan = functools.partial(series, self._frame, self._columns, *args)
-        return as_column(array, plan, not self._shuffled)
+        return (Unordered if self._shuffled else Column).of(array, plan)
 
     def per_row(
         self, function: Callable[..., Any], *args: Any, dtype: Any, width: int | None = None

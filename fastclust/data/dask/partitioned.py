@@ -9,6 +9,7 @@ import numpy as np
 
 from fastclust.data.base import Block, Data, R, by_block
 from fastclust.data.checks import check_header, float_type
+from fastclust.data.dask.columns import Unordered
 from fastclust.data.dask.graphs import has_shuffle, map_rows, plans_queries
 from fastclust.data.dask.partitions import Call, Layout, Partition, single_use
 from fastclust.data.dask.schedulers import Scheduler, client_for, scheduler_for
@@ -136,7 +137,8 @@ class Partitioned(Data):
         rows = self._array.chunks[0] if edges is None else np.diff(edges).tolist()
         layout = self._layout._replace(weighted=False)
         function = functools.partial(_of_each_row, call, layout, edges, empty)
-        return map_rows(self._array, function, rows, empty)
+        results = map_rows(self._array, function, rows, empty)
+        return Unordered.of(results) if self._shuffled else results
 
     def per_row(
         self, function: Callable[..., Any], *args: Any, dtype: Any, width: int | None = None
