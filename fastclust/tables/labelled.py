@@ -4,20 +4,22 @@ import functools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
-import narwhals as nw
 import numpy as np
 import pyarrow as pa
 
 from fastclust.support.atomic import PathLike, replacing, same_file
 from fastclust.tables.explain.reasons import find_reasons, strays, worded
 from fastclust.tables.explain.sample import Sample
+from fastclust.tables.fitted import Fitted
 from fastclust.tables.options import TableError, check_format
 from fastclust.tables.phases import phase
 from fastclust.tables.read.scan import Scan
-from fastclust.tables.read.table import Block, distinct
+from fastclust.tables.read.table import distinct
 from fastclust.tables.spool import scratch
 from fastclust.tables.write import output
-from fastclust.tables.write.output import defused, defused_cells
+from fastclust.tables.write.cells import InputCells
+from fastclust.tables.write.frames import gathered
+from fastclust.tables.write.output import defused
 from fastclust.tables.write.report import overview, render
 from fastclust.tables.write.summary import summarise
 from fastclust.tables.write.terminal import as_text
@@ -25,8 +27,6 @@ from fastclust_kernels.arrays import F64, I32, I64, Bools
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from fastclust.tables.model import TableModel
 
 ADDED = ("cluster", "nearest_cluster", "distance", "outlier_column", "outlier_reason")
 _WORST = 25
@@ -61,7 +61,7 @@ class Labelled:
 
     def __init__(
         self,
-        model: "TableModel",
+        model: Fitted,
         scan: Scan,
         positions: list[int],
         scores: Scores,
@@ -71,7 +71,8 @@ class Labelled:
         *,
         is_fit: bool,
     ) -> None:
-        self.model, self.scan, self.positions = model, scan, positions
+        self.model: Any = model  # a TableModel, whose module imports this one for `predict`
+        self.scan, self.positions = scan, positions
         self.scores, self.left_out, self.described, self.is_fit = (
             scores,
             left_out,
@@ -150,19 +151,14 @@ class Labelled:
     def _added_names(self, with_reasons: bool) -> list[str]:
         return self.added + [self._reason_column] * with_reasons
 
-    def _blocks(self, as_text: bool, with_reasons: bool, verbose: bool) -> Iterator[list[pa.Array]]:
-        pairs: Iterator[tuple[Block, list[pa.Array]]]
-        pairs = zip(self.scan.read_again(), self._additions(as_text, with_reasons), strict=True)
+    @staticmethod
+    def _beside(
+        cells: InputCells, additions: Iterator[list[pa.Array]], verbose: bool
+    ) -> Iterator[list[pa.Array]]:
         with phase("writing", verbose) as advance:
-            for block, additions in pairs:
-                yield [*self._as_written(block.columns, as_text), *additions]
+            for block, columns in zip(cells.blocks(), additions, strict=True):
+                yield [*block.columns, *columns]
                 advance(block.done)
-
-    def _as_written(self, columns: list[pa.Array], as_text: bool) -> list[pa.Array]:
-        """What was text in a workbook or a frame must not become a formula in a CSV file."""
-        return (
-            list(map(defused_cells, columns)) if as_text and self.scan.table.is_typed else columns
-        )
 
     def _check_target(self, path: PathLike) -> None:
         source = self.scan.table.path or self.scan.table.descriptor
@@ -180,12 +176,13 @@ class Labelled:
     ) -> None:
         """Write the rows to an open binary file, as CSV unless ``name`` implies otherwise."""
         as_text, added = not output.is_parquet(name), self._added_names(reasons)
+        additions = self._additions(as_text, reasons)
         if labels_only or (labels_only is None and not self.echoes_cells):
-            output.write_rows(file, name, added, self._additions(as_text, reasons))
+            output.write_rows(file, name, added, additions)
             return
-        (header,) = self._as_written([pa.array(self.scan.table.header)], as_text)
-        blocks = self._blocks(as_text, reasons, verbose)
-        output.write_rows(file, name, [*header.to_pylist(), *added], blocks)
+        cells = InputCells(self.scan, added, as_text)
+        blocks = self._beside(cells, additions, verbose)
+        output.write_rows(file, name, [*cells.header, *added], blocks, cells.pandas_types)
 
     def write(
         self,
@@ -223,18 +220,13 @@ class Labelled:
         reasons : bool, default=False
             As for ``write``.
         """
-
-        def gathered(blocks: Iterator[list[pa.Array]], names: list[str], kind: Any) -> Any:
-            table = pa.Table.from_batches(pa.record_batch(part, names=names) for part in blocks)
-            return nw.from_arrow(table, backend=kind)
-
+        added, additions = self._added_names(reasons), self._additions(False, reasons)
         if backend is None and (frame := self.scan.table.frame) is not None:
-            more = gathered(
-                self._additions(False, reasons), self._added_names(reasons), frame.implementation
-            )
+            more = gathered(added, additions, {}, frame.implementation)
             return frame.head(len(more)).with_columns(*more.iter_columns()).to_native()
-        names = [*self.scan.table.names, *self._added_names(reasons)]
-        return gathered(self._blocks(False, reasons, False), names, backend or "pandas").to_native()
+        cells = InputCells(self.scan, added, as_text=False)
+        names, blocks = [*cells.names, *added], self._beside(cells, additions, False)
+        return gathered(names, blocks, cells.pandas_types, backend or "pandas").to_native()
 
     def plot(self) -> "Figure":
         """Draw the projection, the sorted distances and the sizes in one Matplotlib figure."""

@@ -66,7 +66,11 @@ SAME = {
     "spaces around cells": lambda g: text([[f" {cell} " for cell in row] for row in g]),
     "spaces before quotes": lambda g: text(g, quoting=csv.QUOTE_ALL).replace('","', '", "'),
     "line break in a cell": lambda g: text(with_cell(g, "two\nlines, 1,2", column=1)),
-    "empty rows": lambda g: "\n" + text(g[:5]) + "\n  \n,,,,,\n" + text(g[5:]) + ",,\n\n",
+    "blank lines": lambda g: "\n" + text(g[:5]) + "\n  \n" + text(g[5:]) + "\n\n",
+    "empty rows around totals": lambda g: (
+        text(g) + ",,,,,\n" * 40 + text(totals(g, "Total")[-1:]) + ",,,,,\n" * 40
+    ),
+    "two rows of labels": lambda g: text([g[0], ["How many?"] * 6, ['{"Id":1}'] * 6, *g[1:]]),
     "no header": lambda g: text(g[1:]),
     "title": lambda g: "Sales, by person\n\n" + text(g),
     "padded title": lambda g: "Sales 2024,,,,,\nRows,,,40,,\n,,,,,\n" + text(g),
@@ -106,6 +110,11 @@ SETTLED = {
     "utf-16": (lambda g: text(g).encode("utf-16"), "--encoding", {"encoding": "utf-16"}),
     "footnote": (
         lambda g: text(g) + "\nSource: us\n",
+        "Row 43 .*--skip-footer",
+        {"skip_footer": 1},
+    ),
+    "footnote among empty rows": (
+        lambda g: text(g) + ",,,,,\nSource: us\n,,,,,\n",
         "Row 43 .*--skip-footer",
         {"skip_footer": 1},
     ),
@@ -246,7 +255,7 @@ def test_columns_left_out_have_their_reasons(file):
     intake = read(file(frame.to_csv(index=False)))[1]
     assert intake.columns == ["year", "paid", "income"]
     assert list(intake.left_out.values()) == [
-        *["row ids"] * 3,
+        *["row ids", "ids", "row ids"],
         *["codes", "categories", "dates", "dates", "categories", "constant", "empty"],
     ]
 

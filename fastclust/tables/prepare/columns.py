@@ -1,10 +1,16 @@
 """Which columns to cluster on, and why the others are left out."""
 
-import re
-
 import pyarrow as pa
 
 from fastclust.tables.options import TableError, counted, shown
+from fastclust.tables.prepare.names import (
+    is_named_as_amount,
+    is_named_as_code,
+    is_named_as_key,
+    is_named_as_serial,
+    words_of,
+)
+from fastclust.tables.prepare.names import is_named_as_id as is_named_as_id
 from fastclust.tables.read.dates import Dates, mostly_dates
 from fastclust.tables.read.notation import Notation, is_number, is_text
 from fastclust.tables.read.profile import Profile
@@ -12,53 +18,31 @@ from fastclust.tables.read.scan import Scan
 from fastclust.tables.read.table import Table
 from fastclust.tables.read.vectors import Vectors
 
-_ID_WORDS = {"id", "ids", "uuid", "guid", "sku"}
-_CODE_NAME = re.compile(
-    r"(.* )?(zip|post(al)? ?code|(tele)?phone|fax)( ?(code|number|num|no|nr))?( ?[0-9])?"
-)
-_THINGS = (
-    "account|acct|case|client|cust|customer|emp|employee|invoice|item|member|order|patient|"
-    "product|record|respondent|row|sample|serial|session|store|student|subject|ticket|"
-    "transaction|user"
-)
-_NUMBERED_THING = re.compile(f"(.* )?({_THINGS}) ?(id|no|nr|num|number|key|code)")
-# These also end the names of measurements, such as NO and "atomic number".
-_SERIAL_WORDS = {"no", "nr", "num", "number", "key", "code", "idx", *_THINGS.split("|")}
-_AMOUNT_WORDS = {
-    *("amount", "area", "assets", "balance", "budget", "bytes", "cost", "count", "gdp", "income"),
-    *("paid", "per", "pop", "population", "price", "profit", "revenue", "salary", "sales", "size"),
-    *("spend", "total", "turnover", "value", "views", "volume"),
-}
+_MOST_KEYS = 12
+"""A column such as QTR_ID is a category if it has at most this many values: one for each month."""
+_LEAST_UNTICKED = 0.1
+"""A column of ones is a tick box, and no constant with gaps, if this share of it is empty."""
 # Days as spreadsheets count them, 20240131, and seconds or milliseconds since 1970.
 _DATE_NUMBERS = ((10_000, 60_000), (19_000_101, 21_001_231), (1e8, 4e9), (1e11, 4e12))
 _LATITUDE, _LONGITUDE = {"lat", "latitude"}, {"lon", "lng", "long", "longitude"}
 
 
-def words_of(name: str) -> list[str]:
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()) or [""]
-
-
-def is_named_as_id(name: str) -> bool:
-    words = words_of(name)
-    return bool(_ID_WORDS & {words[0], words[-1]} or _NUMBERED_THING.fullmatch(" ".join(words)))
-
-
 def _is_row_id(scan: Scan, position: int) -> bool:
     """Judge by the name and the set of values, so that the order of the rows has no say."""
     column, first = scan.profiles[position], position == 0
-    words, n = words_of(column.name), column.numbers
+    n = column.numbers
     if not column.whole or not n or max(-column.least, column.greatest) > 1e30:
         return False
     if is_named_as_id(column.name):
         return True
-    if _AMOUNT_WORDS & set(words):
+    if is_named_as_amount(column.name):
         return False
     density = n / (column.greatest - column.least + 1)
     has_header = len(scan.table.unnamed) < len(scan.table.names)
     is_index = column.name.startswith(("__index_level_", "Unnamed: 0")) or (
         first and has_header and position in scan.table.unnamed
     )
-    named = words[-1] in _SERIAL_WORDS or words == ["index"]
+    named = is_named_as_serial(column.name)
     # A measurement that filled this much of its range would repeat some values: n * density / 2
     # pairs of rows are expected to agree.
     crowded = density >= 0.2 and n * density >= 20
@@ -72,7 +56,7 @@ def _is_row_id(scan: Scan, position: int) -> bool:
 
 
 def _is_code(column: Profile) -> bool:
-    named = _CODE_NAME.fullmatch(" ".join(words_of(column.name))) and column.greatest >= 1000
+    named = is_named_as_code(column.name) and column.greatest >= 1000
     return column.whole and bool(named or (column.padded > 1 and len(column.widths) == 1))
 
 
@@ -82,13 +66,35 @@ def _is_mostly_text(column: Profile) -> bool:
     return not has_one_unit or column.numbers + column.near_misses < column.bad - column.near_misses
 
 
-def may_be_category(scan: Scan, position: int) -> bool:
+def is_key_to_a_list(name: str, n_values: int, n_filled: int) -> bool:
+    """Tell whether a column that is named as an id has a few values, each in several rows."""
+    return is_named_as_key(name) and n_values <= min(_MOST_KEYS, n_filled / 3)
+
+
+def _is_coded_category(scan: Scan, position: int) -> bool:
+    """Tell whether a column's numbers are the ticks in a tick box, or keys to a short list."""
+    column = scan.profiles[position]
+    if not column.numbers or column.bad or not column.whole or position in scan.table.index:
+        return False
+    if column.least == column.greatest:
+        # A survey's export may write an option's own number in place of the 1.
+        is_tick = column.least == 1 or bool(scan.table.header_rows)
+        return is_tick and column.numbers <= (1 - _LEAST_UNTICKED) * scan.n_filled
+    return is_named_as_key(column.name) and is_key_to_a_list(
+        column.name, scan.count_values(position, _MOST_KEYS + 1), column.numbers
+    )
+
+
+def may_be_category(scan: Scan, position: int, is_named: bool) -> bool:
     """Tell whether a column holds flags, a frame's categories, or text that is not dates."""
     column = scan.profiles[position]
     if column.reader or position in scan.categories:
         return False
     is_written = is_text(column.kind) and _is_mostly_text(column) and not mostly_dates(column.texts)
-    return is_written or scan.is_typed_as_category(position)
+    if is_written or scan.is_typed_as_category(position):
+        return True
+    # Numbers that the user named are used as numbers, unless they are all the same.
+    return (not is_named or column.least == column.greatest) and _is_coded_category(scan, position)
 
 
 def reason_to_leave_out(scan: Scan, position: int) -> str | None:
@@ -112,7 +118,7 @@ def reason_to_leave_out(scan: Scan, position: int) -> str | None:
         return "constant"
     if column.numbers >= column.bad:
         if _is_row_id(scan, position):
-            return "row ids"
+            return "row ids" if scan.is_distinct(position) else "ids"
         if _is_code(column):
             return "codes"
         if {"date", "timestamp"} & set(words_of(column.name)) and any(

@@ -11,23 +11,21 @@ from fastclust.support import parameters
 from fastclust.support.limits import check_memory
 from fastclust.tables.options import ReadOptions, TableError, shown
 from fastclust.tables.phases import phase
-from fastclust.tables.prepare import categories
 from fastclust.tables.prepare.columns import (
-    check_readable,
     find_coordinates,
-    may_be_category,
-    reason_to_leave_out,
 )
-from fastclust.tables.prepare.encoding import DATE, NUMBER, VECTOR, Column, Encoding
+from fastclust.tables.prepare.encoding import NUMBER, VECTOR, Column, Encoding
+from fastclust.tables.prepare.placeholders import placeholder_notes
 from fastclust.tables.prepare.preparation import Preparer
+from fastclust.tables.prepare.verdicts import judge
+from fastclust.tables.prepare.weights import read_weights
 from fastclust.tables.read.dates import Dates, holds_dates
 from fastclust.tables.read.levels import Levels
 from fastclust.tables.read.scan import Readers, Scan
 from fastclust.tables.read.sources import open_table
 from fastclust.tables.read.table import Table
-from fastclust.tables.read.vectors import Vectors
+from fastclust.tables.read.vectors import Vectors, spells_vectors
 from fastclust.tables.scaling import SCALES, Rows, spread_out
-from fastclust.tables.spool import scratch
 from fastclust_kernels.arrays import F64, I64
 
 MOST_ROWS, MOST_CELLS = 2_000_000, 1 << 25
@@ -54,7 +52,7 @@ class Intake:
     encoding: Encoding
     left_out: dict[str, str]
     described: list[int]
-    """The categories that are not used, but help to say what a cluster is."""
+    """The columns that are not used, but that the summary may show."""
     weights: F64 | None
     on_the_globe: bool
 
@@ -64,7 +62,7 @@ class Intake:
 
     @property
     def total_weight(self) -> float:
-        return float(self.scan.n_rows if self.weights is None else self.weights.sum())
+        return float(self.scan.n_filled if self.weights is None else self.weights.sum())
 
     def outlier_weight(self, n_outliers: Any) -> float:
         """Turn a count or a share of the whole table into weight."""
@@ -144,63 +142,48 @@ def _named(table: Table, names: Names, option: str) -> list[int]:
     return list(dict.fromkeys(table.positions(parts, f"{option} names")))
 
 
-def _weights(scan: Scan, position: int) -> F64:
-    profile = scan.profiles[position]
-    check_readable(profile, scan.notation)
-    fault: tuple[int, str] | None = profile.first_bad or profile.first_hole
-    weights = scratch(scan.n_rows, np.float64)
-    for rows, values in scan.blocks([position]):
-        weights[rows] = values[:, 0]
-        if fault is None and (negative := np.flatnonzero(values[:, 0] < 0)).size:
-            fault = scan.row_number(rows.start + negative[0]), f"{values[negative[0], 0]:g}"
-    if fault:
-        raise TableError(
-            f"Row {fault[0]}, column {shown(profile.name)} holds {shown(fault[1])}, "
-            "but every weight must be a number that is not negative."
-        )
-    if not 0 < profile.total < np.inf:
-        raise TableError(f"The weights in {shown(profile.name)} add up to {profile.total:g}.")
-    return weights
+class _Roles(NamedTuple):
+    """The user's choice, as positions in one table."""
+
+    candidates: list[int]
+    """The columns to read, in the order in which they would be used."""
+    asked: list[int]
+    coded: list[int]
+    dated: list[int]
+    """Those named in --columns, --categorical and --dates."""
+    weighing: list[int]
+    reasons: dict[int, str]
+    """Why each of the other columns is left out."""
 
 
-def _numeric_column(scan: Scan, position: int, way_out: str) -> Column:
-    profile = scan.profiles[position]
-    check_readable(profile, scan.notation, way_out)
-    if not profile.numbers:
-        raise TableError(f"Column {shown(profile.name)} has no numbers.")
-    if isinstance(profile.reader, Dates):
-        return Column(DATE, date_format=profile.reader.form)
-    return Column(VECTOR, profile.width) if isinstance(profile.reader, Vectors) else Column()
+def _roles(table: Table, choice: Choice, takes_categories: bool) -> _Roles:
+    coded = _named(table, choice.categorical, "--categorical") if takes_categories else []
+    asked = _named(table, choice.columns, "--columns")
+    dated = _named(table, choice.dates, "--dates")
+    weights = [] if choice.weights is None else [str(choice.weights)]
+    weighing = table.positions(weights, "--weights names")
+    reasons = dict.fromkeys(_named(table, choice.exclude, "--exclude"), "excluded")
+    reasons |= dict.fromkeys(weighing, "weights")
+    wanted = list(range(len(table.names)))
+    if choice.on_the_globe:
+        asked = find_coordinates(table, [j for j in asked or wanted if j not in reasons])
+    if asked:
+        named = list(dict.fromkeys([*asked, *coded, *dated]))
+        why = "not a coordinate" if choice.on_the_globe else "not in --columns"
+        reasons, wanted = dict.fromkeys(set(wanted) - set(named), why) | reasons, named
+    candidates = [j for j in wanted if j not in reasons]
+    return _Roles(candidates, asked, coded, dated, weighing, reasons)
 
 
-def _judge(
-    scan: Scan, candidates: list[int], named: set[int], takes_categories: bool
-) -> dict[int, Column | str]:
-    """Return how to use each column, or why it is left out."""
-    verdicts: dict[int, Column | str] = {}
-    is_matrix = scan.table.is_matrix
-    texts = [j for j in candidates if not is_matrix and may_be_category(scan, j)]
-    scan.follow_levels([j for j in texts if takes_categories or j not in named])
-    for j in candidates:
-        if j in scan.categories:  # the user said so
-            verdicts[j] = categories.as_column(scan, j)
-        elif j in texts and (takes_categories or j not in named):
-            reason = categories.reason_against(scan, j, j in named)
-            if reason and j in named:
-                name = shown(scan.table.names[j])
-                raise TableError(
-                    f"Column {name} holds {reason}, so it is neither numbers nor categories. "
-                    "--categorical uses its commonest values."
-                )
-            verdicts[j] = reason or (
-                categories.as_column(scan, j) if takes_categories else "categories"
-            )
-        elif j not in named and not is_matrix and (reason := reason_to_leave_out(scan, j)):
-            verdicts[j] = reason
-        else:
-            way_out = " --exclude leaves a column out, and --categorical reads it as categories."
-            verdicts[j] = _numeric_column(scan, j, "" if j in named else way_out)
-    return verdicts
+def _readers(table: Table, roles: _Roles, options: ReadOptions) -> Readers:
+    """Text is read as dates or vectors only in a column that the user named."""
+    readers: Readers = {}
+    if roles.asked and (first := next(table.read(), None)):
+        readers |= {j: Vectors() for j in roles.asked if spells_vectors(first.columns[j])}
+        readers |= {j: Dates(table.names[j]) for j in roles.asked if holds_dates(first.columns[j])}
+    readers |= {j: Dates(table.names[j]) for j in roles.dated}
+    readers |= {j: Levels(options.missing, most=math.inf) for j in roles.coded}
+    return {j: reader for j, reader in readers.items() if j not in roles.reasons}
 
 
 def take_in(source: Any, choice: Choice, verbose: bool, reading: Any) -> Intake:
@@ -208,52 +191,26 @@ def take_in(source: Any, choice: Choice, verbose: bool, reading: Any) -> Intake:
     options = ReadOptions(**reading)
     table = open_table(source, options)
     takes_categories = not _is_word(table, choice.categorical, "none")
-    coded = _named(table, choice.categorical, "--categorical") if takes_categories else []
-    asked, dated = (
-        _named(table, choice.columns, "--columns"),
-        _named(table, choice.dates, "--dates"),
-    )
-    reasons = dict.fromkeys(_named(table, choice.exclude, "--exclude"), "excluded")
-    weighing = (
-        [] if choice.weights is None else table.positions([str(choice.weights)], "--weights names")
-    )
-    reasons |= dict.fromkeys(weighing, "weights")
-    if choice.on_the_globe:
-        asked = find_coordinates(
-            table, [j for j in asked or range(len(table.names)) if j not in reasons]
-        )
-    named = [*asked, *coded, *dated]
-    if asked:
-        why = "not a coordinate" if choice.on_the_globe else "not in --columns"
-        reasons = dict.fromkeys(set(range(len(table.names))) - set(named), why) | reasons
-    candidates = [
-        j for j in dict.fromkeys(named if asked else range(len(table.names))) if j not in reasons
-    ]
-
-    if asked and (first := next(table.read(), None)):
-        dated += [j for j in asked if holds_dates(first.columns[j])]
-    readers: Readers = {j: Dates(table.names[j]) for j in dated if j in candidates}
-    readers |= {j: Levels(options.missing, most=math.inf) for j in coded if j in candidates}
-    readers |= categories.watchers(
-        table, [j for j in sorted(reasons) if j not in weighing], options
-    )
+    roles = _roles(table, choice, takes_categories)
+    readers = _readers(table, roles, options)
     with phase("reading", verbose) as advance:
-        scan = Scan(table, candidates + weighing, options, advance, readers)
+        scan = Scan(table, roles.candidates + roles.weighing, options, advance, readers)
 
-    verdicts = _judge(scan, candidates, set(named), takes_categories)
+    named = {*roles.asked, *roles.coded, *roles.dated}
+    verdicts = judge(scan, roles.candidates, named, takes_categories)
     used = {j: verdict for j, verdict in verdicts.items() if isinstance(verdict, Column)}
+    reasons = roles.reasons | {j: why for j, why in verdicts.items() if isinstance(why, str)}
     if choice.prefers_numbers and not all(column.levels for column in used.values()):
         spare = [j for j, column in used.items() if column.levels and j not in named]
         reasons |= dict.fromkeys(spare, "categories, which this method takes only by name")
-    reasons |= {j: verdict for j, verdict in verdicts.items() if isinstance(verdict, str)}
     left_out = {table.names[j]: reasons[j] for j in sorted(reasons)}
     positions = [j for j in used if j not in reasons]
     if not positions:
         listed = ", ".join(f"{shown(name)} ({why})" for name, why in list(left_out.items())[:12])
         hint = "--columns picks columns" if len(table.names) > 1 else "check the --delimiter"
         raise TableError(f"There is no column to cluster on in {table.title}: {listed}; {hint}.")
-    weights = _weights(scan, *weighing) if weighing else None
-    described = categories.worth_describing(scan, sorted(set(reasons) - set(weighing)))
-    scan.read_as_categories([*described, *(j for j in positions if used[j].levels)])
+    weights = read_weights(scan, *roles.weighing) if roles.weighing else None
+    scan.read_as_categories([j for j in positions if used[j].levels])
+    scan.notes += placeholder_notes(scan, [j for j in positions if used[j].kind == NUMBER])
     encoding = Encoding([used[j] for j in positions])
-    return Intake(scan, positions, encoding, left_out, described, weights, choice.on_the_globe)
+    return Intake(scan, positions, encoding, left_out, [], weights, choice.on_the_globe)

@@ -3,6 +3,7 @@
 import datetime
 import re
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -35,6 +36,26 @@ _TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 _SECONDS_PER_DAY = 86_400
 
 
+class _Count(NamedTuple):
+    """A way to write a moment as one number. The ranges do not overlap, and leave out years."""
+
+    least: float
+    greatest: float
+    per_day: float
+    at_1970: float = 0
+
+
+_DAY_NUMBERS = "day numbers"
+_COUNTS = {
+    _DAY_NUMBERS: _Count(2_200, 73_050, 1, 25_569),  # as spreadsheets count, from 1906 to 2099
+    "seconds since 1970": _Count(1e8, 4e9, _SECONDS_PER_DAY),
+    "milliseconds since 1970": _Count(1e11, 4e12, _SECONDS_PER_DAY * 1e3),
+    "microseconds since 1970": _Count(1e14, 4e15, _SECONDS_PER_DAY * 1e6),
+    "nanoseconds since 1970": _Count(1e17, 4e18, _SECONDS_PER_DAY * 1e9),
+}
+_NUMBER = re.compile("[0-9]+(?:[.,][0-9]+)?")
+
+
 def mostly_dates(texts: list[str]) -> bool:
     return 2 * sum(bool(_DATE.fullmatch(text)) for text in texts) > len(texts)
 
@@ -53,6 +74,12 @@ def spelled_date(days: float) -> str:
 
 def _days(text: str, form: str) -> float:
     """Return NaN if the text is not in this form. A time without a zone counts as UTC."""
+    number = float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else np.nan
+    if count := _COUNTS.get(form):
+        is_in_range = count.least <= number <= count.greatest
+        return (number - count.at_1970) / count.per_day if is_in_range else np.nan
+    if form == ISO and number >= 1e8:  # Python would read some as a date, a separator and a time
+        return np.nan
     for time in _TIMES if form != ISO and ":" in text else [""]:
         try:
             parse: Callable[[str], datetime.datetime] = datetime.datetime.fromisoformat
@@ -71,7 +98,7 @@ class Dates:
         self.form: str | None = None
 
     def _find_form(self, texts: list[str]) -> str:
-        forms = dict.fromkeys([*filter(None, [self.earlier_form]), ISO, *_DAYS])
+        forms = dict.fromkeys([*filter(None, [self.earlier_form]), ISO, *_DAYS, *_COUNTS])
         texts = texts[:: len(texts) // 400 + 1]
         possible = [f for f in forms if not np.isnan([_days(t, f) for t in texts[:9]]).all()]
         readings = {form: np.array([_days(text, form) for text in texts]) for form in possible}
@@ -98,9 +125,12 @@ class Dates:
         texts = encoded.dictionary.to_pylist()
         if texts and self.form is None:
             self.form = notation.options.date_format or self._find_form(texts)
-        # A workbook's true dates arrive in ISO form, also among dates typed as text.
         days = np.array([*(_days(text, self.form or ISO) for text in texts), np.nan])
+        # Among dates typed as text, a workbook's true dates arrive in ISO form, or as day numbers
+        # if they have lost their format. Four digits are more likely a year or a placeholder.
         for i in np.flatnonzero(np.isnan(days[:-1])):
             days[i] = _days(texts[i], ISO)
+            if np.isnan(days[i]) and len(texts[i]) > 4:
+                days[i] = _days(texts[i], _DAY_NUMBERS)
         values = days[encoded.indices.fill_null(len(texts)).to_numpy()]
         return Parsed(values, np.isnan(values) & flags(encoded.is_valid()), 0)

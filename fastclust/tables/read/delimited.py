@@ -20,8 +20,10 @@ import pyarrow as pa
 import pyarrow.csv
 
 from fastclust.tables.options import ReadOptions, TableError, counted, shown
-from fastclust.tables.read.layout import HEAD_ROWS, Record, find_layout, usual_width
-from fastclust.tables.read.table import Block, Table, text_block, without_last
+from fastclust.tables.read.footer import without_footer
+from fastclust.tables.read.layout import HEAD_ROWS, find_layout
+from fastclust.tables.read.records import Record, usual_width
+from fastclust.tables.read.table import Block, Table, text_block
 
 STRETCH = 1 << 22
 """Characters read at a time. Each column of a stretch takes time, so wide tables get more."""
@@ -61,6 +63,17 @@ def _lines(text: TextIO) -> Iterator[str]:
         yield line
 
 
+def _stretch(file: TextIO, lines: Iterator[str], size: int) -> str:
+    """Read ``size`` characters, and on to the end of a line. Blank lines at the very end go."""
+    parts = [file.read(size)]
+    for line in lines:
+        parts.append(line)
+        if line.strip("\r\n"):
+            return "".join(parts)
+    last = parts[0].rstrip("\r\n")
+    return last and last + "\n"
+
+
 def _has_padded_quote(text: str, delimiter: str) -> bool:
     """Tell whether a cell may start with spaces and a quote, which splitters take for text."""
     if ' "' not in text:
@@ -68,8 +81,8 @@ def _has_padded_quote(text: str, delimiter: str) -> bool:
     return bool(re.search(f'[\r\n{re.escape(delimiter)}] +"', "\n" + text))
 
 
-def _records(lines: Iterable[str], delimiter: str, row: int) -> Iterator[tuple[Record, int]]:
-    """Yield each record with the number of the line after it, reading no further than that."""
+def _records(lines: Iterable[str], delimiter: str, row: int) -> Iterator[Record]:
+    """Yield each record, having read no line beyond its last."""
     source: list[str] = []
 
     def remembered() -> Iterator[str]:
@@ -88,7 +101,7 @@ def _records(lines: Iterable[str], delimiter: str, row: int) -> Iterator[tuple[R
                 again(strict=True)  # a stray quote would swallow the rows after it
             if _has_padded_quote(source[0], delimiter):
                 cells = again(strict=False)
-            yield Record(row, cells), row + len(source)
+            yield Record(row, cells, row + len(source))
             row += len(source)
             source.clear()
     except csv.Error:
@@ -101,7 +114,7 @@ def _head(lines: list[str], delimiter: str, limit: int) -> list[Record]:
     records: list[Record] = []
     # A fault here is met again, and reported, when all rows are read.
     with contextlib.suppress(TableError):
-        records.extend(pair[0] for pair in itertools.islice(_records(lines, delimiter, 1), limit))
+        records.extend(itertools.islice(_records(lines, delimiter, 1), limit))
     return records
 
 
@@ -181,7 +194,8 @@ class _Reader:
 
     def blocks(self) -> Iterator[Block]:
         misfits: dict[int, Record] = {}  # they may yet turn out to be the footer
-        for block in without_last(self._stretches(misfits), self.options.skip_footer or 0):
+        count = self.options.skip_footer or 0
+        for block in without_footer(self._stretches(misfits), count, counts_empty_rows=False):
             if misfits and (row := min(misfits)) <= block.rows[-1]:
                 raise TableError(self._complaint(misfits[row]))
             yield block
@@ -192,20 +206,31 @@ class _Reader:
             lines = _lines(file)
             for _ in range(row - 1):
                 next(lines, "")
-            while text := file.read(STRETCH * min(1 + self.width // 1000, 16)) + next(lines, ""):
-                block = _split_regular(text, self.delimiter, self.width, row)
+            while text := _stretch(file, lines, STRETCH * min(1 + self.width // 1000, 16)):
+                first, block = row, _split_regular(text, self.delimiter, self.width, row)
                 if block is None:
                     block, row = self._split_irregular(text, lines, row, misfits)
                 else:
                     row += len(block.rows)
-                yield block.without_empty_rows()._replace(done=raw.tell() / size)
+                yield self._without_blank_lines(block, text, first)._replace(done=raw.tell() / size)
+
+    def _without_blank_lines(self, block: Block, text: str, first: int) -> Block:
+        """A line of empty cells is a row, so that labels stay in line with it. A blank line is not.
+
+        In a table of one column, though, a blank line is how a missing value is written.
+        """
+        if self.width == 1 or not len(empty := block.empty_rows()):
+            return block
+        lines = io.StringIO(text, newline="").readlines()
+        blank = [i for i in empty if self.delimiter not in lines[block.rows[i] - first]]
+        return block.take(np.delete(np.arange(len(block.rows)), blank))
 
     def _split_irregular(
         self, text: str, further: Iterator[str], row: int, misfits: dict[int, Record]
     ) -> tuple[Block, int]:
         lines = io.StringIO(text, newline="").readlines()
         end, rows, cells = row + len(lines), [], []
-        for record, after in _records(itertools.chain(lines, further), self.delimiter, row):
+        for record in _records(itertools.chain(lines, further), self.delimiter, row):
             fitted = record.cells
             if len(fitted) != self.width:
                 short = len(fitted) < self.named and not self.options.lenient
@@ -215,9 +240,9 @@ class _Reader:
                 fitted = (fitted + [""] * self.width)[: self.width]
             rows.append(record.row)
             cells.append(fitted)
-            if after >= end:
+            if record.next_row >= end:
                 break
-        return text_block(rows, cells, self.width), after
+        return text_block(rows, cells, self.width), record.next_row
 
     def _complaint(self, record: Record) -> str:
         if len(record.cells) > self.width:
@@ -233,5 +258,13 @@ class _Reader:
 def open_delimited(source: Source, options: ReadOptions) -> Table:
     """Open a text file, gzipped or not."""
     reader = _Reader(source, options)
-    header, _, notes = reader.layout
-    return Table(source.name, header, reader.blocks, notes, typed_by_hand=True, is_typed=False)
+    header, _, notes, header_rows = reader.layout
+    return Table(
+        source.name,
+        header,
+        reader.blocks,
+        notes,
+        typed_by_hand=True,
+        is_typed=False,
+        header_rows=header_rows,
+    )

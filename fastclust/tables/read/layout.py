@@ -2,34 +2,15 @@
 
 import itertools
 import re
-from collections import Counter
 from collections.abc import Sequence
-from statistics import median
 from typing import NamedTuple
 
-import numpy as np
-
 from fastclust.tables.options import TableError, counted, shown
-from fastclust.tables.read.notation import PADDING, is_missing, looks_numeric
-from fastclust_kernels.arrays import F64
+from fastclust.tables.read.notation import PADDING
+from fastclust.tables.read.records import Body, Record
+from fastclust.tables.read.two_rows import find_two_row_header, names_from
 
 HEAD_ROWS = 200
-_JUDGED_CELLS = 30_000
-_PLAIN_NUMBER = re.compile(r"[-+]?[0-9]*\.?[0-9]+(?:[eE][-+]?[0-9]+)?")
-
-
-class Record(NamedTuple):
-    row: int
-    """Where it starts, counted from 1 as an editor or a spreadsheet shows it."""
-    cells: list[str]
-
-    @property
-    def filled(self) -> list[str]:
-        return [cell for cell in self.cells if cell.strip(PADDING)]
-
-    @property
-    def is_blank(self) -> bool:
-        return not any(cell.strip(PADDING) for cell in self.cells)
 
 
 class Layout(NamedTuple):
@@ -37,111 +18,8 @@ class Layout(NamedTuple):
     """One name for each column, as written; empty where there is none."""
     first_row: int
     notes: list[str]
-
-
-def usual_width(records: Sequence[Record]) -> tuple[int, int]:
-    """Return the number of cells that rows have as a rule, and how many have it."""
-    counts = Counter(len(record.cells) for record in records)
-    return max(counts.items(), key=lambda item: (item[1] * min(item[0], 2), item[0]))
-
-
-class _Body:
-    """What the rows of data look like, judged from the lower half of the top rows."""
-
-    def __init__(self, records: Sequence[Record]) -> None:
-        self.width = usual_width(records)[0]
-        full = [record for record in records if len(record.cells) == self.width]
-        self.rows = full[len(full) // 2 :][-max(3, min(30, _JUDGED_CELLS // self.width)) :]
-        self.fill = median(len(record.filled) for record in self.rows)
-        self.numeric, self.has_units = [], {}
-        for j in range(self.width):
-            cells = [record.cells[j] for record in self.rows if not is_missing(record.cells[j])]
-            if cells and 2 * sum(map(looks_numeric, cells)) >= len(cells):
-                self.numeric.append(j)
-                # Above plain numbers, "5m" is a name.
-                self.has_units[j] = not any(looks_numeric(cell, units=False) for cell in cells)
-
-    def count(self, record: Record) -> tuple[int, int]:
-        """Count the numbers and the words that a row has in the numeric columns."""
-        cells = {j: record.cells[j] for j in self.numeric if j < len(record.cells)}
-        numbers = sum(looks_numeric(cell, self.has_units[j]) for j, cell in cells.items())
-        return numbers, len(cells) - numbers - sum(map(is_missing, cells.values()))
-
-    def could_hold(self, record: Record) -> bool:
-        numbers, words = self.count(record)
-        return len(record.cells) == self.width and numbers > 0 and words == 0
-
-    def is_units(self, record: Record) -> bool:
-        """Tell whether a row has words or dashes, and no numbers, where numbers belong."""
-        numbers, words = self.count(record)
-        if numbers or not self.numeric:
-            return False
-        if words:
-            return len(self.numeric) > 1 or len(record.filled) == 1
-        return all(not cell.strip("-–—" + PADDING) for cell in record.cells)
-
-    def is_numbered_header(self, record: Record) -> bool:
-        """Tell whether a row of numbers names the columns: 0, 1, 2, or a run of years."""
-
-        def is_run(row: Record) -> bool:
-            cells = [row.cells[j].strip(PADDING) for j in self.numeric]
-            cells = cells[1:] if cells[0] == "" else cells
-            if cells == [str(j) for j in range(len(cells))]:
-                # In a table of small whole numbers, 0, 1, 2 is a likely row of data.
-                return len(cells) > 3 or not all(
-                    re.fullmatch("[0-9]?", other.cells[j].strip(PADDING))
-                    for other in self.rows
-                    for j in self.numeric
-                )
-            years = all(re.fullmatch("(19|20)[0-9]{2}", cell) for cell in cells)
-            return years and all(a < b for a, b in itertools.pairwise(cells))
-
-        others = [row for row in self.rows if row is not record]
-        return len(self.numeric) > 1 and is_run(record) and not any(map(is_run, others))
-
-    def is_scale(self, record: Record) -> bool:
-        """Tell whether a row of numbers names the columns by wavelengths, depths or the like.
-
-        Such names rise or fall, unlike the rows below, and differ from them in some other way.
-        """
-
-        def numbers(row: Record) -> F64:
-            cells = (row.cells[j].strip(PADDING).replace(",", ".") for j in columns)
-            return np.array([float(c) if _PLAIN_NUMBER.fullmatch(c) else np.nan for c in cells])
-
-        def is_monotonic(steps: F64) -> bool:
-            return bool((steps > 0).all() or (steps < 0).all())
-
-        def is_whole(row: Record) -> bool:
-            return not any(mark in row.cells[j] for j in columns for mark in ".,")
-
-        columns = [j for j in self.numeric if j or record.cells[0].strip(PADDING)]
-        others = [row for row in self.rows if row is not record]
-        names = numbers(record)
-        if len(names) < 2 or not others or not is_monotonic(steps := np.diff(names)):
-            return False
-        below = np.array([numbers(row) for row in others])
-        low, high = np.fmin.reduce(below), np.fmax.reduce(below)
-        signs = [
-            len(names) > 2
-            and np.allclose(steps, steps[0])
-            and not any(np.allclose(row, row[0]) for row in np.diff(below)),
-            len(others) > 2 and is_whole(record) and not any(map(is_whole, others)),
-            len(others) > 2 and ((names < 2 * low - high) | (names > 2 * high - low)).all(),
-            len(names) > 7 and not any(map(is_monotonic, np.diff(below))),
-        ]
-        # A name above a column of text, as in "sample,400,410,420", makes one sign enough, unless
-        # the cells below repeat it or are made like it.
-        titled = any(
-            cell.strip(PADDING) and not any(_shape(cell) == _shape(r.cells[j]) for r in others)
-            for j, cell in enumerate(record.cells)
-            if j not in self.has_units
-        )
-        return sum(signs) + titled >= 2
-
-
-def _shape(cell: str) -> str:
-    return re.sub("[0-9]+", "0", cell)
+    header_rows: Sequence[list[str]] = ()
+    """The rows that the names come from, if there are two."""
 
 
 def find_layout(head: Sequence[Record], header_row: int | None) -> Layout:
@@ -149,7 +27,9 @@ def find_layout(head: Sequence[Record], header_row: int | None) -> Layout:
     records = [record for record in head if not record.is_blank and record.row >= (header_row or 0)]
     if not records:
         raise TableError(f"There is no row {header_row}." if header_row else "The table is empty.")
-    body = _Body(records)
+    body = Body(records)
+    if header_row != 0 and (pair := find_two_row_header(records, body, bool(header_row))):
+        return _below_two_rows(*pair, records, body)
     header = records[0] if header_row else None if header_row == 0 else _header(records, body)
     if header is None:
         first = next(filter(body.could_hold, records), records[0])
@@ -157,22 +37,41 @@ def find_layout(head: Sequence[Record], header_row: int | None) -> Layout:
             _refuse_misfit_header(records, first, body)
         notes = ["No header found: columns are named by position (--header-row sets one)."]
         above = records[: records.index(first)]
-        return Layout([""] * body.width, first.row, _skipped(above) + notes * (header_row is None))
+        notes = _skipped(above) + notes * (header_row is None)
+        # With no title to set off, empty cells in the top row are a row of data.
+        is_top = not above and body.width > 1 and len(head[0].cells) == body.width
+        return Layout([""] * body.width, head[0].row if is_top else first.row, notes)
 
     position = records.index(header)
     notes, below = _skipped(records[:position]), records[position + 1 :]
     if header_row is None and body.could_hold(header):
         notes.append(f"Took the numbers in row {header.row} for names (--header-row 0 keeps them).")
-    if len(below) > 1 and body.is_units(below[0]):
-        units = shown(", ".join(below[0].filled))
-        notes.append(f"Skipped row {below[0].row}, which holds units or labels: {units}.")
-        below = below[1:]
+    first_row, skipped = _start_of_data(header, below, body)
+    return Layout(_names(header, body), first_row, notes + skipped)
+
+
+def _below_two_rows(upper: Record, lower: Record, records: list[Record], body: Body) -> Layout:
+    position = records.index(upper)
+    first_row, skipped = _start_of_data(lower, records[position + 2 :], body)
+    note = f"Took the names of the columns from rows {upper.row} and {lower.row}."
+    notes = [*_skipped(records[:position]), note, *skipped]
+    return Layout(names_from(upper, lower), first_row, notes, [upper.cells, lower.cells])
+
+
+def _start_of_data(header: Record, below: list[Record], body: Body) -> tuple[int, list[str]]:
+    """Return the row after the header and its units or labels, with a note on each of those."""
     if not below:
         raise TableError("The table has a header but no rows.")
-    return Layout(_names(header, body), below[0].row, notes)
+    # Some survey exports have a row of questions below the names, and then one of internal ids.
+    labels = list(itertools.takewhile(body.is_units, below[:-1][:2]))
+    notes = [
+        f"Skipped row {record.row}, which holds units or labels: {shown(', '.join(record.filled))}."
+        for record in labels
+    ]
+    return [header, *labels][-1].next_row, notes
 
 
-def _header(records: list[Record], body: _Body) -> Record | None:
+def _header(records: list[Record], body: Body) -> Record | None:
     if not body.numeric:
         return _header_above_text(records, body)
     data = (r for r in records if body.could_hold(r) and len(r.filled) > 0.6 * body.fill)
@@ -199,7 +98,7 @@ def _header(records: list[Record], body: _Body) -> Record | None:
     )
 
 
-def _header_above_text(records: list[Record], body: _Body) -> Record | None:
+def _header_above_text(records: list[Record], body: Body) -> Record | None:
     """Return the first full row, unless most of its cells occur again, as categories do."""
     full = [record for record in records if len(record.cells) == body.width]
     first = next((record for record in full if len(record.filled) > body.fill / 2), full[0])
@@ -208,7 +107,7 @@ def _header_above_text(records: list[Record], body: _Body) -> Record | None:
     return None if 2 * again > body.width else first
 
 
-def _names(header: Record, body: _Body) -> list[str]:
+def _names(header: Record, body: Body) -> list[str]:
     names = list(header.cells)
     if len(names) == body.width - 1:
         if all(not record.cells[-1].strip(PADDING) for record in body.rows):
@@ -228,7 +127,7 @@ def _counts_up(cells: list[str]) -> bool:
     return all(int(b) == int(a) + 1 for a, b in itertools.pairwise(cells))
 
 
-def _refuse_misfit_header(records: list[Record], first: Record, body: _Body) -> None:
+def _refuse_misfit_header(records: list[Record], first: Record, body: Body) -> None:
     """Stop where the line above the data is a header that the rows do not match."""
     for record in records[: records.index(first)][-1:]:
         if record.row == first.row - 1 and not record.cells[0].startswith(("#", "`")):

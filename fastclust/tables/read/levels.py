@@ -1,31 +1,38 @@
 """The distinct values of a column that may hold categories."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastclust.tables.read.notation import PADDING, is_missing
+from fastclust.tables.read.level_keys import level_key
+from fastclust.tables.read.notation import PADDING, is_missing, looks_numeric
 from fastclust.tables.read.spelling import as_text
-from fastclust.tables.read.table import name_key
 from fastclust_kernels.arrays import F64, I32, I64
 
 MOST_LEVELS = 10_000
 """A column with more distinct values is not followed further, unless it was named a category."""
+_COMMON_SHARE = 0.005
 _ANSWERS = {"none", "nil", "unknown"}
 """These stand for a missing number, but are true values of a category."""
+_DOUBTFUL = re.compile(r"(?i:na|missing)|Nan|Nat|NAT|Null|\W+")
+"""These spell "missing", but also North America, sodium or a negative test."""
 
 
-def level_key(text: str) -> str:
-    """Return what the spellings of one value share: "Male" and "male ", or 2 and 2.0."""
-    return re.sub(r"^(-?[0-9]+)[.,]0+$", r"\1", name_key(unicodedata.normalize("NFKC", text)))
+def common_count(n_rows: int) -> float:
+    """Return how many rows must have a value for it to be common."""
+    return max(2, _COMMON_SHARE * n_rows)
 
 
 class Levels:
-    """Numbers each distinct value, starting with the ``known`` ones. Missing is -1."""
+    """Numbers each distinct value, starting with the ``known`` ones. Missing is -1.
+
+    A doubtful spelling such as NA is a value if it is common among other words. Little is lost if
+    it did mean "missing", since common missing cells would have a level of their own too. A model
+    settles the matter by its ``known`` values, so that no row's label depends on the other rows.
+    """
 
     def __init__(
         self, missing: Sequence[str], known: Sequence[str] = (), most: float = MOST_LEVELS
@@ -36,15 +43,24 @@ class Levels:
         self.first_missing: tuple[int, str] | None = None
         self._missing = set(map(level_key, missing))
         self._codes = {level_key(name): code for code, name in enumerate(known)}
-        self._n_known = len(known)
+        self._known = {name: code for code, name in enumerate(known)}
+        self._n_known, self._n_rows = len(known), 0
+        self._doubtful: list[int] = []
+        self._first_cells: dict[int, tuple[int, str]] = {}  # for -1 and the doubtful codes
 
     def _code(self, text: str) -> int:
+        if (text := text.strip(PADDING)) in self._known:
+            return self._known[text]
         key = level_key(text)
+        spells_missing = is_missing(key) and key not in _ANSWERS
+        if spells_missing and not _DOUBTFUL.fullmatch(text):
+            return -1
         if key not in self._codes:
-            if key in self._missing or (is_missing(key) and key not in _ANSWERS):
+            if key in self._missing or (spells_missing and self._known):
                 return -1
             self._codes[key] = len(self.names)
-            self.names.append(text.strip(PADDING))
+            self._doubtful += [len(self.names)] * spells_missing
+            self.names.append(text)
         return self._codes[key]
 
     def add(self, cells: pa.Array, rows: I64) -> I32 | None:
@@ -63,17 +79,30 @@ class Levels:
             return None
         self.counts = np.pad(self.counts, (0, len(self.names) - len(self.counts)))
         self.counts += np.bincount(codes + 1, minlength=len(self.names) + 1)[1:]
-        if self.first_missing is None and (codes < 0).any():
-            self.first_missing = int(rows[codes.argmin()]), encoded[codes.argmin()].as_py()
+        self._n_rows += len(rows)
+        for code in {-1, *self._doubtful} - self._first_cells.keys():
+            if len(places := np.flatnonzero(codes == code)):
+                self._first_cells[code] = int(rows[places[0]]), encoded[places[0]].as_py()
         return np.asarray(codes)
 
     def settle(self) -> None:
-        """Put the new values in order, commonest first, so that the rows' order has no say."""
-        keys, counts = list(self._codes), self.counts.tolist()
-        new = sorted(range(self._n_known, len(keys)), key=lambda code: (-counts[code], keys[code]))
-        order = np.array([*range(min(self._n_known, len(keys))), *new], np.int64)
+        """Decide on the doubtful spellings, and put the new values in order, commonest first.
+
+        The order of the rows then has no say.
+        """
+        keys, counts = {code: key for key, code in self._codes.items()}, self.counts.tolist()
+        new = set(range(self._n_known, len(self.names)))
+        among_words = not all(looks_numeric(self.names[c], False) for c in new - {*self._doubtful})
+        least = common_count(self._n_rows)
+        missing = {-1, *(c for c in self._doubtful if counts[c] < least or not among_words)}
+        first_cells = (cell for code, cell in self._first_cells.items() if code in missing)
+        self.first_missing = min(first_cells, default=None)
+        order = [*range(min(self._n_known, len(self.names)))]
+        order += sorted(new - missing, key=lambda code: (-counts[code], keys[code]))
+        self._settled = np.full(len(self.names) + 1, np.nan)  # the last entry is for -1
+        self._settled[order] = np.arange(len(order))
+        self.is_doubtful = np.isin(order, self._doubtful)
         self.names, self.counts = [self.names[code] for code in order], self.counts[order]
-        self._settled = np.append(np.argsort(order), np.nan)
 
     def values(self, codes: I32) -> F64:
         """Turn codes from ``add`` into places among the settled ``names``, or NaN."""

@@ -1,29 +1,23 @@
 """The first pass over a table: read the values and take note of everything else."""
 
 import itertools
-import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from fastclust.tables.options import ReadOptions, TableError, shown
+from fastclust.tables.options import ReadOptions, TableError
 from fastclust.tables.read.dates import Dates
+from fastclust.tables.read.footer import ends_in_totals, without_footer
 from fastclust.tables.read.levels import Levels
 from fastclust.tables.read.marks import Precedent, find_notation
-from fastclust.tables.read.notation import PADDING, Parsed, is_text, sample_of
+from fastclust.tables.read.notation import Parsed, is_text
 from fastclust.tables.read.profile import Cell, Profile
 from fastclust.tables.read.table import Block, Table
 from fastclust.tables.read.vectors import Vectors, holds_vectors
 from fastclust.tables.spool import Spool, Ticket, scratch
 from fastclust_kernels.arrays import F64, I64
-
-_TOTAL = re.compile(
-    r"(grand |sub)?(totals?|sum|summe|gesamt|totale|totaal|somme|mean|average):?", re.I
-)
-
 
 Readers = dict[int, Dates | Vectors | Levels]
 """For some columns, how to read them in place of as numbers."""
@@ -42,6 +36,8 @@ class Scan:
 
     Attributes
     ----------
+    n_rows, n_filled : int
+        The number of rows, and of those that are not empty. Shares are taken of the latter.
     profiles : dict
         What was seen in each of the ``positions``.
     levels : dict
@@ -59,43 +55,31 @@ class Scan:
         readers: Readers,
         precedent: Precedent | None = None,
     ) -> None:
-        self.table, self.notes, self.n_rows = table, list(table.notes), 0
+        self.table, self.notes = table, list(table.notes)
+        self.n_rows = self.n_filled = 0
         self._spool, self._stamp = Spool(), self._file_stamp()
         self._row_numbers: list[range | Ticket] = []
         self._blocks: list[_Stored] = []
+        self._empty: list[Ticket] = []
         blocks = table.read()
-        last = next(blocks, None)
-        if last is None:
+        first = next(blocks, None)
+        if first is None:
             raise TableError(f"There are no rows in {table.title}.")
         self.levels = {j: reader for j, reader in readers.items() if isinstance(reader, Levels)}
         self._watched, self.categories = set(self.levels), set[int]()
-        self.profiles = {j: Profile(table.names[j], last.columns[j].type) for j in positions}
+        self.profiles = {j: Profile(table.names[j], first.columns[j].type) for j in positions}
         for j, profile in self.profiles.items():
             reader = readers.get(j, Vectors() if holds_vectors(profile.kind) else None)
             profile.reader = None if isinstance(reader, Levels) else reader
         self._plain = [j for j, p in self.profiles.items() if not p.reader and j not in self.levels]
-        columns = {table.names[j]: last.columns[j] for j in self._plain}
+        columns = {table.names[j]: first.columns[j] for j in self._plain}
         self.notation = find_notation(columns, options, precedent)
         if not (options.decimal or options.thousands):
             if mark := self.notation.options.thousands:
                 self.notes.append(f"Read '{mark}' as a thousands separator, to match the model.")
             elif self.notation.decimal == "," and any(is_text(c.type) for c in columns.values()):
                 self.notes.append("Read commas as decimal marks.")
-        for block in blocks:
-            self._add(last, self._parse(last))
-            advance(last.done)
-            last = block
-        parsed = self._parse(last)
-        if (
-            table.typed_by_hand
-            and options.skip_footer is None
-            and self._ends_in_totals(last, parsed)
-        ):
-            self.notes.append(
-                f"Skipped row {last.rows[-1]}, which holds totals (--skip-footer 0 keeps it)."
-            )
-            parsed = self._parse(last := last.part(0, -1))
-        self._add(last, parsed)
+        self._add_all(itertools.chain([first], blocks), advance)
         for j, levels in list(self.levels.items()):
             if levels.overflowed or all(j in stored.codes for stored in self._blocks):
                 levels.settle()
@@ -103,12 +87,48 @@ class Scan:
                 del self.levels[j]
         self.read_as_categories([j for j in positions if j in self._watched])
 
+    def _add_all(self, blocks: Iterable[Block], advance: Callable[[float], None]) -> None:
+        """Take in all rows but a last one of totals, and the empty rows around that one."""
+        last = None  # the last block so far that has a filled row, cut off after that row
+        before: list[Block] = []  # the empty rows before it
+        after: list[Block] = []
+        for block in blocks:
+            if len(filled := block.filled_rows()):
+                if last is not None:
+                    self._add_each([*before, last])
+                    advance(last.done)
+                before, after = after, []
+                last, block = block.part(0, filled[-1] + 1), block.part(filled[-1] + 1)
+            after.append(block)
+        if last is not None:
+            parsed = self._parse(last)
+            if self._ends_in_totals(last, parsed):
+                self.notes.append(
+                    f"Skipped row {last.rows[-1]}, which holds totals (--skip-footer 0 keeps it)."
+                )
+                self._add_each(without_footer([*before, last], 1, counts_empty_rows=False))
+                return
+            self._add_each(before)
+            self._add(last, parsed)
+        self._add_each(after)
+
+    def _add_each(self, blocks: Iterable[Block]) -> None:
+        for block in blocks:
+            if len(block.rows):
+                self._add(block, self._parse(block))
+
+    def _ends_in_totals(self, block: Block, parsed: list[Parsed]) -> bool:
+        if not self.table.typed_by_hand or self.notation.options.skip_footer is not None:
+            return False
+        values = np.array([column.values for column in parsed])
+        earlier = {j: self.profiles[j] for j in self._plain}
+        n_above = self.n_filled + len(block.filled_rows()) - 1
+        return ends_in_totals(block, values, earlier, n_above, self.notation)
+
     def _parse(self, block: Block) -> list[Parsed]:
         return list(self.notation.parse_all([block.columns[j] for j in self._plain]))
 
     def _add(self, block: Block, parsed: list[Parsed]) -> None:
-        if not len(block.rows):
-            return
         stored, columns = (
             _Stored(len(block.rows), {}, {}),
             dict(zip(self._plain, parsed, strict=True)),
@@ -116,10 +136,8 @@ class Scan:
         watched = set(self._watched)
         for j, profile in self.profiles.items():
             cells = block.columns[j]
-            if isinstance(profile.reader, Dates):
+            if profile.reader:
                 columns[j] = profile.reader.parse(cells, self.notation)
-            elif isinstance(profile.reader, Vectors):
-                columns[j] = profile.reader.parse(cells)
             elif j in self._watched:
                 continue
             if has_numbers := profile.add(cells, block.rows, columns[j]):
@@ -133,7 +151,10 @@ class Scan:
         self._blocks.append(stored)
         run = range(block.rows[0], block.rows[-1] + 1)
         self._row_numbers.append(run if len(run) == stored.n else self._spool.put(block.rows))
+        empty = block.empty_rows()
+        self._empty.append(self._spool.put(empty))
         self.n_rows += stored.n
+        self.n_filled += stored.n - len(empty)
 
     def _add_codes(self, position: int, block: Block, stored: _Stored) -> None:
         if position not in self.levels:
@@ -166,43 +187,6 @@ class Scan:
             )
             self.categories.add(j)
 
-    def _ends_in_totals(self, block: Block, parsed: list[Parsed]) -> bool:
-        n = self.n_rows + len(block.rows) - 1
-        if n < 2 or not parsed:
-            return False
-        above = np.array([column.values[:-1] for column in parsed])
-        seen = np.array(
-            [
-                (p.numbers, p.total, p.least, p.greatest)
-                for p in map(self.profiles.__getitem__, self._plain)
-            ]
-        )
-        last = [column[-1:] for column in block.columns]
-        notation = replace(self.notation, options=replace(self.notation.options, missing=()))
-        own = notation.parse_all([last[j] for j in self._plain])
-        values = np.array([column.values[0] for column in own])
-        counts = (seen[:, 0] + (~np.isnan(above)).sum(axis=1) > 1) & ~np.isnan(values)
-        with np.errstate(over="ignore", invalid="ignore"):
-            adds_up = np.isclose(values, seen[:, 1] + np.nansum(above, axis=1), 1e-3, 0)
-        # A lone 1 among zeros equals their sum without being one.
-        least = np.fmin.reduce(np.c_[above, seen[:, 2]], axis=1)
-        greatest = np.fmax.reduce(np.c_[above, seen[:, 3]], axis=1)
-        lone = (values == least) | (values == greatest) | (values == 0)
-        sums, others = (counts & adds_up & ~lone).sum(), (counts & ~adds_up).sum()
-        cells = [column[0].as_py().strip(PADDING) for column in last]
-        place, label = next((j, cell) for j, cell in enumerate(cells) if cell)
-        named = _TOTAL.fullmatch(label)
-        if named and sums:
-            return True
-        earlier = self.profiles[place].texts if place in self.profiles else []
-        is_new = named and label not in [*earlier, *sample_of(block.columns[place][:-1])]
-        if is_new or (sums > others and n >= 5):
-            raise TableError(
-                f"The last row, {block.rows[-1]}, may hold totals: {shown(', '.join(cells))}. "
-                "Pass --skip-footer 1 to leave it out, or --skip-footer 0 to keep it."
-            )
-        return False
-
     def is_distinct(self, position: int) -> bool:
         """Tell whether no number occurs twice in a column."""
         numbers = scratch(self.n_rows, np.float64)
@@ -212,6 +196,14 @@ class Scan:
                 return False
         numbers.sort()
         return all(np.diff(numbers[rows.start : rows.stop + 1]).all() for rows in self.slices())
+
+    def count_values(self, position: int, most: int) -> int:
+        """Count the distinct numbers in a column, but no further than ``most``."""
+        seen = np.empty(0)
+        for _, values in self.blocks([position]):
+            if len(seen := np.union1d(seen, values[~np.isnan(values)])) >= most:
+                return most
+        return len(seen)
 
     def _file_stamp(self) -> tuple[int, int] | None:
         status = self.table.path and self.table.path.stat()
@@ -237,6 +229,10 @@ class Scan:
                 run = numbers if isinstance(numbers, range) else self._spool.get(numbers)
                 return int(run[index - rows.start])
         raise IndexError(index)
+
+    def empty_rows(self) -> Iterator[I64]:
+        """Yield the places of the empty rows within each of the ``slices``."""
+        return map(self._spool.get, self._empty)
 
     def slices(self) -> Iterator[slice]:
         """Split the rows into runs, for work that must not take memory for all rows."""

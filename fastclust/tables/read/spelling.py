@@ -81,6 +81,13 @@ def _periods(ordinals: I64, frequency: str) -> list[str]:
     return [str(time).replace("T", " ") for time in times]
 
 
+def _interval_ends(ends: pa.Array) -> list[str]:
+    """pandas keeps the point in the ends of a bin of floats, as in (0.0, 30.5]."""
+    if pa.types.is_floating(ends.type):
+        return [str(end) for end in ends.to_numpy(zero_copy_only=False)]
+    return list(as_text(ends).to_pylist())
+
+
 def _extension(cells: pa.Array) -> list[str]:
     name, stored = cells.type.extension_name, cells.storage
     if name not in ("pandas.period", "pandas.interval"):
@@ -91,7 +98,7 @@ def _extension(cells: pa.Array) -> list[str]:
     else:
         opening = "[" if settings["closed"] in ("left", "both") else "("
         closing = "]" if settings["closed"] in ("right", "both") else ")"
-        ends = zip(*(as_text(end).to_pylist() for end in stored.flatten()), strict=True)
+        ends = zip(*map(_interval_ends, stored.flatten()), strict=True)
         texts = [f"{opening}{low}, {high}{closing}" for low, high in ends]
     return [t if valid else "" for t, valid in zip(texts, flags(stored.is_valid()), strict=True)]
 

@@ -11,10 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastclust.tables.options import TableError, shown
-from fastclust.tables.read.notation import PADDING, flags
+from fastclust.tables.read.notation import PADDING, flags, is_text, plain
 from fastclust_kernels.arrays import I64
-
-BLOCK_CELLS = 1 << 20
 
 
 class Block(NamedTuple):
@@ -33,14 +31,34 @@ class Block(NamedTuple):
         cut = slice(start, stop)
         return Block([cells[cut] for cells in self.columns], self.rows[cut], self.done)
 
-    def without_empty_rows(self) -> "Block":
+    def empty_rows(self) -> I64:
+        """Return the places of the rows in which no cell holds anything."""
         empty = np.arange(len(self.rows))
         for cells in self.columns:
-            some = cells if len(empty) == len(cells) else cells.take(empty)
-            empty = empty[flags(pc.equal(pc.utf8_trim(some, PADDING), ""))]
             if not len(empty):
-                return self
-        return self.take(np.delete(np.arange(len(self.rows)), empty))
+                break
+            some = plain(cells)
+            some = some if len(empty) == len(some) else some.take(empty)
+            if is_text(some.type):
+                empty = empty[~flags(pc.not_equal(pc.utf8_trim(some, PADDING), ""))]
+            else:
+                empty = empty[flags(some.is_null(nan_is_null=True))]
+        return empty
+
+    def filled_rows(self) -> I64:
+        """Return the places of all other rows."""
+        return np.delete(np.arange(len(self.rows)), self.empty_rows())
+
+
+class RowLabels(NamedTuple):
+    """A frame's index, where it is none of the columns. It is written with the rows."""
+
+    names: list[str]
+    cells: Callable[[slice], list[pa.Array]]
+
+
+PandasType = dict[str, Any]
+"""A column's dtype, as pandas describes it in the metadata of an Arrow schema."""
 
 
 def text_block(rows: Sequence[int], cells: Sequence[Sequence[str]], width: int) -> Block:
@@ -80,6 +98,10 @@ def distinct(
     return names
 
 
+def _written(header: Iterable[str]) -> list[str]:
+    return [encodable(name).strip(PADDING) or default_name(j) for j, name in enumerate(header)]
+
+
 @dataclass
 class Table:
     """A source of rows that can be read more than once."""
@@ -103,19 +125,25 @@ class Table:
     index: frozenset[int] = frozenset()
     categorical: frozenset[int] = frozenset()
     """The columns that pandas stored as a frame's index, and as categories."""
+    row_labels: RowLabels | None = None
+    pandas_types: dict[int, PandasType] = field(default_factory=dict)
+    header_rows: Sequence[list[str]] = ()
+    """The two rows of a header that has two. A column is also found by its name in either."""
 
     def __post_init__(self) -> None:
         self.title = encodable(self.title)
-        written = [encodable(name).strip(PADDING) for name in self.header]
-        self.unnamed = {j for j, name in enumerate(written) if not name}
+        self.unnamed = {j for j, name in enumerate(self.header) if not name.strip(PADDING)}
+        written = _written(self.header)
         self.header = [encodable(name) or default_name(j) for j, name in enumerate(self.header)]
-        written = [name or default_name(j) for j, name in enumerate(written)]
         self.names = distinct(written, key=str)
         self._exact = {name: j for j, name in enumerate(self.names)}
         self._alike: dict[str, list[int]] = {}
         for j, (name, numbered) in enumerate(zip(written, distinct(written), strict=True)):
             for key in {name_key(name), name_key(numbered)}:
                 self._alike.setdefault(key, []).append(j)
+        for row in self.header_rows:
+            for j, name in enumerate(distinct(_written(row), key=str)):
+                self._exact.setdefault(name, j)
 
     def has(self, name: str) -> bool:
         return name in self._exact or name_key(name) in self._alike
@@ -140,17 +168,3 @@ class Table:
         name = self.header[position].strip(PADDING)
         alike = self._alike.get(name_key(name), [])
         return [j for j in alike if j != position and self.header[j].strip(PADDING) == name]
-
-
-def without_last(blocks: Iterable[Block], count: int) -> Iterator[Block]:
-    """Pass on all rows but the last ``count``, in blocks none of which is empty."""
-    held: list[Block] = []
-    for block in blocks:
-        held.append(block)
-        spare = sum(len(waiting.rows) for waiting in held) - count
-        while held and len(held[0].rows) <= spare:
-            spare -= len(held[0].rows)
-            if len((ready := held.pop(0)).rows):
-                yield ready
-    if (spare := sum(len(waiting.rows) for waiting in held) - count) > 0:
-        yield held[0].part(0, spare)

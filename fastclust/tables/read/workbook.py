@@ -5,25 +5,33 @@ import datetime
 import itertools
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from fastclust.support.extras import require
 from fastclust.tables.options import ReadOptions, TableError, counted, shown
-from fastclust.tables.read.layout import HEAD_ROWS, Record, find_layout
+from fastclust.tables.read.binary_formats import padding_format
+from fastclust.tables.read.footer import without_footer
+from fastclust.tables.read.formats import Place, Shown
+from fastclust.tables.read.layout import HEAD_ROWS, find_layout
 from fastclust.tables.read.notation import looks_numeric
+from fastclust.tables.read.ods import shown_in_ods
+from fastclust.tables.read.records import Record
 from fastclust.tables.read.spelling import clock
-from fastclust.tables.read.table import BLOCK_CELLS, Block, Table, text_block, without_last
+from fastclust.tables.read.table import Block, Table, text_block
 from fastclust.tables.read.xlsx import Details
+
+_DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, KeyError, SyntaxError
 
 
 class _Sheet(NamedTuple):
     name: str
     grid: list[list[Any]]
-    corner: tuple[int, int]
+    corner: Place
     """The row and column of the grid's first cell, from 0."""
-    merged: list[tuple[tuple[int, int], tuple[int, int]]] | None
+    merged: list[tuple[Place, Place]] | None
+    """None for an .ods file, where the reader does not find them."""
     details: Details | None
 
 
@@ -45,15 +53,7 @@ def _has_numbers(sheet: _Sheet) -> bool:
 def _load(book: Any, path: Path, name: str) -> _Sheet:
     details = None
     # Any other format has none, and damage is for the reader to report.
-    with contextlib.suppress(
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        NotImplementedError,
-        StopIteration,
-        KeyError,
-        SyntaxError,
-    ):
+    with contextlib.suppress(*_DAMAGE, StopIteration):
         details = Details(path, name)
     shows_merges = path.suffix.lower() != ".ods"
     sheet = book.get_sheet_by_name(name, load_merged_cells=shows_merges)
@@ -103,26 +103,29 @@ def _read_sheet(path: Path, wanted: str | None) -> tuple[_Sheet, list[str]]:
     raise TableError(f"{path.name} has {which} with cells in it. Its sheets are {listed}.")
 
 
-def _show_as_formatted(sheet: _Sheet) -> list[str]:
-    """Give codes their leading zeros. Return notes on what cannot be seen."""
-    if sheet.details is None:
-        unseen = "Number formats" if sheet.merged is not None else "Number formats and merged cells"
-        return [f"{unseen} are read only from .xlsx files: a code shown as 00838 is 838 here."]
-    (top, left), grid = sheet.corner, sheet.grid
-    for cell, text in sheet.details.padded_codes():
-        grid[cell.row - top][cell.column - left] = text
-    if unsaved := sheet.details.unsaved_formulas():
-        return [
-            f"Found {counted(len(unsaved), 'formula')} with no saved result, first in "
-            f"{unsaved[0].reference}, read as missing. Saving from a spreadsheet stores results."
-        ]
-    return []
+def _as_shown(path: Path, sheet: _Sheet) -> Shown:
+    """Find what the sheet shows beyond its values, or refuse a file whose codes would be lost."""
+    try:
+        if sheet.details is not None:
+            return sheet.details.shown()
+        if sheet.merged is None:
+            return shown_in_ods(path, sheet.name)
+        pattern = padding_format(path)
+    except (*_DAMAGE, ValueError) as error:
+        raise TableError(f"{path.name} is not a readable workbook: {error}.") from None
+    numbers = (cell for row in sheet.grid for cell in row if type(cell) in (int, float))
+    if pattern and any(number >= 0 and number % 1 == 0 for number in numbers):
+        raise TableError(
+            f"{path.name} has codes in the format {shown(pattern)}, whose leading zeros cannot be "
+            "read from this kind of file: save it as .xlsx."
+        )
+    return Shown()
 
 
-def _fill_merged(sheet: _Sheet, first_row: int) -> list[str]:
+def _fill_merged(sheet: _Sheet, merged: Iterable[tuple[Place, Place]], first_row: int) -> list[str]:
     """Copy each merged cell of the data into the cells that it covers. Return a note if any."""
     (top, left), grid, count = sheet.corner, sheet.grid, 0
-    for (row, column), (last_row, last_column) in sheet.merged or []:
+    for (row, column), (last_row, last_column) in merged:
         if first_row - 1 <= row < top + len(grid) and 0 <= column - left < len(grid[0]):
             value = grid[row - top][column - left]
             # A text across columns is a remark, and no value of each.
@@ -133,34 +136,38 @@ def _fill_merged(sheet: _Sheet, first_row: int) -> list[str]:
     return [f"Repeated {counted(count, 'merged cell')} in the rows covered."] * bool(count)
 
 
-def open_workbook(path: Path, options: ReadOptions) -> Table:
+def open_workbook(path: Path, options: ReadOptions, block_cells: int) -> Table:
     """Open the sheet asked for, or else the first visible one that has numbers."""
     sheet, names = _read_sheet(path, options.sheet)
     decimal = options.decimal or ("," if options.thousands == "." else ".")
-    top, grid, unseen = sheet.corner[0] + 1, sheet.grid, _show_as_formatted(sheet)
+    top, grid, as_shown = sheet.corner[0] + 1, sheet.grid, _as_shown(path, sheet)
+    for (row, column), text in as_shown.codes:
+        grid[row - sheet.corner[0]][column - sheet.corner[1]] = text
 
     def records(row: int) -> Iterator[Record]:
         for index in range(max(row - top, 0), len(grid)):
-            yield Record(top + index, [_as_text(cell, decimal) for cell in grid[index]])
+            cells = [_as_text(cell, decimal) for cell in grid[index]]
+            yield Record(top + index, cells, top + index + 1)
 
     head = itertools.islice(records(top), HEAD_ROWS + (options.header_row or 0))
-    header, first_row, notes = find_layout(list(head), options.header_row)
-    notes += [*_fill_merged(sheet, first_row), *unseen]
+    header, first_row, notes, header_rows = find_layout(list(head), options.header_row)
+    notes += [*_fill_merged(sheet, sheet.merged or as_shown.merged, first_row), *as_shown.notes]
 
     def blocks() -> Iterator[Block]:
         rest = records(first_row)
-        while some := list(itertools.islice(rest, BLOCK_CELLS // len(header) + 1)):
+        while some := list(itertools.islice(rest, block_cells // len(header) + 1)):
             block = text_block([r.row for r in some], [r.cells for r in some], len(header))
-            yield block.without_empty_rows()._replace(done=(some[-1].row - top + 1) / len(grid))
+            yield block._replace(done=(some[-1].row - top + 1) / len(grid))
 
     others = ", ".join(shown(name) for name in names if name != sheet.name)
     hint = f"; --sheet picks another of {others}" if others else ""
     return Table(
         path.name,
         header,
-        lambda: without_last(blocks(), options.skip_footer or 0),
+        lambda: without_footer(blocks(), options.skip_footer or 0, counts_empty_rows=False),
         [f"Read the sheet {shown(sheet.name)}{hint}.", *notes],
         path,
         sheet=sheet.name,
         typed_by_hand=True,
+        header_rows=header_rows,
     )

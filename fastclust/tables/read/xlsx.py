@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
+from fastclust.tables.options import counted
+from fastclust.tables.read.formats import Place, Shown, padding_pattern
+
 _BUILT_IN_DATES = {*range(14, 23), *range(45, 48)}
-_PADDED = re.compile(r"0[-0 ]*0")
 _UNSAVED_RESULT = re.compile(rb"</f>(<v ?/>|<v></v>)?</c>")
 _HUGE = re.compile(rb"v>-([0-9]{10}|[0-9.]+[eE]\+?[0-9])")
 _MOST_DAYS = 1e9
@@ -73,18 +75,28 @@ class Details:
                     )
             element.clear()
 
-    def padded_codes(self) -> Iterator[tuple[StoredCell, str]]:
+    def shown(self) -> Shown:
+        notes = []
+        if unsaved := self._unsaved_formulas():
+            notes.append(
+                f"Found {counted(len(unsaved), 'formula')} with no saved result, first in "
+                f"{unsaved[0].reference}, read as missing. Saving from a spreadsheet stores "
+                "results."
+            )
+        return Shown(self._padded_codes(), notes=notes)
+
+    def _padded_codes(self) -> Iterator[tuple[Place, str]]:
         """Yield the whole numbers with a format such as 00000, and how a spreadsheet shows them."""
-        patterns = {code: re.sub(r'[\\"]', "", code) for code in self._formats.values()}
-        patterns = {code: plain for code, plain in patterns.items() if _PADDED.fullmatch(plain)}
-        for cell in self._cells() if patterns else []:
+        patterns = {code: padding_pattern(code) for code in self._formats.values()}
+        for cell in self._cells() if any(patterns.values()) else []:
             number, pattern = cell.number, patterns.get(cell.format)
             if pattern and number is not None and number >= 0 and number.is_integer():
                 digits = f"{number:.0f}".zfill(pattern.count("0"))
                 extra = len(digits) - pattern.count("0")
-                yield cell, digits[:extra] + pattern.replace("0", "{}").format(*digits[extra:])
+                text = digits[:extra] + pattern.replace("0", "{}").format(*digits[extra:])
+                yield (cell.row, cell.column), text
 
-    def unsaved_formulas(self) -> list[StoredCell]:
+    def _unsaved_formulas(self) -> list[StoredCell]:
         """Return the formulas that have no result, as libraries write them."""
         if not _UNSAVED_RESULT.search(self._xml):
             return []

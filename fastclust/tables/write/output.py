@@ -3,7 +3,7 @@
 import contextlib
 import gzip
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import BinaryIO, cast
 
 import numpy as np
@@ -12,13 +12,20 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 
 from fastclust.tables.read.notation import ANY_NUMBER, is_number, matches, plain
+from fastclust.tables.read.pandas_metadata import with_types
 from fastclust.tables.read.spelling import as_text
-from fastclust.tables.read.table import distinct
+from fastclust.tables.read.table import PandasType, distinct
+
+_FORMULA_START = r"\s*[-=+@＝＋－＠]"
 
 
 def defused(text: str) -> str:
-    """Keep a spreadsheet from running a text as a formula, wherever it may split the cells."""
-    return re.sub(r"""(^|[,;|\t\r\n])(?=[\s"]*[-=+@＝＋－＠])""", r"\1'", text)
+    """Put a ' before a text that a spreadsheet would run as a formula.
+
+    Where the list separator is a semicolon, a spreadsheet splits a CSV file there even inside
+    quotes. So an = after a semicolon or a tab gets a ' too.
+    """
+    return re.sub(rf"(^(?={_FORMULA_START})|[;\t](?=\s*=))", r"\1'", text)
 
 
 def defused_cells(cells: pa.Array) -> pa.Array:
@@ -27,7 +34,7 @@ def defused_cells(cells: pa.Array) -> pa.Array:
     if is_number(kind) or pa.types.is_temporal(kind) or isinstance(kind, pa.BaseExtensionType):
         return cells
     text = as_text(cells)
-    live = matches(text, r"(?s)\s*[-=+@＝＋－＠].*|.*[;\t]\s*=.*")
+    live = matches(text, rf"(?s){_FORMULA_START}.*|.*[;\t]\s*=.*")
     if live.any():
         live &= ~matches(text, rf"\s*(?:{ANY_NUMBER}%?|-+|-[0-9:.]+)\s*")
         safe = [defused(cell) for cell in text.filter(live).to_pylist()]
@@ -40,10 +47,11 @@ def write_rows(
     name: str,
     header: Sequence[str],
     blocks: Iterable[list[pa.Array]],
+    pandas_types: Mapping[int, PandasType] | None = None,
 ) -> None:
     """Write blocks of columns in the format that the file's ``name`` implies."""
     if is_parquet(name):
-        _write_parquet(file, distinct(header, key=str), blocks)
+        _write_parquet(file, distinct(header, key=str), blocks, pandas_types or {})
         return
     name = name.lower()
     delimiter = "\t" if name.removesuffix(".gz").endswith((".tsv", ".tab")) else ","
@@ -61,13 +69,27 @@ def is_parquet(name: str) -> bool:
     return name.lower().endswith((".parquet", ".pq"))
 
 
-def _write_parquet(file: BinaryIO, names: list[str], blocks: Iterable[list[pa.Array]]) -> None:
+def _storable(cells: pa.Array) -> pa.Array:
+    """Parquet has no categories of intervals or periods, so each row gets its own value."""
+    is_categorical = pa.types.is_dictionary(cells.type)
+    if is_categorical and isinstance(cells.type.value_type, pa.BaseExtensionType):
+        return cells.dictionary_decode()
+    return cells
+
+
+def _write_parquet(
+    file: BinaryIO,
+    names: list[str],
+    blocks: Iterable[list[pa.Array]],
+    pandas_types: Mapping[int, PandasType],
+) -> None:
     with contextlib.ExitStack() as stack:
         writer = None
         for columns in blocks:
-            batch = pa.record_batch(columns, names=names)
+            batch = pa.record_batch(list(map(_storable, columns)), names=names)
             if writer is None:
-                writer = stack.enter_context(pyarrow.parquet.ParquetWriter(file, batch.schema))
+                schema = with_types(batch.schema, pandas_types)
+                writer = stack.enter_context(pyarrow.parquet.ParquetWriter(file, schema))
             writer.write_batch(batch)
 
 
