@@ -16,7 +16,8 @@ _ROWS, _CELLS, _ROWS_PER_CLUSTER = 100_000, 1 << 22, 500
 
 def quantiles(values: F64, shares: tuple[float, ...] = USUAL) -> F64:
     """Return an array of shape (len(shares), n_columns) that ignores NaN."""
-    rising = np.sort(values, axis=0) if len(values) else np.full((1, values.shape[1]), np.nan)
+    rising = np.array(values, order="F") if len(values) else np.full((1, values.shape[1]), np.nan)
+    rising.sort(axis=0)
     places = np.outer(shares, np.maximum((~np.isnan(rising)).sum(axis=0) - 1, 0))
     # Ranges end at true values, outward. Only a median may fall between two.
     low = np.where(np.c_[shares,] > 0.5, np.ceil(places), np.floor(places))

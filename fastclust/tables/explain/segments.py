@@ -65,8 +65,13 @@ def _number(
     if column.kind == LONGITUDE:  # east and west are told from the middle of all rows
         cells, ends = near(cells, overall[1]), usual - usual[1] + near(usual[1], overall[1])
     k, seen = len(sample.sizes), ~np.isnan(cells) & (sample.labels >= 0)
-    rising, labels = np.sort(cells[seen & sample.is_fair]), sample.labels[seen]
-    ranks = sum(rising.searchsorted(cells[seen], side) for side in ("left", "right"))
+    order = np.flatnonzero(seen)
+    order = order[np.argsort(cells[order])]
+    cells, labels, is_fair = cells[order], sample.labels[order], sample.is_fair[order]
+    # Twice each cell's rank: the fair cells below it, plus those that are not above it.
+    rising, before = cells[is_fair], np.append(0, np.cumsum(is_fair))
+    edges = np.flatnonzero(np.r_[True, cells[1:] != cells[:-1], True])[: len(cells) + 1]
+    ranks = np.repeat(before[edges[:-1]] + before[edges[1:]], np.diff(edges))
     centred = np.bincount(labels, ranks / max(len(rising), 1) - 1, k)
     mean = centred / np.maximum(np.bincount(labels, minlength=k), 1)
 
@@ -107,7 +112,7 @@ def find_traits(result: Result, described: dict[str, pa.Array]) -> list[Trait]:
     overall = usual_values(sample.values[kept], encoding.longitudes())
     for c, (name, j) in enumerate(zip(result.model.columns, result.positions, strict=True)):
         column, v = encoding.columns[c], encoding.value_starts[c]
-        cells = sample.values[:, v]
+        cells = np.ascontiguousarray(sample.values[:, v])
         if column.kind == CATEGORY:
             traits.append(_category(name, scan.levels[j].names, cells, sample))
         elif column.kind in SCALARS:

@@ -142,7 +142,8 @@ class Encoding:
         return Encoding([column._replace(log=logs.get(f)) for column, f in pairs])
 
     def features(self, values: F64) -> F64:
-        X: F64 = np.take(values, self._sources, axis=1)
+        is_same_width = values.shape[1] == self.n_features  # then a copy does, and is faster
+        X: F64 = values.copy() if is_same_width else np.take(values, self._sources, axis=1)
         for c in self.columns_of(CATEGORY):
             column, codes = self.columns[c], values[:, self.value_starts[c]]
             flags, missing = X[:, self.span(c)], np.isnan(codes)

@@ -24,6 +24,7 @@ from fastclust_kernels.arrays import F64, Bools
 UNKNOWN_SHARE = 0.02
 """What trial fits leave out while the share of outliers is yet to be found."""
 _SURVEYED_ROWS, _TRIAL_ROWS, _TRIAL_CLUSTERS = 200_000, 10_000, 64
+_CACHED_CELLS = 1 << 17
 _TRIAL_FEATURES = 200
 """Beyond so many, no one column's scale matters enough to pay for trial fits."""
 _TIED = 0.25
@@ -52,7 +53,7 @@ def _survey(X: F64, encoding: Encoding) -> Survey:
     """Survey the features. Those of a category stay 0 and 1; vectors and maps keep their shape."""
     flags = encoding.features_of(CATEGORY)
     table = np.tile(np.array(_FLAG)[:, None], encoding.n_features)
-    table[:, ~flags] = Survey.of(X[:, ~flags])
+    table[:, ~flags] = Survey.of(X[:, ~flags] if flags.any() else X)
     for c in encoding.columns_of(VECTOR):
         table[1:-1, encoding.span(c)] = np.sqrt(np.mean(table[1, encoding.span(c)] ** 2))
     return Survey(table[0], *map(encoding.pooled, table[1:]))
@@ -89,7 +90,8 @@ class Preparer:
         """Mark the rows with a cell far beyond the rest of its column."""
         if self.scale in ("none", "degrees"):
             return np.zeros(len(values), np.bool_)
-        return self.survey.gross(self.encoding.features(values))
+        parts = np.array_split(values, values.size // _CACHED_CELLS + 1)
+        return np.concatenate([self.survey.gross(self.encoding.features(part)) for part in parts])
 
     def _trials(self, k: int, share: float) -> Trials | None:
         """Set up trial fits, unless there are too few rows to show a cluster's spread."""
