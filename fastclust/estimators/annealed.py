@@ -54,7 +54,8 @@ class AnnealedKMeans(CenterClusterer):
     n_outliers_ : int
         The count, or the weight, that was left out.
     threshold_ : float
-        The distance of the farthest kept row; infinite with ``n_outliers=0``.
+        The distance of the farthest kept row, or more if clusters have few rows for their
+        columns; infinite with ``n_outliers=0``.
     n_iter_ : int
         Lloyd iterations over all rows, at the end.
     history_ : list of named tuples

@@ -10,6 +10,7 @@ from fastclust.engine.solution import Solution
 from fastclust.estimators.centers import CenterClusterer
 from fastclust.metrics import Metric
 from fastclust.metrics.lookup import as_metric
+from fastclust.outliers.held_out import Means, Medoids
 from fastclust_kernels.arrays import I64
 
 
@@ -41,6 +42,9 @@ class AnyMetricClusterer(CenterClusterer):
     def _centers_are_rows(self) -> bool:
         """Whether the problem is to choose rows, and not any points."""
         return True
+
+    def _as_means(self, solution: Solution) -> Means:
+        return (Medoids if self._centers_are_rows() else Means).of(solution)
 
     def _complete_given_centers(self) -> None:
         if self._precomputed:

@@ -1,6 +1,7 @@
 """What every estimator shares: turning arguments into a problem, and the frame of a fit."""
 
 import contextlib
+import math
 from collections.abc import Iterator
 from numbers import Real
 from typing import Any, ClassVar
@@ -10,6 +11,7 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastclust.data import Data, as_data, header_of
+from fastclust.data.magnitudes import check_magnitudes
 from fastclust.engine.coreset import coreset_size
 from fastclust.engine.problem import Problem
 from fastclust.estimators.callbacks import CallsBack
@@ -21,6 +23,11 @@ from fastclust.support.limits import MAX_CLUSTERS, check_memory, check_work
 from fastclust.support.progress import reporting
 from fastclust.support.upgrade import UpgradedWhenUnpickled
 from fastclust.support.work import scan_work, sparing_threads
+
+_ROUNDING = 1e-10
+"""Of a distance: how far it may differ between dense and sparse rows. One training row lies right
+on the threshold, and must stay inside in either form."""
+_TINY_COST = 1e-280
 
 
 def new_data(model: Any, X: Any, sample_weight: Any = None, sparse: bool = False) -> Data:
@@ -86,6 +93,8 @@ class Clusterer(UpgradedWhenUnpickled, CallsBack, ClusterMixin, BaseEstimator): 
         self._check_size(data, k)
         problem = self._pose(data, k)
         problem.drop(m, limited=not parameters.is_auto(self.n_outliers))
+        if problem.metric.has_unit and problem.data.resident:  # others are checked in _fitting
+            check_magnitudes(problem.data)
         return problem
 
     def _repeats(self, name: str) -> float:
@@ -137,6 +146,10 @@ class Clusterer(UpgradedWhenUnpickled, CallsBack, ClusterMixin, BaseEstimator): 
                     problem.m = estimate_outliers(problem)
                 self._outlier_share = self._publish_count(problem)
                 yield problem, rng
+            # Rows in storage are read for this only if the cost leaves room for doubt.
+            in_doubt = not problem.data.resident and getattr(self, "inertia_", 0.0) < _TINY_COST
+            if in_doubt and problem.metric.has_unit:
+                check_magnitudes(problem.data)
             if problem.m and getattr(self, "labels_", None) is not None:
                 sample, n = at_hand(problem), problem.data.shape[0]
                 labels = self.labels_ if sample is problem else self._labels_in(sample)
@@ -156,8 +169,9 @@ class Clusterer(UpgradedWhenUnpickled, CallsBack, ClusterMixin, BaseEstimator): 
         return self.fit(X, y, sample_weight, **more).labels_
 
     def _threshold(self) -> float:
-        """``threshold_``, which a model whose arrays were set by hand may lack."""
-        return float(getattr(self, "threshold_", np.inf))
+        """``threshold_`` with room for rounding. A model whose arrays were set by hand has none."""
+        threshold = float(getattr(self, "threshold_", np.inf))
+        return threshold * (1 + math.copysign(_ROUNDING, threshold))
 
     def _labels_in(self, sample: Problem) -> Any:
         """The labels of a sample of the training rows."""

@@ -9,12 +9,14 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import validate_data
 
-from fastclust.data import Block, Data, as_matrix, header_of
+from fastclust.data import Block, Data, InMemory, as_matrix, header_of
+from fastclust.data.magnitudes import check_magnitudes
 from fastclust.engine.problem import Problem
 from fastclust.engine.repair import evaluate_repaired
 from fastclust.engine.solution import Solution
 from fastclust.estimators.base import Clusterer
 from fastclust.metrics import Metric
+from fastclust.outliers.held_out import Means, threshold_for_new_rows
 from fastclust.outliers.threshold import finite_cut
 from fastclust.support import notices, parameters
 from fastclust.support.limits import check_memory
@@ -87,6 +89,9 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
         model.threshold_ = parameters.number("threshold", threshold) if finite else math.inf
         model.cluster_centers_, model.n_outliers_ = matrix, 0
         model._complete_given_centers()
+        posed = model._pose(InMemory(model.cluster_centers_), len(matrix))
+        if posed.metric.has_unit:
+            check_magnitudes(posed.data, "centers")
         return model
 
     def _complete_given_centers(self) -> None:
@@ -109,8 +114,18 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
     def _publish(self, problem: Problem, solution: Solution) -> None:
         solution = self._with_threshold(problem, solution)
         self._publish_labels(problem, solution)
-        self._publish_figures(problem, solution.cost, solution.cut.threshold)
+        self._publish_figures(problem, solution.cost, self._for_new_rows(problem, solution))
         self._warn_of_empty(problem, solution)
+
+    def _for_new_rows(self, problem: Problem, solution: Solution) -> float:
+        """The threshold of the cut, lifted if the rows pulled their centres too close to tell."""
+        if not self._wants_outliers:
+            return solution.cut.threshold
+        return threshold_for_new_rows(problem, solution, self._as_means(solution))
+
+    def _as_means(self, solution: Solution) -> Means:
+        """How the centres follow their rows."""
+        return Means.of(solution)
 
     def _publish_figures(self, problem: Problem, cost: float, threshold: float) -> None:
         self.inertia_ = problem.published_cost(cost)
@@ -139,8 +154,12 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
         shape = np.shape(getattr(self, "cluster_centers_", np.empty((1, data.width))))
         if len(shape) != 2 or not shape[0] or shape[1] != data.width:
             raise ValueError(f"cluster_centers_ has shape {shape}, but X has {data.width} columns.")
-        problem = self._pose(data, len(centers))
+        problem = self._pose_new(data, len(centers))
         return problem, problem.admissible(centers)
+
+    def _pose_new(self, data: Data, k: int) -> Problem:
+        """``_pose``, for rows that are given after the fit."""
+        return self._pose(data, k)
 
     def predict(self, X: Any) -> Any:
         """Return each row's nearest centre, or -1 if that is farther than ``threshold_``."""

@@ -1,9 +1,11 @@
 """k-means with outliers, under limits on size and must-link and cannot-link constraints."""
 
-from typing import Any, Self
+import math
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from fastclust.backends import Cut
 from fastclust.backends.protocol import Descent
 from fastclust.data import Data
 from fastclust.engine.problem import Problem
@@ -11,6 +13,8 @@ from fastclust.engine.solution import Solution
 from fastclust.estimators.centers import CenterClusterer
 from fastclust.estimators.starts import as_start, count_runs, is_array
 from fastclust.links import as_links
+from fastclust.outliers.held_out import threshold_at_prices
+from fastclust.solvers.constrained import prices
 from fastclust.solvers.constrained.linked import LinkedSolution, linked
 from fastclust.solvers.constrained.sized import sized
 from fastclust.solvers.constrained.sizes import as_sizes
@@ -27,8 +31,8 @@ class ConstrainedKMeans(CenterClusterer):
     """k-means with limits on the clusters' sizes, or pairs that must, or must not, share one.
 
     Every constraint holds in ``labels_``, with -1 read as one more label. That overrides distance:
-    a row may be labelled with a centre that is not its nearest, or kept though it is far, and
-    then ``predict``, which knows no constraints, differs on it.
+    a row may be labelled with a centre that is not its nearest, or kept though it is far. Limits on
+    size give each cluster a price, with which ``predict`` repeats ``labels_``. It knows no pairs.
 
     Parameters
     ----------
@@ -70,7 +74,7 @@ class ConstrainedKMeans(CenterClusterer):
         The count, or the weight, that was left out.
     threshold_ : float
         The distance of the farthest kept row, apart from rows that only a constraint keeps.
-        Under limits on size, the distance from the nearest centre that ``n_outliers`` exceed.
+        Under limits on size it includes the cluster's price.
     n_iter_ : int
         Iterations in the best descent.
 
@@ -84,6 +88,12 @@ class ConstrainedKMeans(CenterClusterer):
     >>> np.bincount(model.fit_predict([[0.0], [1.0], [2.0], [10.0]]))
     array([2, 2])
     """
+
+    _stored: ClassVar[tuple[str, ...]] = (*CenterClusterer._stored, "_prices", "_priced_out")
+    _prices: F64 | None
+    """What each cluster adds to a row's squared distance. None if no limit on size was reached."""
+    _priced_out: Any
+    """With prices, the fit's ``threshold_``, beyond which ``score_samples`` includes the price."""
 
     _needs_all_rows = True
 
@@ -184,15 +194,66 @@ class ConstrainedKMeans(CenterClusterer):
             check_memory(transport_bytes(data.shape[0], k), what, "Use fewer clusters or rows.")
 
     def _publish(self, problem: Problem, solution: Solution) -> None:
+        self._prices, self._priced_out = None, None
         if not isinstance(solution, LinkedSolution | SizedSolution):
             return super()._publish(problem, solution)
         self.cluster_centers_ = solution.centers.astype(problem.data.dtype)
         self.labels_, self.inertia_ = solution.labels(problem), solution.cost
-        if problem.m:
-            self.threshold_ = solution.threshold(problem)
+        if isinstance(solution, SizedSolution):
+            X = problem.data.whole().X
+            model = prices.decisive(X, self._centers(), solution.prices, solution.bins)
+            threshold = threshold_at_prices(problem, model) if self._wants_outliers else math.inf
+            self._prices, self._priced_out, self.threshold_ = model.prices, threshold, threshold
         else:
-            self.threshold_ = self._with_threshold(problem, solution).cut.threshold
+            cut = Cut.at(solution.threshold(problem)) if problem.m else solution.cut
+            trimmed = self._with_threshold(problem, solution.replace(cut=cut))
+            self.threshold_ = self._for_new_rows(problem, trimmed)
         self._warn_of_empty(problem, solution)
+
+    def _complete_given_centers(self) -> None:
+        self._prices, self._priced_out = None, None
+
+    def _priced(self, X: Any, sample_weight: Any = None) -> tuple[Data, prices.PricedCenters]:
+        """Check new rows, and the prices, which may come from a file."""
+        problem, centers = self._against(self._new_data(X, sample_weight))
+        own = np.asarray(self._prices, np.float64)
+        if own.shape != (problem.k,) or not ((own >= 0) & (own < math.inf)).all():
+            raise ValueError(f"The fitted prices are not those of {problem.k} centres.")
+        return problem.data, prices.PricedCenters(centers, own)
+
+    @property
+    def _has_prices(self) -> bool:
+        """A model that is not fitted, or whose centres were set by hand, has none."""
+        return "n_outliers_" in vars(self) and self._prices is not None
+
+    def predict(self, X: Any) -> Any:
+        """Return each row's cluster, or -1 if ``-score_samples`` is above ``threshold_``.
+
+        It is that of the nearest centre, unless limits on size gave the clusters prices. Then it
+        is where the squared distance plus the price is least.
+        """
+        if not self._has_prices:
+            return super().predict(X)
+        return prices.labels(*self._priced(X), self._priced_out, self._threshold())
+
+    def score_samples(self, X: Any) -> Any:
+        """Return minus each row's distance to the centre of its cluster: lower is more outlying.
+
+        For an outlier under limits on size, the cluster's price is added to the squared distance.
+        """
+        if not self._has_prices:
+            return super().score_samples(X)
+        return -prices.distances(*self._priced(X), self._priced_out)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return minus the cost of ``X`` in the clusters that ``predict`` chooses.
+
+        The same share of outliers is left out as in the fit.
+        """
+        if not self._has_prices:
+            return super().score(X, y, sample_weight)
+        data, model = self._priced(X, sample_weight)
+        return -prices.cost(data, model, self._outlier_share * data.total_weight)
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None, **links: Any) -> Any:
         """Fit, with ``must_link`` and ``cannot_link``, then return the distances to the centres."""

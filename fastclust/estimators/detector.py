@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastclust.backends import Cut
 from fastclust.data import UNIT_WEIGHTS, Data, as_data, header_of
+from fastclust.data.magnitudes import check_magnitudes
 from fastclust.estimators.base import new_data
 from fastclust.outliers.ensemble import Ensemble, Whitening, block_scores, fit_ensemble
 from fastclust.support import parameters
@@ -77,6 +78,7 @@ class ClusterOutlierDetector(UpgradedWhenUnpickled, OutlierMixin, BaseEstimator)
         """
         share, rng = self._share(), parameters.generator(self.random_state)
         data, limit = as_data(X, sparse=True), 1.0
+        check_magnitudes(data)
         ensemble = fit_ensemble(data, rng)
         if share:
             n = data.shape[0]

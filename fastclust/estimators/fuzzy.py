@@ -66,7 +66,8 @@ class FuzzyCMeans(CenterClusterer):
     n_outliers_ : int
         The count, or the weight, that was left out.
     threshold_ : float
-        The distance of the farthest kept row; infinite with ``n_outliers=0``.
+        The distance of the farthest kept row, or more if clusters have few rows for their
+        columns; infinite with ``n_outliers=0``.
     n_iter_ : int
         Passes over all rows, in the descent that was kept.
 

@@ -1,11 +1,13 @@
 """Kernel k-means with outliers."""
 
+import math
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from fastclust.data import Data, InMemory, as_matrix
 from fastclust.engine.problem import Problem
+from fastclust.engine.solution import Solution
 from fastclust.estimators.base import Clusterer
 from fastclust.estimators.centers import CenterClusterer
 from fastclust.estimators.matrices import in_memory, placeless
@@ -179,6 +181,14 @@ class KernelKMeans(CenterClusterer):
             self._means, self.n_iter_ = best.centers, best.n_iter
             self._publish(best.problem, best)
         return self
+
+    def _for_new_rows(self, problem: Problem, solution: Solution) -> float:
+        """A bounded kernel puts all remote rows at one distance. No lift may let those in."""
+        threshold = super()._for_new_rows(problem, solution)
+        if own := 1.0 if self.kernel == "rbf" else self._own:
+            remote = math.sqrt(own + np.square(solution.centers).sum(axis=1).min())
+            threshold = min(threshold, max(solution.cut.threshold, remote * (1 - 1e-6)))
+        return threshold
 
     def _complete_given_centers(self) -> None:
         raise TypeError("The centres of KernelKMeans are no rows. Use save and load instead.")

@@ -142,6 +142,7 @@ class MiniBatchKMeans(MeansClusterer):
 
     def _complete_given_centers(self) -> None:
         """Each centre counts as one row, so ``partial_fit`` soon outweighs it."""
+        super()._complete_given_centers()
         self._counts, self.n_steps_ = np.ones(len(self.cluster_centers_)), 0
 
     def _publish_labels(self, problem: Problem, solution: Solution) -> None:

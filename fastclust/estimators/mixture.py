@@ -12,6 +12,7 @@ from fastclust.engine.problem import Problem
 from fastclust.engine.trimming import find_cut
 from fastclust.estimators.base import Clusterer
 from fastclust.estimators.soft_starts import soft_starts
+from fastclust.outliers.held_out_density import threshold_for_new_rows
 from fastclust.outliers.threshold import finite_cut
 from fastclust.solvers.soft import alternation, density
 from fastclust.solvers.soft.covariance_constraints import eigenvalues
@@ -135,7 +136,8 @@ class GaussianMixture(Clusterer):
     n_outliers_ : int
         The count, or the weight, that was left out.
     threshold_ : float
-        Minus the log density of the least likely kept row; infinite with ``n_outliers=0``.
+        Minus the log density of the least likely kept row, or more if components have few rows
+        for their columns; infinite with ``n_outliers=0``.
     max_eigenvalue_ratio_ : float
         The bound that was used; infinite if there was none.
     reg_covar_ : float
@@ -299,12 +301,12 @@ class GaussianMixture(Clusterer):
         self.lower_bounds_, self.lower_bound_ = fit.likelihoods, fit.likelihood
         data, rank = problem.data, density.ranking(problem.data, gaussians)
         cut, _ = find_cut(data, rank, problem.m)
+        self.threshold_ = math.inf
         if self._wants_outliers:
             cut = finite_cut(cut, data, rank)
-        self.labels_, self.threshold_ = (
-            density.labels(data, gaussians, cut),
-            cut.threshold - gaussians.ceiling,
-        )
+            threshold = threshold_for_new_rows(problem, gaussians, self._kind, cut)
+            self.threshold_ = threshold - gaussians.ceiling
+        self.labels_ = density.labels(data, gaussians, cut)
         useful = len(np.unique(gaussians.means[gaussians.weights > 1e-100], axis=0))
         if useful < problem.k:
             message = (

@@ -9,17 +9,18 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import KERNEL_PARAMS
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fastclust.backends import Cut
+from fastclust.data.repeats import left_out
 from fastclust.data.sparse import as_csr
 from fastclust.engine.problem import Problem
 from fastclust.estimators.base import Clusterer
 from fastclust.estimators.matrices import as_pairwise, in_memory, placeless
+from fastclust.outliers.threshold import HeldOut, lifted
 from fastclust.solvers.spectral import affinity, precomputed
 from fastclust.solvers.spectral.affinity import Recipe
 from fastclust.solvers.spectral.neighbours import TREE_COLUMNS
 from fastclust.solvers.spectral.normalised_cuts import CutOptions
 from fastclust.solvers.spectral.reference import Reference
-from fastclust.solvers.spectral.solver import Clustering, cluster_rows
+from fastclust.solvers.spectral.solver import Clustering, Sparsities, cluster_rows
 from fastclust.support import notices, parameters
 from fastclust.support.limits import check_memory, check_work
 from fastclust_kernels.arrays import F64, I32, Floats
@@ -83,7 +84,8 @@ class SpectralClustering(Clusterer):
     n_outliers_ : int
         The count, or the weight, that was left out.
     threshold_ : float
-        Minus the `score_samples` of the sparsest kept row; infinite with ``n_outliers=0``.
+        Minus the `score_samples` of the sparsest kept row, or more if many rows would exceed that
+        without themselves as neighbours; infinite with ``n_outliers=0``.
 
     Examples
     --------
@@ -198,28 +200,39 @@ class SpectralClustering(Clusterer):
             return precomputed.from_affinities(X, self._weights)
         return precomputed.from_distances(X, self._n_neighbors(), self._weights)
 
-    def _solve(self, X: Any, problem: Problem, rng: np.random.Generator) -> Clustering:
+    def _held_out(self, X: Any, ties: precomputed.Ties, problem: Problem) -> F64:
+        """The training rows' sparsities without their ties to themselves, if those are needed."""
+        if not self._wants_outliers:
+            return ties.sparsity
+        leaving = left_out(self._weights, problem.data.counts_rows)
+        if self.affinity == "precomputed":
+            return precomputed.held_out_by_affinities(ties, self._weights, leaving)
+        return precomputed.held_out_by_distances(X, self._n_neighbors(), self._weights, leaving)
+
+    def _solve(
+        self, X: Any, problem: Problem, rng: np.random.Generator
+    ) -> tuple[Clustering, Sparsities]:
         """Call the solver, and keep what ``predict`` needs."""
         options, (n, d), k, m = self._options(problem), problem.data.shape, problem.k, problem.m
         self._weights = np.array(problem.data.row_weights)
         self._rows, self._sparse_rows = np.empty((0, 0)), None
         if self._affinity() in _PRECOMPUTED:
-            self.n_features_in_, ties = n, self._ties(as_pairwise(X))
+            self.n_features_in_, ties = n, self._ties(matrix := as_pairwise(X))
             found, self._row_labels = precomputed.cluster_ties(
                 ties, self._weights, k, m, options, rng
             )
-            return found
+            return found, Sparsities(ties.sparsity, self._held_out(matrix, ties, problem))
         recipe, rows = self._recipe(n), in_memory(problem.data)
         if d > TREE_COLUMNS:
             work = float(n) * n * max(problem.data.row_entries, TREE_COLUMNS)
             check_work(work, f"The neighbours of {n:,} rows", "Fit a sample.")
-        found, reference = cluster_rows(rows, self._weights, k, m, recipe, options, rng)
+        found, reference, scores = cluster_rows(rows, self._weights, k, m, recipe, options, rng)
         self._weights, self._row_labels, rows = reference.weights, reference.labels, reference.X
         if sparse.issparse(rows):
             self._sparse_rows = rows.data, rows.indices, rows.indptr
         else:
             self._rows = rows
-        return found
+        return found, scores
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the clusters and the outliers.
@@ -234,18 +247,22 @@ class SpectralClustering(Clusterer):
         """
         with self._fitting(X, sample_weight, y) as (problem, rng):
             _REFERENCES.pop(self, None)
-            found = self._solve(X, problem, rng)
+            found, scores = self._solve(X, problem, rng)
             self.labels_, self.threshold_, graph, self.n_connected_components_ = found
-            if self._wants_outliers and not problem.m:
-                self._end_at_sparsest_row(X, problem)
+            if self._wants_outliers:
+                self._set_threshold(problem, scores)
             self.affinity_matrix_ = graph if self._affinity() in _SPARSE else graph.toarray()
             self._warn(problem.k)
         return self
 
-    def _end_at_sparsest_row(self, X: Any, problem: Problem) -> None:
-        scores = -self.score_samples(X)
-        self.threshold_ = float(scores[problem.data.row_weights > 0].max())
-        self.labels_[~Cut.at(self.threshold_).keeps(scores)] = -1  # only rows without weight
+    def _set_threshold(self, problem: Problem, scores: Sparsities) -> None:
+        """Make ``threshold_`` finite, and allow for each training row being its own neighbour."""
+        weights = problem.data.row_weights
+        if not problem.m:
+            self.threshold_ = float(scores.fitted[weights > 0].max())
+            self.labels_[scores.fitted > self.threshold_] = -1  # only rows without weight
+        rows = HeldOut(scores.held_out, weights, self.labels_ >= 0)
+        self.threshold_ = lifted(problem, self.threshold_, rows)
 
     def _warn(self, k: int) -> None:
         found = len(np.unique(self.labels_[self.labels_ >= 0]))
@@ -291,9 +308,9 @@ class SpectralClustering(Clusterer):
         the kept rows that are most strongly tied to a row vote for it. With no tie it gets -1.
         """
         if self._affinity() in _PRECOMPUTED:
-            return precomputed.labels_at(self._new_ties(X), self._row_labels, self.threshold_)
+            return precomputed.labels_at(self._new_ties(X), self._row_labels, self._threshold())
         rows = in_memory(self._new_data(X))
-        return self._reference().labels_at(rows, self.threshold_)
+        return self._reference().labels_at(rows, self._threshold())
 
     def score_samples(self, X: Any) -> F64:
         """Return minus the mean distance to the 11 nearest training rows: lower is more outlying.

@@ -7,7 +7,9 @@ from sklearn.metrics import pairwise_distances
 from sklearn.utils import check_random_state
 
 from fastclust.data import Data, as_data
+from fastclust.data.magnitudes import check_magnitudes
 from fastclust.metrics.precomputed import Precomputed
+from fastclust.metrics.sparse import SparseEuclidean
 from fastclust.support import parameters
 from fastclust.support.limits import check_memory, check_work
 from fastclust.support.work import EXACT, calls, scan_work, tables
@@ -15,6 +17,8 @@ from fastclust_kernels.arrays import F64, I64, frozen
 from fastclust_kernels.distance.silhouette import WIDTH, mean_distances
 from fastclust_kernels.runtime.threads import shares
 
+_EUCLIDEAN = ("euclidean", "l2", "nan_euclidean")
+"""scikit-learn computes these from inner products, which lose every digit far from the origin."""
 _TABLES = 4  # of distances at a time: fewer would repeat scikit-learn's checks of X more often
 
 
@@ -44,6 +48,8 @@ def _any_metric(
     for part in tables(len(rows), 1 + (data.width if X is None else len(rows)) // _TABLES):
         if X is None:
             table = np.array(Precomputed().distances(data.take(rows[part]), rows))
+        elif data.sparse and metric in _EUCLIDEAN and not settings:
+            table = SparseEuclidean().to_rows(X, X[part], rows[part]).T
         else:
             table = pairwise_distances(X[part], X, metric=metric, **settings)
         np.fill_diagonal(table[:, part], 0.0)
@@ -111,6 +117,8 @@ def silhouette_score(
         raise ValueError(f"labels has a missing value in row {missing[0]}.")
     if metric == "precomputed":
         _check_matrix(data)
+    elif metric in (*_EUCLIDEAN, "sqeuclidean", "minkowski"):
+        check_magnitudes(data)
     rows = np.flatnonzero(labels != -1)
     if sample_size is not None:
         if not isinstance(random_state, np.random.Generator):
@@ -129,7 +137,7 @@ def silhouette_score(
         1 if metric == "precomputed" else data.row_entries,
     )
     check_work(scan_work(n, n, width), f"The silhouette of {n:,} rows", "Set sample_size.")
-    if metric in ("euclidean", "l2") and not (data.sparse or kwds):
+    if metric in _EUCLIDEAN and not (data.sparse or kwds):
         own, other = _euclidean(
             frozen(data.take(rows).astype(np.float64, copy=False)), numbers, sizes
         )

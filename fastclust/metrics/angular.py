@@ -30,7 +30,7 @@ class Cosine(Angular):
     """One minus the cosine. A row of zeros is at right angles to every other kind of row."""
 
     name = "cosine"
-    is_metric = False
+    is_metric = has_unit = False
 
     def _directions(self, X: F64) -> F64:
         points = np.empty((len(X), X.shape[1] + 1))

@@ -16,6 +16,8 @@ class Metric(ABC):
     name: str
     is_metric: bool | None = True
     """Whether it is symmetric and obeys the triangle inequality; None if that is not known."""
+    has_unit = True
+    """Whether distances are known to shrink with the rows, so that they can underflow."""
     restricts_rows = False
     """Whether ``check`` is worth a pass over the rows."""
 

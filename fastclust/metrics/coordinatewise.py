@@ -13,6 +13,7 @@ from fastclust_kernels.distance import coordinatewise
 class Coordinatewise(Metric):
     def __init__(self, name: str, kind: int) -> None:
         self.name, self._kind = name, kind
+        self.has_unit = kind != coordinatewise.HAMMING
 
     def distances(self, X: Any, centers: F64) -> F64:
         centers, table = frozen(centers), np.empty((len(X), len(centers)))

@@ -27,6 +27,7 @@ class Function(Metric):
 
     name = "function"
     is_metric = None
+    has_unit = False
 
     def __init__(self, function: Callable[[F64, F64], float]) -> None:
         self.function = function

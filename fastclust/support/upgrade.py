@@ -11,7 +11,7 @@ State = dict[str, Any]
 
 _ADDED: dict[str, State] = {
     "MeansClusterer": {"metric": "euclidean"},
-    "ConstrainedKMeans": {"size_min": None, "size_max": None},
+    "ConstrainedKMeans": {"size_min": None, "size_max": None, "_prices": None, "_priced_out": None},
     "SpectralClustering": {"_sparse_rows": None},
     "TableModel": {
         # The first release knew only plain numbers, and gave even a row without data a cluster.

@@ -67,12 +67,21 @@ def test_a_row_of_zeros_is_named_unless_it_can_be_dropped(kind, storage):
     for n_outliers in (0, 1):
         with pytest.raises(ValueError, match="Row 1234 of X is all zeros"):
             kind(5, n_outliers=n_outliers, metric="cosine").fit(storage(X))
-    with pytest.raises(ValueError, match=r"Row (1234|1500) of X is all zeros"):
-        np.asarray(clean.predict(storage(X)))
+    found = np.asarray(clean.predict(storage(X)))
+    np.testing.assert_array_equal(found, np.where(X.any(axis=1), clean.labels_, -1))
+    assert (np.asarray(clean.score_samples(storage(X)))[[1234, 1500]] == -2).all()
     for n_outliers in (2, "auto"):
         model = kind(5, n_outliers=n_outliers, metric="cosine", random_state=0).fit(storage(X))
         assert (np.asarray(model.labels_)[[1234, 1500]] == -1).all()
         assert model.n_outliers_ == (np.asarray(model.labels_) == -1).sum()
+
+
+@pytest.mark.parametrize("kind", [KMeans, MiniBatchKMeans])
+def test_a_given_centre_needs_a_direction_but_no_sensible_length(kind):
+    with pytest.raises(ValueError, match="Row 1 of centers is all zeros"):
+        kind.from_centers([[0.0, 1.0], [0.0, 0.0]], metric="cosine")
+    model = kind.from_centers([[0, 1e-200], [-1e200, 0], [3, 0]], metric="cosine")
+    np.testing.assert_allclose(model.transform([[0.0, 5.0], [2.0, 0.0]]), [[0, 1, 1], [1, 2, 0]])
 
 
 @pytest.mark.parametrize("scale", [1e-200, 1e200])

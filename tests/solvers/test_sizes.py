@@ -124,13 +124,14 @@ def test_balancing_brings_the_nearest_rows_close_to_the_limits(sizes):
     assert before > 1500 and after < before / 2
 
 
-def test_far_rows_are_the_outliers_and_predict_gives_the_nearest_centre():
+def test_far_rows_are_the_outliers_and_only_nearest_centers_ignores_the_limits():
     data = planted(600, 2, 3, imbalance=2)
     X = np.vstack([data.X, [[1e15, 0], [0, 1e200], [-9e3, 9e3]]])
     model = ConstrainedKMeans(3, size_max=200, n_outliers=3, random_state=0).fit(X)
     assert (model.labels_[600:] == -1).all() and (loads(model) == 200).all()
     nearest = squared_distances(data.X, model.cluster_centers_, 3).argmin(axis=1)
-    np.testing.assert_array_equal(model.predict(X), [*nearest, -1, -1, -1])
+    np.testing.assert_array_equal(model.nearest_centers(data.X)[1][:, 0], nearest)
+    np.testing.assert_array_equal(model.predict(X), model.labels_)
     assert (nearest != model.labels_[:600]).any()
 
 

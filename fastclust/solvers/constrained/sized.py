@@ -109,9 +109,8 @@ def sized(
     split, relaxed = _descend_split(samples, rng, nearest, starts, how), samples[-1]
     weights = problem.data.row_weights
     if not links.n_groups and has_unit_weights(weights):
-        return SizedSolution.extending(
-            split, bins=relaxed.cargo.unsplit(split.shipment, weights, k)[0]
-        )
+        bins = relaxed.cargo.unsplit(split.shipment, weights, k)[0]
+        return SizedSolution.extending(split, bins=bins, prices=split.prices)
 
     whole = Whole(problem, groups, relaxed, rng, budget)
     colors = unlimited.colors if isinstance(unlimited, LinkedSolution) else np.empty(0, np.int64)

@@ -25,13 +25,11 @@ class SizedSolution(Solution):
 
     bins: I32
     """Each row's cluster, or ``k`` for an outlier."""
+    prices: F64
+    """Those of the assignment to the same centres in which rows may be split."""
 
     def labels(self, problem: Problem) -> I32:
         return np.where(self.bins < problem.k, self.bins, np.int32(-1))
-
-    def threshold(self, problem: Problem) -> float:
-        """The distance from the nearest centre beyond which the outliers' weight lies."""
-        return problem.evaluate(self.centers).cut.threshold
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -131,7 +129,9 @@ class Whole:
             self.problem.data.whole().X, np.arange(len(X)), weights, packed, centers
         )
         solution = from_sums(centers, sums, Cut())
-        return _Packed.extending(solution, bins=packed, kept=kept, relaxed=split)
+        return _Packed.extending(
+            solution, bins=packed, prices=split.prices, kept=kept, relaxed=split
+        )
 
     def _afresh(self, split: Priced, colors: I64, persist: bool) -> _Packed | None:
         found = self._around(split, self._colors(split, colors) if len(colors) else colors)

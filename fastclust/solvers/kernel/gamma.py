@@ -15,6 +15,8 @@ _SLACK = 0.003
 """A wider kernel is preferred while it contradicts the start on at most this share more."""
 _MARGIN = 2
 """Doublings of gamma past the widest stable kernel, under which nested rings barely hold."""
+_REMOTE = 0.05
+"""The share of rows that a kernel may leave as far from every centre as any outlier is."""
 
 
 def _inverse_quantile(squares: F64, share: float) -> float:
@@ -29,6 +31,15 @@ def plain_gamma(problem: Problem, X: Floats, name: str, rng: np.random.Generator
     if name == "rbf":
         return _inverse_quantile(squared_distances(points, points), 0.5 / problem.k)
     return _inverse_quantile(squared_distances(points, np.zeros_like(points[:1])), 0.5)
+
+
+def _look_remote(pull: F64, norms: F64, weights: F64) -> bool:
+    """Whether the kernel is so narrow that many rows are no nearer a centre than a remote row is.
+
+    ``pull`` has each centre's inner products with the rows, and ``norms`` its squared length.
+    """
+    remote = (norms[:, None] - 2 * pull).min(axis=0) > 0.99 * norms.min()
+    return bool(np.average(remote, weights=weights) > _REMOTE)
 
 
 def fitted_gamma(X: Floats, start: Labelled, rng: np.random.Generator) -> float:
@@ -46,11 +57,14 @@ def fitted_gamma(X: Floats, start: Labelled, rng: np.random.Generator) -> float:
         K = np.exp(-gamma * squares)
     np.fill_diagonal(K, 0.0)
     means = membership(labels.astype(np.int32), weights, len(names)).toarray()
-    agreement = []
+    agreement: list[float] = []
     with blas.one_thread():
         for _ in range(_WIDTHS):
             pull = means @ K
-            nearest = ((pull * means).sum(axis=1)[:, None] - 2 * pull).argmin(axis=0)
+            norms = (pull * means).sum(axis=1)
+            if agreement and _look_remote(pull, norms + np.square(means).sum(axis=1), weights):
+                break
+            nearest = (norms[:, None] - 2 * pull).argmin(axis=0)
             agreement.append(np.average(nearest == labels, weights=weights))
             if (
                 sum(share >= 1 - _SLACK for share in agreement) > _MARGIN

@@ -73,7 +73,7 @@ def _spectral_start(
         scores = precomputed.from_affinities(ties, weights).sparsity
         found = cluster_matrix(ties, scores, weights, problem.k, m, options, rng)
     else:
-        found, _ = cluster_rows(X[rows], weights, problem.k, m, affinity.tuned(), options, rng)
+        found = cluster_rows(X[rows], weights, problem.k, m, affinity.tuned(), options, rng)[0]
     return Labelled(rows, weights, found.labels)
 
 

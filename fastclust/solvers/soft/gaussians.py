@@ -92,7 +92,8 @@ class Gaussians(NamedTuple):
     def precisions(self) -> F64:
         return self.roots @ self.roots.mT if self.roots.ndim == 3 else self.roots**2
 
-    def _log_peaks(self) -> F64:
+    @property
+    def log_peaks(self) -> F64:
         """The log of each component's weighted density at its mean."""
         scales = self.roots.diagonal(0, 1, 2) if self.roots.ndim == 3 else self.roots
         with np.errstate(divide="ignore"):
@@ -103,12 +104,12 @@ class Gaussians(NamedTuple):
     @property
     def ceiling(self) -> float:
         """A bound on the log density. A row's score is how far it falls short, so is positive."""
-        return float(np.logaddexp.reduce(self._log_peaks()))
+        return float(np.logaddexp.reduce(self.log_peaks))
 
     @property
     def components(self) -> Components:
         k, d = self.means.shape
-        penalties = 2.0 * (self.ceiling - self._log_peaks())
+        penalties = 2.0 * (self.ceiling - self.log_peaks)
         plain = around(self.means, GAUSSIAN)._replace(penalties=penalties)
         if self.roots.ndim == 2:
             return plain._replace(scales=plain.scales * self.roots)

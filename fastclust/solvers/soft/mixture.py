@@ -33,6 +33,7 @@ USUAL_REG_COVAR = 1e-6
 """scikit-learn's default."""
 _HARD = 1.0 + 1e-12  # a fuzziness that shares a row only among centres that tie
 _TINY = 1e-300
+_LEAST_REG_COVAR = 1e-306  # its inverse is still finite
 _MOST_REG_SHARE = 0.01  # of the variance within clusters: more would blur them
 _RATIO_SLACK = 1000.0  # times the start's ratio: less would bend real shapes, more allow collapse
 _TRIAL_PASSES = 3  # to compare two starts: more would judge better, but slow every fit
@@ -68,7 +69,7 @@ class Mixture(NamedTuple):
         return self.likelihoods[-1] if self.likelihoods else -math.inf
 
 
-def _row_weight(problem: Problem) -> float:
+def weight_of_a_row(problem: Problem) -> float:
     """The weight that counts as one row. Fractional weights have no unit of their own."""
     data = problem.data
     return 1.0 if data.counts_rows else data.total_weight / np.count_nonzero(data.weights)
@@ -93,14 +94,14 @@ def _suitable_reg_covar(moments: Moments) -> float:
     scatter = moments.scatter
     variances = (scatter.diagonal(0, 1, 2) if scatter.ndim == 3 else scatter).mean(axis=1)
     most = _MOST_REG_SHARE * float(np.average(variances, weights=moments.masses))
-    return min(USUAL_REG_COVAR, most) if most > _TINY else USUAL_REG_COVAR
+    return min(USUAL_REG_COVAR, most) if most > _LEAST_REG_COVAR else USUAL_REG_COVAR
 
 
 def _first_mixture(
     problem: Problem, nearest: Components, limits: CovarianceConstraints
 ) -> tuple[Gaussians, CovarianceConstraints]:
     """Fit one Gaussian to the kept rows nearest each component, and complete the constraints."""
-    sweeper, row_weight = Sweeper(problem, has_matrices(limits.kind)), _row_weight(problem)
+    sweeper, row_weight = Sweeper(problem, has_matrices(limits.kind)), weight_of_a_row(problem)
     moments = sweeper.moments(nearest._replace(fuzziness=_HARD), precise_to=0.0)
     if math.isnan(limits.reg_covar):
         limits = limits._replace(reg_covar=_suitable_reg_covar(moments))
@@ -116,7 +117,7 @@ def _expect_and_maximise(
     problem: Problem, start: Gaussians, limits: CovarianceConstraints, stopping: Convergence
 ) -> Mixture:
     """Iterate until a pass changes the mean log density by less than ``tol``."""
-    kept, row_weight = problem.data.total_weight - problem.m, _row_weight(problem)
+    kept, row_weight = problem.data.total_weight - problem.m, weight_of_a_row(problem)
     history = [stopping.likelihood]
 
     def update(gaussians: Gaussians, moments: Moments) -> tuple[Gaussians, bool]:

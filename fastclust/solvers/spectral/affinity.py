@@ -67,6 +67,16 @@ def sparsity(near: Neighbours, weights: F64) -> F64:
     return result
 
 
+def held_out_sparsity(near: Neighbours, weights: F64, leaving: F64) -> F64:
+    """``sparsity``, once the weight ``leaving`` has left each row's nearest, which is itself."""
+    shares = weights[near.rows[:, : SPARSITY_NEIGHBOURS + 1]]
+    shares[:, 0] -= leaving
+    shares[shares[:, 0] > 0, SPARSITY_NEIGHBOURS:] = 0.0  # a repeat of the row keeps its place
+    summed, total = (near.distances[:, : shares.shape[1]] * shares).sum(axis=1), shares.sum(axis=1)
+    result: F64 = np.divide(summed, total, out=np.full(len(total), np.inf), where=total > 0)
+    return result
+
+
 def from_lists(rows: I32, values: F64, width: int) -> Any:
     """The sparse matrix that has ``values[i, j]`` in row ``i`` and column ``rows[i, j]``."""
     starts = np.arange(len(rows) + 1, dtype=sparse.get_index_dtype(maxval=rows.size))

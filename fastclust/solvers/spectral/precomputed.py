@@ -8,7 +8,7 @@ from scipy import sparse
 from fastclust.backends import Cut
 from fastclust.solvers.spectral.normalised_cuts import CutOptions
 from fastclust.solvers.spectral.solver import Clustering, cluster_matrix
-from fastclust_kernels.arrays import F64, I32
+from fastclust_kernels.arrays import F64, I32, I64
 
 
 class Ties(NamedTuple):
@@ -26,10 +26,10 @@ def from_affinities(X: Any, weights: F64) -> Ties:
     return Ties(A, 1 / np.maximum(A @ weights, 1e-300), False)
 
 
-def from_distances(X: Any, count: int, weights: F64) -> Ties:
-    """Tie each row to its ``count`` nearest. Its sparsity is its mean distance to them.
+def _nearest_entries(X: Any, count: int, weights: F64) -> tuple[I64, I64, F64]:
+    """The rows, columns and values of each row's ``count`` least entries, in order.
 
-    Of a sparse matrix only the stored entries count.
+    Only columns that have weight count, and of a sparse matrix only the stored entries.
     """
     if sparse.issparse(X):
         edges = X.tocoo()
@@ -41,13 +41,42 @@ def from_distances(X: Any, count: int, weights: F64) -> Ties:
         lengths = X[rows, columns]
     order = np.lexsort((lengths, rows))
     order = order[weights[columns[order]] > 0]
-    ranks = np.arange(len(order)) - np.searchsorted(rows[order], rows[order])
-    order, ranks = order[ranks < count], ranks[ranks < count]
-    rows, columns, n = rows[order], columns[order], X.shape[0]
-    total = np.bincount(rows, weights[columns], n)
-    summed = np.bincount(rows, weights[columns] * lengths[order], n)
-    scores = np.divide(summed, total, out=np.full(n, 1e300), where=total > 0)
-    return Ties(sparse.csr_array((1 / (1.0 + ranks), (rows, columns)), X.shape), scores, True)
+    order = order[_ranks(rows[order]) < count]
+    return rows[order], columns[order], lengths[order]
+
+
+def _ranks(rows: I64) -> I64:
+    """Each entry's place among those of its row, for rows in ascending order."""
+    return np.arange(len(rows)) - np.searchsorted(rows, rows)
+
+
+def _mean_lengths(rows: I64, lengths: F64, weights: F64, n: int, default: float) -> F64:
+    total, summed = np.bincount(rows, weights, n), np.bincount(rows, weights * lengths, n)
+    means: F64 = np.divide(summed, total, out=np.full(n, default), where=total > 0)
+    return means
+
+
+def from_distances(X: Any, count: int, weights: F64) -> Ties:
+    """Tie each row to its ``count`` nearest. Its sparsity is its mean distance to them."""
+    rows, columns, lengths = _nearest_entries(X, count, weights)
+    A = sparse.csr_array((1 / (1.0 + _ranks(rows)), (rows, columns)), X.shape)
+    return Ties(A, _mean_lengths(rows, lengths, weights[columns], X.shape[0], 1e300), True)
+
+
+def held_out_by_distances(X: Any, count: int, weights: F64, leaving: F64) -> F64:
+    """The training rows' sparsities, once the weight ``leaving`` has left each one's own column."""
+    rows, columns, lengths = _nearest_entries(X, count + 1, weights)
+    left = weights[columns] - leaving[rows] * (rows == columns)
+    rows, lengths, left = rows[left > 0], lengths[left > 0], left[left > 0]
+    return _mean_lengths(rows, lengths, left * (_ranks(rows) < count), X.shape[0], np.inf)
+
+
+def held_out_by_affinities(ties: Ties, weights: F64, leaving: F64) -> F64:
+    """The training rows' sparsities, once the weight ``leaving`` has left each one's own column."""
+    own = ties.A.diagonal()
+    total = (ties.A - sparse.diags_array(own)) @ weights + own * (weights - leaving)
+    result: F64 = np.divide(1.0, total, out=np.full(len(total), np.inf), where=total > 1e-300)
+    return result
 
 
 def _strongest_tie(A: Any, labels: I32) -> I32:

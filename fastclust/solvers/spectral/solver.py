@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from fastclust.backends import Cut
+from fastclust.data.repeats import left_out
 from fastclust.solvers.spectral import affinity
 from fastclust.solvers.spectral.affinity import SPARSITY_NEIGHBOURS, Nodes, Recipe
 from fastclust.solvers.spectral.embedding import Graph
@@ -32,6 +33,13 @@ class Clustering(NamedTuple):
     graph: Graph
     """Over all rows. Outliers and later copies of a row have no edges."""
     n_connected: int
+
+
+class Sparsities(NamedTuple):
+    """How sparse the data is at each training row: with that row, and as if it were new."""
+
+    fitted: F64
+    held_out: F64
 
 
 class _Trimmed(NamedTuple):
@@ -102,6 +110,16 @@ def _cut_nodes(
     return best
 
 
+def _sparsities(
+    near: Neighbours, totals: F64, known: Bools, place: I64, weights: F64
+) -> Sparsities:
+    """``near`` has each node's neighbours among the ``known`` ones. Row i is node ``place[i]``."""
+    leaving = np.zeros(len(totals))
+    np.maximum.at(leaving, place, left_out(weights, bool((weights == np.rint(weights)).all())))
+    held_out = affinity.held_out_sparsity(near, totals[known], leaving * known)
+    return Sparsities(affinity.sparsity(near, totals[known])[place], held_out[place])
+
+
 def cluster_rows(
     X: Any,
     weights: F64,
@@ -110,7 +128,7 @@ def cluster_rows(
     recipe: Recipe,
     options: CutOptions,
     rng: np.random.Generator,
-) -> tuple[Clustering, Reference]:
+) -> tuple[Clustering, Reference, Sparsities]:
     """Cluster dense or CSR rows. ``weights`` has an entry for every row."""
     if sparse.issparse(X) and X.shape[1] <= TREE_COLUMNS:  # a tree is far quicker, and no larger
         X = X.toarray()
@@ -118,13 +136,14 @@ def cluster_rows(
     points, totals = X[first], np.bincount(place, weights).astype(np.float64)
     options.report("neighbours", 1, math.nan)
     known = totals > 0
-    count = max(recipe.n_neighbors, affinity.TUNED_NEIGHBOURS if m else SPARSITY_NEIGHBOURS)
+    count = max(recipe.n_neighbors, affinity.TUNED_NEIGHBOURS if m else SPARSITY_NEIGHBOURS + 1)
     near = index_of(points[known]).query(points, count)
     if m:
         before = known.copy()
         known[before] = ~_isolated_clumps(near.rows[before], totals[before], k, m)
         near = _among_fewer(points, near, before, known)
-    trimmed = _trim(affinity.sparsity(near, totals[known])[place], weights, m)
+    scores = _sparsities(near, totals, known, place, weights)
+    trimmed = _trim(scores.fitted, weights, m)
     left = np.bincount(place, trimmed.weights).astype(np.float64)
     kept = known & (left > 0)
     near = _among_fewer(points, near, known, kept)
@@ -134,7 +153,7 @@ def cluster_rows(
     labels = np.where(trimmed.dropped, np.int32(-1), nearest[place])
     graph = _over_all(found.graph, first[kept], len(weights))
     reference = Reference(points[known], totals[known], np.where(kept, nearest, -1)[known])
-    return Clustering(labels, trimmed.threshold, graph, found.n_connected), reference
+    return Clustering(labels, trimmed.threshold, graph, found.n_connected), reference, scores
 
 
 def cluster_matrix(
