@@ -151,6 +151,14 @@ class Labelled:
     def _added_names(self, with_reasons: bool) -> list[str]:
         return self.added + [self._reason_column] * with_reasons
 
+    def _padded(self, additions: Iterator[list[pa.Array]]) -> Iterator[list[pa.Array]]:
+        """Add the empty rows below the table, since bare labels are joined to it line by line."""
+        for columns in additions:
+            yield columns
+        if n := self.scan.n_padding:
+            unlabelled = pa.array(np.full(n, -1, np.int32))
+            yield [unlabelled, unlabelled, *(pa.nulls(n, cells.type) for cells in columns[2:])]
+
     @staticmethod
     def _beside(
         cells: InputCells, additions: Iterator[list[pa.Array]], verbose: bool
@@ -178,7 +186,7 @@ class Labelled:
         as_text, added = not output.is_parquet(name), self._added_names(reasons)
         additions = self._additions(as_text, reasons)
         if labels_only or (labels_only is None and not self.echoes_cells):
-            output.write_rows(file, name, added, additions)
+            output.write_rows(file, name, added, self._padded(additions))
             return
         cells = InputCells(self.scan, added, as_text)
         blocks = self._beside(cells, additions, verbose)

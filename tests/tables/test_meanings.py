@@ -59,6 +59,14 @@ def test_other_spellings_of_missing_stay_missing(frame, as_csv, values, hole, co
     assert result.summary["holes"]["c"] == {"count": count, "first_row": 7, "first_cell": hole}
 
 
+def test_where_missing_numbers_are_na_so_are_missing_words_of_another_shape(frame, file):
+    frame["sex"] = np.array(["MALE", "FEMALE", None])[np.arange(N) % 3]
+    frame["region"], frame.loc[3, "x"] = np.array(["NA", "EU"])[GROUP], np.nan
+    result = fit_table(file(frame.to_csv(index=False, na_rep="NA")), 2)
+    assert result.model.categories == {"sex": ["FEMALE", "MALE"], "region": ["EU", "NA"]}
+    assert np.array_equal(result.distances, fit_table(frame, 2).distances)
+
+
 def test_na_is_missing_to_a_model_without_such_a_value(frame):
     frame["c"] = np.array(["red", "blue", None])[np.arange(N) % 3]
     result = fit_table(frame, 2)

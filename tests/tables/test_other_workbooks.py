@@ -56,6 +56,13 @@ def test_merged_cells_and_codes_in_ods(tmp_path):
     assert result.summary["left_out"]["area"] == "codes"
 
 
+def test_a_span_in_ods_never_hides_a_value_below_it(tmp_path):
+    groups = [cell(5, rows_spanned=4, columns_spanned=0), "<table:table-cell/>", cell(7), cell(8)]
+    rows = [[cell("group"), cell("x")], *([g, cell(i + 0.5)] for i, g in enumerate(groups))]
+    frame = fit_table(write_ods(tmp_path / "book.ods", rows), 2).to_frame()
+    assert frame["group"].tolist() == ["5", "5", "7", "8"]
+
+
 def record(kind, layout="", *values, text=b""):
     body = struct.pack(f"<{layout}", *values) + text
     return struct.pack("<HH", kind, len(body)) + body

@@ -70,6 +70,7 @@ SAME = {
     "empty rows around totals": lambda g: (
         text(g) + ",,,,,\n" * 40 + text(totals(g, "Total")[-1:]) + ",,,,,\n" * 40
     ),
+    "empty rows below": lambda g: text(g) + ",,,,,\n" * 40 + ",,\n",
     "two rows of labels": lambda g: text([g[0], ["How many?"] * 6, ['{"Id":1}'] * 6, *g[1:]]),
     "no header": lambda g: text(g[1:]),
     "title": lambda g: "Sales, by person\n\n" + text(g),

@@ -1,7 +1,7 @@
 """The distinct values of a column that may hold categories."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -26,12 +26,17 @@ def common_count(n_rows: int) -> float:
     return max(2, _COMMON_SHARE * n_rows)
 
 
+def _shape(text: str) -> list[str]:
+    """Return which characters are capitals, small letters or neither."""
+    return ["A" if letter.isupper() else "a" if letter.islower() else "" for letter in text]
+
+
 class Levels:
     """Numbers each distinct value, starting with the ``known`` ones. Missing is -1.
 
-    A doubtful spelling such as NA is a value if it is common among other words. Little is lost if
-    it did mean "missing", since common missing cells would have a level of their own too. A model
-    settles the matter by its ``known`` values, so that no row's label depends on the other rows.
+    A doubtful spelling such as NA is as a rule a value if it is common. Little is lost if it did
+    mean "missing", since common missing cells would have a level of their own too. A model settles
+    the matter by its ``known`` values, so that no row's label depends on the other rows.
     """
 
     def __init__(
@@ -85,16 +90,24 @@ class Levels:
                 self._first_cells[code] = int(rows[places[0]]), encoded[places[0]].as_py()
         return np.asarray(codes)
 
-    def settle(self) -> None:
+    def _means_missing(self, code: int, words: list[str], holes: Collection[str]) -> bool:
+        """Judge a doubtful spelling, given the column's other values that are no numbers."""
+        name = self.names[code]
+        if not words or self.counts[code] < common_count(self._n_rows):
+            return True
+        # R writes NA for every hole. Beside EU it is still a region, but beside MALE it is no sex.
+        return name in holes and _shape(name) not in map(_shape, words)
+
+    def settle(self, holes: Collection[str] = ()) -> None:
         """Decide on the doubtful spellings, and put the new values in order, commonest first.
 
-        The order of the rows then has no say.
+        The order of the rows then has no say. ``holes`` is how the table spells missing numbers.
         """
         keys, counts = {code: key for key, code in self._codes.items()}, self.counts.tolist()
         new = set(range(self._n_known, len(self.names)))
-        among_words = not all(looks_numeric(self.names[c], False) for c in new - {*self._doubtful})
-        least = common_count(self._n_rows)
-        missing = {-1, *(c for c in self._doubtful if counts[c] < least or not among_words)}
+        sure = (self.names[code] for code in new - set(self._doubtful) if self._doubtful)
+        words = [name for name in sure if not looks_numeric(name, units=False)]
+        missing = {-1, *(c for c in self._doubtful if self._means_missing(c, words, holes))}
         first_cells = (cell for code, cell in self._first_cells.items() if code in missing)
         self.first_missing = min(first_cells, default=None)
         order = [*range(min(self._n_known, len(self.names)))]

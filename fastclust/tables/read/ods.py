@@ -1,6 +1,7 @@
 """What an .ods file says about its cells that the workbook reader does not pass on."""
 
 import io
+import itertools
 import re
 import zipfile
 from collections.abc import Iterator
@@ -16,11 +17,11 @@ _WORTH_PARSING = re.compile(f"-spanned=|p>(?:{_CODE})<".encode())
 
 
 def _count(element: ElementTree.Element, what: str) -> int:
-    return int(element.get(f"{_TABLE}number-{what}", 1))
+    return max(1, int(element.get(f"{_TABLE}number-{what}", 1)))
 
 
 def _cells(xml: bytes, sheet: str) -> Iterator[tuple[range, range, ElementTree.Element]]:
-    """Yield a sheet's cells that have a value. Each stands for a run of equal rows and columns."""
+    """Yield a sheet's visible values. Each stands for a run of equal rows and columns."""
     is_wanted, row = False, 0
     for event, element in ElementTree.iterparse(io.BytesIO(xml), ("start", "end")):
         if event == "start" and element.tag == f"{_TABLE}table":
@@ -30,7 +31,7 @@ def _cells(xml: bytes, sheet: str) -> Iterator[tuple[range, range, ElementTree.E
                 rows, column = range(row, row := row + _count(element, "rows-repeated")), 0
                 for cell in element:
                     columns = range(column, column := column + _count(cell, "columns-repeated"))
-                    if cell.get(f"{_OFFICE}value-type"):
+                    if cell.tag == f"{_TABLE}table-cell" and cell.get(f"{_OFFICE}value-type"):
                         yield rows, columns, cell
             element.clear()
 
@@ -40,13 +41,20 @@ def shown_in_ods(path: Path, sheet: str) -> Shown:
     with zipfile.ZipFile(path) as book:
         xml = book.read("content.xml")
     codes: list[tuple[Place, str]] = []
-    merged: list[tuple[Place, Place]] = []
+    merged: dict[Place, Place] = {}
+    last_merge: dict[int, Place] = {}  # where the latest one in each column starts
     for rows, columns, cell in _cells(xml, sheet) if _WORTH_PARSING.search(xml) else []:
-        places = ((row, column) for row in rows for column in columns)
         down, across = _count(cell, "rows-spanned") - 1, _count(cell, "columns-spanned") - 1
         text, value = cell.findtext("{*}p", ""), cell.get(f"{_OFFICE}value", "nan")
-        if re.fullmatch(_CODE, text) and float(re.sub("[- ]", "", text)) == float(value):
-            codes += [((row, column), text) for row in rows for column in columns]
-        if down or across:
-            merged += [((row, column), (row + down, column + across)) for row, column in places]
-    return Shown(codes, merged)
+        is_code = re.fullmatch(_CODE, text) and float(re.sub("[- ]", "", text)) == float(value)
+        for row, column in itertools.product(rows, columns):
+            if is_code:
+                codes.append(((row, column), text))
+            if start := last_merge.pop(column, None):  # pandas writes spans that reach too far
+                merged[start] = min(merged[start][0], row - 1), merged[start][1]
+            if down or across:
+                merged[row, column], last_merge[column] = (
+                    (row + down, column + across),
+                    (row, column),
+                )
+    return Shown(codes, merged.items())

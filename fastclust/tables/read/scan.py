@@ -12,7 +12,7 @@ from fastclust.tables.read.dates import Dates
 from fastclust.tables.read.footer import ends_in_totals, without_footer
 from fastclust.tables.read.levels import Levels
 from fastclust.tables.read.marks import Precedent, find_notation
-from fastclust.tables.read.notation import Parsed, is_text
+from fastclust.tables.read.notation import PADDING, Parsed, is_text
 from fastclust.tables.read.profile import Cell, Profile
 from fastclust.tables.read.table import Block, Table
 from fastclust.tables.read.vectors import Vectors, holds_vectors
@@ -38,6 +38,9 @@ class Scan:
     ----------
     n_rows, n_filled : int
         The number of rows, and of those that are not empty. Shares are taken of the latter.
+    n_padding : int
+        The number of empty rows below the table, such as a spreadsheet leaves in a CSV file.
+        They are not among the ``n_rows``.
     profiles : dict
         What was seen in each of the ``positions``.
     levels : dict
@@ -56,7 +59,7 @@ class Scan:
         precedent: Precedent | None = None,
     ) -> None:
         self.table, self.notes = table, list(table.notes)
-        self.n_rows = self.n_filled = 0
+        self.n_rows = self.n_filled = self.n_padding = 0
         self._spool, self._stamp = Spool(), self._file_stamp()
         self._row_numbers: list[range | Ticket] = []
         self._blocks: list[_Stored] = []
@@ -80,15 +83,17 @@ class Scan:
             elif self.notation.decimal == "," and any(is_text(c.type) for c in columns.values()):
                 self.notes.append("Read commas as decimal marks.")
         self._add_all(itertools.chain([first], blocks), advance)
+        numeric = (p for p in self.profiles.values() if p.numbers > p.bad)
+        self._holes = {p.first_hole.text.strip(PADDING) for p in numeric if p.first_hole}
         for j, levels in list(self.levels.items()):
             if levels.overflowed or all(j in stored.codes for stored in self._blocks):
-                levels.settle()
+                levels.settle(self._holes)
             else:
                 del self.levels[j]
         self.read_as_categories([j for j in positions if j in self._watched])
 
     def _add_all(self, blocks: Iterable[Block], advance: Callable[[float], None]) -> None:
-        """Take in all rows but a last one of totals, and the empty rows around that one."""
+        """Take in all rows but the padding, a last row of totals, and the empty rows above that."""
         last = None  # the last block so far that has a filled row, cut off after that row
         before: list[Block] = []  # the empty rows before it
         after: list[Block] = []
@@ -110,7 +115,10 @@ class Scan:
                 return
             self._add_each(before)
             self._add(last, parsed)
-        self._add_each(after)
+        if last is not None and self.table.typed_by_hand:
+            self.n_padding = sum(len(block.rows) for block in after)
+        else:
+            self._add_each(after)
 
     def _add_each(self, blocks: Iterable[Block]) -> None:
         for block in blocks:
@@ -174,7 +182,7 @@ class Scan:
                 for j in late:
                     self._add_codes(j, block, stored)
             for j in late:
-                self.levels[j].settle()
+                self.levels[j].settle(self._holes)
 
     def read_as_categories(self, positions: Sequence[int]) -> None:
         for j in positions:
