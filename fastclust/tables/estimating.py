@@ -93,8 +93,29 @@ def pose(
     return task, rows
 
 
-def _fit(task: Task, rows: Rows) -> tuple[F64, F64]:
-    """Fit to scaled rows. Return the centres, and the points from which to fill gaps."""
+class _Found(NamedTuple):
+    centers: F64
+    donors: F64
+    """The points from which to fill gaps."""
+    least_threshold: float
+
+
+def _least_threshold(task: Task, X: F64) -> float:
+    """Return the estimator's threshold if it is lifted beyond the rows that it kept, else -inf.
+
+    Few rows in many columns pull their centres close, so that new rows lie farther than they do.
+    """
+    estimator = task.estimator
+    if not (task.n_outliers and math.isfinite(estimator.threshold_)):
+        return -math.inf
+    distances = -np.asarray(estimator.score_samples(X))
+    farthest = distances.max(where=estimator.labels_ >= 0, initial=-math.inf)
+    is_lifted = estimator.threshold_ > farthest and not math.isclose(estimator.threshold_, farthest)
+    return float(estimator.threshold_) if is_lifted else -math.inf
+
+
+def _fit(task: Task, rows: Rows) -> _Found:
+    """Fit to scaled rows."""
     estimator, k, has_holes = task.estimator, task.k, np.isnan(rows.X).any()
     by_direction = compares_directions(estimator)
 
@@ -110,14 +131,16 @@ def _fit(task: Task, rows: Rows) -> tuple[F64, F64]:
     X = fit(typical(k) if has_holes else None)
     if (centers := own_centers(estimator)) is not None:
         sizes = np.bincount(estimator.labels_ + 1, rows.weights, k + 1)[1:]
-        return centers, centers[np.argsort(-sizes, kind="stable")]
+        return _Found(
+            centers, centers[np.argsort(-sizes, kind="stable")], _least_threshold(task, X)
+        )
     # These clusters have any shape, and the middle of a ring is no place for a row.
     donors = typical(max(k, min(10 * k, len(X) // 10)))
     if has_holes:
         X = fit(donors)
     members = (estimator.labels_ == j for j in range(k))
     means = [np.average(X[m], 0, rows.weights[m]) if m.any() else donors[0] for m in members]
-    return np.array(means), donors
+    return _Found(np.array(means), donors, _least_threshold(task, X))
 
 
 def _wastes_centers(labels: I32, gross: Bools, rows: Rows, k: int, preparer: Preparer) -> bool:
@@ -163,7 +186,10 @@ def _warnings_as_notes(scan: Scan, indices: I64) -> Iterator[None]:
 def fit_model(
     task: Task, intake: Intake, rows: Rows, scale: str | None, transform: Names
 ) -> TableModel:
-    """Scale the rows and fit them. The model has no threshold yet, and the estimator's numbers."""
+    """Scale the rows and fit them.
+
+    Until all rows are ranked, the model has the estimator's numbers, and only a least threshold.
+    """
     estimator, k, scan = task.estimator, task.k, intake.scan
     preparer = intake.preparer(rows, scale, transform, task.seed)
     if preparer.scale == "degrees":
@@ -175,24 +201,24 @@ def fit_model(
         preparation = preparation.unshifted()
     rows = preparation.scaled(rows)
     with _warnings_as_notes(scan, task.indices):
-        centers, donors = _fit(task, rows)
+        found = _fit(task, rows)
         if gross.any():
             withheld = not task.limits_sizes and _wastes_centers(
                 estimator.labels_, gross, rows, k, preparer
             )
             scan.notes.append(_gross_note(int(gross.sum()), withheld))
             if withheld:
-                centers, donors = _fit(task, rows.where(~gross))
+                found = _fit(task, rows.where(~gross))
     return TableModel(
         estimator,
         intake.columns,
         width=len(scan.table.names),
         scale=preparation.scale,
         scaling=preparation.scaling,
-        scaled_centers=centers,
-        donors=donors,
+        scaled_centers=found.centers,
+        donors=found.donors,
         numbers=np.arange(k, dtype=np.int32),
-        threshold=math.inf,
+        threshold=found.least_threshold,
         encoding=preparation.encoding,
         by_direction=by_direction,
     )

@@ -63,7 +63,8 @@ def label(model: TableModel, task: Task, intake: Intake, verbose: bool) -> Label
     """Label every row, and complete the model with its threshold, numbers and training record."""
     scan, positions, fitted = intake.scan, intake.positions, task.estimator.labels_
     scores = score(model, scan, positions, verbose)
-    dropped, model.threshold = _outliers(task, intake, scores.distances, model.distance_unit)
+    dropped, threshold = _outliers(task, intake, scores.distances, model.distance_unit)
+    model.threshold = max(threshold, model.distance_unit * model.threshold)
     if task.limits_sizes:  # the limits hold for the fit's own labels, also where rows tie
         dropped[task.indices] = fitted < 0
         scores.nearest[task.indices[fitted >= 0]] = fitted[fitted >= 0]

@@ -147,3 +147,18 @@ def test_without_outliers_far_rows_are_counted(people, file, command, method):
     people.loc[[4, 9], "income"] = 999_999_999
     _, out, err = command("predict", "m.npz", file(people.to_csv(index=False)))
     assert "2 rows far beyond the training data" in err and ",-1," not in out
+
+
+@pytest.mark.parametrize("n_outliers", [0.01, "auto"])
+def test_clean_new_rows_of_a_wide_table_are_no_outliers(n_outliers):
+    rng = np.random.default_rng(0)
+    X = 3 * rng.normal(size=(40, 250))[np.arange(800) % 40] + rng.normal(size=(800, 250))
+    result = fit_table(X[:400], 40, n_outliers=n_outliers)
+    dropped = np.mean(result.labels < 0)
+    assert np.mean(result.model.predict(X[400:]).labels < 0) <= 2 * dropped + 0.01
+
+
+def test_a_model_with_limits_on_size_repeats_its_labels():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 2)))
+    result = fit_table(frame, 8, method=fastclust.ConstrainedKMeans(size_min=48, size_max=52))
+    assert np.mean(result.model.predict(frame).labels == result.labels) >= 0.98
