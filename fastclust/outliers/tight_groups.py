@@ -1,9 +1,11 @@
 """Noticing that the dropped rows hold a tight group, which may be a small true cluster.
 
-This runs after every trimmed fit, so it must be quick. A few dropped rows are compared pair by
-pair. Among many, a grid first points out where they are densest.
+This runs after every trimmed fit, so it must be quick. It only narrows the dropped rows down to
+the crowded spots, of which there are usually none. ``groups`` then says where a group ends.
 """
 
+import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -11,15 +13,18 @@ from scipy.special import pdtrc
 
 from fastclust.data import UNIT_WEIGHTS
 from fastclust.engine.problem import Problem
+from fastclust.outliers.groups import groups
 from fastclust.support import notices
 from fastclust.support.work import tables
 from fastclust_kernels.arrays import F64, I64
 
-_SAMPLE, _PAIRS = 128, 48
-_LEAST_ROWS, _LEAST_SAMPLED = 5, 7
-_WIDTHS = 1.2, 3.0
-"""A group's radius, in multiples of the usual distance between two rows of a kept cluster."""
-_SCANNED = 2**15
+_LEAST_ROWS = 5
+_PAIRS = 48  # of rows that share a cluster: their distances give the *usual* one
+_NARROWEST, _WIDEST = 1.2, 3.0  # a group's radius, in usual distances
+_APART = 1.5  # a group's least distance from the kept rows, in its radii
+_SCANNED, _KEPT, _PER_SPOT = 2**15, 512, 64
+"""The most rows that are sampled: of the dropped, of the kept, and of each crowded spot."""
+_ALL_PAIRS = 128  # among more strays, a grid points out where they are densest
 _PIVOTS, _CELLS, _ANCHORS_PER_CELL, _CONTROLS = 3, 3, 3, 32
 _FALSE_ALARMS = 0.01
 _CONVINCING = 20
@@ -41,41 +46,33 @@ class TightGroupWarning(UserWarning):
     size: int
 
 
-def _cluster_mates(problem: Problem, labels: Any, rng: np.random.Generator) -> I64:
-    """Pairs of kept rows, one after the other, that share a cluster."""
-    rows = np.unique(problem.data.draw_rows(16 * _PAIRS, rng))
-    rows = rng.permutation(rows[labels[rows] >= 0])
-    rows = rows[np.argsort(labels[rows], kind="stable")]
-    firsts = np.flatnonzero(labels[rows[1:]] == labels[rows[:-1]])
-    firsts = firsts[:: len(firsts) // _PAIRS + 1]
-    return np.column_stack([rows[firsts], rows[firsts + 1]]).ravel()
+def _usual_distance(problem: Problem, kept: I64, labels: Any) -> float | None:
+    """The upper quartile of the distances between ``kept`` rows that share a cluster."""
+    kept = kept[np.argsort(labels[kept], kind="stable")]
+    firsts = np.flatnonzero(labels[kept[1:]] == labels[kept[:-1]])
+    if not len(firsts := firsts[:: len(firsts) // _PAIRS + 1]):
+        return None
+    apart = np.sort(_between(problem, kept[firsts], kept[firsts + 1]).diagonal())
+    return float(apart[len(apart) * 3 // 4])
 
 
-def _group(apart: F64, to_kept: F64, radius: float) -> I64:
-    """The most dropped rows within ``radius`` of one of them, if they stand out as a group."""
-    strays = to_kept > 1.5 * radius  # the others are a cluster's tail
-    balls = (apart <= radius) & strays
-    sizes = balls.sum(axis=1) * strays
-    around = (apart <= 2 * radius).sum(axis=1) - sizes
-    beyond = ((apart <= 5 * radius) & strays).sum(axis=1) - sizes
-    sizes_alone = sizes * ((4 * around <= sizes) & ((2 * beyond <= sizes) | (sizes >= _CONVINCING)))
-    anchor = int(sizes_alone.argmax())
-    # Scattered outliers huddle by chance too, and more so the more crowded they are.
-    others = sizes[strays & (apart[anchor] > radius)]
-    crowding = float(others.mean()) - 1 if len(others) else 0.0
-    needed = min(round(_LEAST_ROWS + 5 * crowding), _CONVINCING)
-    return np.flatnonzero(balls[anchor] & (sizes_alone[anchor] >= needed))
+def _between(problem: Problem, rows: I64, others: I64) -> F64:
+    take = problem.data.take
+    return problem.metric.to_rows(take(rows), take(others), problem.sources(others))
 
 
-def _to_rows(problem: Problem, X: Any, rows: I64) -> F64:
-    return problem.metric.to_rows(X, problem.data.take(rows), problem.sources(rows))
+def _to_nearest(problem: Problem, rows: I64, others: I64) -> F64:
+    parts = (_between(problem, rows[part], others) for part in tables(len(rows), len(others)))
+    # On short rows NumPy's argmin is several times as quick as its min.
+    return np.concatenate([part[np.arange(len(part)), part.argmin(axis=1)] for part in parts])
 
 
 def _densest(places: F64, side: float) -> I64:
     """A few rows from the fullest cells of two grids, so that a wall of one hides no group."""
     found = []
     for shift in (0.0, 0.5):
-        cells = np.fmin(places / side + shift, 2.0**62).astype(np.int64) % 2**20
+        with np.errstate(over="ignore", invalid="ignore"):
+            cells = np.fmin(places / side + shift, 2.0**62).astype(np.int64) % 2**20
         keys = (cells << 20 * np.arange(_PIVOTS)).sum(axis=1)
         values, counts = np.unique(keys, return_counts=True)
         for key in values[np.argsort(-counts, kind="stable")[:_CELLS]]:
@@ -83,46 +80,60 @@ def _densest(places: F64, side: float) -> I64:
     return np.unique(np.concatenate(found))
 
 
-def _scan(
-    problem: Problem, labels: Any, dropped: I64, usual: float, rng: np.random.Generator
-) -> I64:
-    """A group among many dropped rows, however small a share of them it is.
+def _crowded(problem: Problem, strays: I64, usual: float, rng: np.random.Generator) -> I64:
+    """Some strays from each spot that holds enough for a group, and thins out at its edge.
 
     Close rows have close distances to any third, so those to a few pivots serve as coordinates.
     """
-    some = problem.data.draw_rows(max(4 * _SAMPLE, 16 * problem.k), rng)
-    some = some[labels[some] >= 0]
-    kept = np.union1d(some[np.unique(labels[some], return_index=True)[1]], some[:_CONTROLS])
-    if not len(kept):
-        return dropped[:0]
-    X = problem.data.take(dropped)
-    parts = (_to_rows(problem, X[part], kept) for part in tables(len(dropped), len(kept)))
-    # On short rows NumPy's argmin is several times as quick as its min.
-    to_kept = np.concatenate([part[np.arange(len(part)), part.argmin(axis=1)] for part in parts])
-    strays = np.flatnonzero(to_kept > _WIDTHS[-1] * usual)  # the others are a cluster's tail
-    if len(strays) < _LEAST_ROWS:
-        return dropped[:0]
-    controls = rng.choice(strays, _CONTROLS)
-    to_controls = _to_rows(problem, X, dropped[controls])
-    side = _WIDTHS[-1] * usual or float(to_kept[strays].min()) * 1e-9
-    with np.errstate(over="ignore", invalid="ignore"):
-        anchors = strays[_densest(to_controls[strays, :_PIVOTS], side)]
-    to_anchors = _to_rows(problem, X, dropped[anchors])
-    clearance = _to_rows(problem, problem.data.take(some), dropped[anchors]).min(axis=0)
-    for radius in np.multiply(_WIDTHS, usual):
-        sizes, doubled, wider = ((to_anchors <= r * radius).sum(axis=0) for r in (1, 2, 5))
-        alone = (4 * doubled <= 5 * sizes) & ((2 * wider <= 3 * sizes) | (sizes >= _CONVINCING))
-        alone &= clearance > 1.5 * radius
-        best = int((sizes * alone).argmax())
-        if not alone[best] or sizes[best] < _LEAST_ROWS:
-            continue
-        # Scattered rows huddle by chance too, as often as the controls have neighbours.
-        others = to_controls[:, to_anchors[controls, best] > 2 * radius] <= radius
-        crowding = max(others.sum() - others.shape[1], 0) / max(others.shape[1], 1)
-        if len(strays) * pdtrc(sizes[best] - 2, crowding + 1 / _CONTROLS) < _FALSE_ALARMS:
-            members: I64 = dropped[to_anchors[:, best] <= radius]
-            return members
-    return dropped[:0]
+    anchors, most = strays, len(strays)
+    if len(strays) > _ALL_PAIRS:
+        places = _between(problem, strays, rng.choice(strays, _PIVOTS))
+        anchors = strays[_densest(places, _WIDEST * usual or float(np.median(places)) * 1e-9)]
+        most = _PER_SPOT
+    spans, found = _between(problem, strays, anchors).T, [strays[:0]]
+    for radius in np.multiply([_NARROWEST, _WIDEST], usual):
+        sizes, wider = (spans <= radius).sum(axis=1), (spans <= 1.5 * radius).sum(axis=1)
+        spots = spans[(sizes >= _LEAST_ROWS) & (4 * wider <= 5 * sizes)] <= radius
+        found += [strays[spot][:most] for spot in spots]
+    return np.unique(np.concatenate(found))
+
+
+class _Dropped:
+    """Dropped rows in ascending order, and whether a group stands out among them."""
+
+    def __init__(self, problem: Problem, rows: I64, kept: I64, labels: Any, usual: float) -> None:
+        self._problem, self._rows, self._kept, self._usual = problem, rows, kept, usual
+        some = np.union1d(kept[np.unique(labels[kept], return_index=True)[1]], kept[:_CONTROLS])
+        self.strays: I64 = rows[_to_nearest(problem, rows, some) > _APART * _NARROWEST * usual]
+        """Those that lie in no cluster's tail."""
+
+    @functools.cached_property
+    def _controls(self) -> tuple[I64, F64]:
+        """A few strays, and the distances from all strays to them."""
+        controls = np.random.default_rng(0).permutation(self.strays)[:_CONTROLS]
+        return controls, _between(self._problem, self.strays, controls)
+
+    def _is_chance(self, spans: F64, radius: float, size: int) -> bool:
+        """Scattered rows huddle by chance too, as often as the controls have neighbours."""
+        controls, table = self._controls
+        near = table[:, spans[self._rows.searchsorted(controls)] > 2 * radius] <= radius
+        crowding = max(near.sum() - near.shape[1], 0) / max(near.shape[1], 1)
+        return bool(len(self.strays) * pdtrc(size - 2, crowding + 1 / _CONTROLS) >= _FALSE_ALARMS)
+
+    def standing_out(self, group: I64) -> I64:
+        """All rows within a group's radius of its first, or none if it does not stand out."""
+        spans = _between(self._problem, self._rows, group[:1])[:, 0]
+        radius = max(_NARROWEST * self._usual, float(spans[self._rows.searchsorted(group)].max()))
+        size, doubled, wider = (int((spans <= times * radius).sum()) for times in (1, 2, 5))
+        stands_out = (
+            radius <= _WIDEST * self._usual
+            and 4 * doubled <= 5 * size
+            and (2 * wider <= 3 * size or size >= _CONVINCING)
+            and _to_nearest(self._problem, group[:1], self._kept)[0] > _APART * radius
+            and not self._is_chance(spans, radius, size)
+        )
+        members: I64 = self._rows[(spans <= radius) & stands_out]
+        return members
 
 
 def tight_group(problem: Problem, labels: Any) -> tuple[int, int] | None:
@@ -131,26 +142,25 @@ def tight_group(problem: Problem, labels: Any) -> tuple[int, int] | None:
     Tight means that its rows are about as close together as those of a kept cluster.
     """
     rng, data = np.random.default_rng(0), problem.data
-    dropped = np.flatnonzero(labels < 0)
-    dropped = dropped[data.row_weights[dropped] > 0]
-    if len(dropped) < _LEAST_ROWS or not len(kept := _cluster_mates(problem, labels, rng)):
+    rows = np.flatnonzero(labels < 0)
+    rows = rows[data.row_weights[rows] > 0]
+    if (count := len(rows)) < _LEAST_ROWS:
         return None
-    count = min(len(dropped), _SAMPLE)
-    rows = np.concatenate([np.sort(rng.choice(dropped, count, replace=False)), kept])
-    X = data.take(rows)
-    table = problem.metric.to_rows(X, X, problem.sources(rows))
-    mates = np.sort(table[count::2, count + 1 :: 2].diagonal())
-    apart, to_kept = table[:count, :count], table[:count, count:].min(axis=1)
-    usual = float(mates[len(mates) * 3 // 4])
-    least = _LEAST_ROWS
-    if count < len(dropped):
-        scanned = np.sort(rng.choice(dropped, min(len(dropped), _SCANNED), replace=False))
-        if len(members := _scan(problem, labels, scanned, usual, rng)):
-            return int(members[0]), round(len(dropped) * len(members) / len(scanned))
-        least = _LEAST_SAMPLED  # for a group that is too near a cluster for the scan
-    for width in _WIDTHS:
-        if len(members := _group(apart, to_kept, width * usual)) >= least:
-            return int(rows[members[0]]), round(len(dropped) * len(members) / count)
+    kept = rng.permutation(np.unique(data.draw_rows(max(_KEPT, 16 * problem.k), rng)))
+    kept = kept[labels[kept] >= 0]
+    if (usual := _usual_distance(problem, kept, labels)) is None:
+        return None
+    if count > _SCANNED:
+        rows = np.sort(rng.choice(rows, _SCANNED, replace=False))
+    dropped = _Dropped(problem, rows, kept, labels, usual)
+    if len(dropped.strays) < _LEAST_ROWS:
+        return None
+    if not len(crowded := _crowded(problem, dropped.strays, usual, rng)):
+        return None
+    spots = problem.on_rows(crowded, UNIT_WEIGHTS, 0.0)
+    for group in groups(spots, _LEAST_ROWS, math.inf, lambda group, radius: True, rng):
+        if len(members := dropped.standing_out(crowded[group])):
+            return int(members[0]), round(count * len(members) / len(rows))
     return None
 
 
