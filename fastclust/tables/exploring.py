@@ -12,8 +12,8 @@ import pyarrow as pa
 from fastclust.evaluation.exploration import SHARES, Exploration, explore
 from fastclust.support import parameters
 from fastclust.tables.phases import phase
-from fastclust.tables.prepare.intake import Choice, Names
-from fastclust.tables.prepare.meaning import understand
+from fastclust.tables.prepare.intake import Choice, Names, take_in
+from fastclust.tables.prepare.meaning import interpret
 from fastclust.tables.prepare.missing import filled
 from fastclust.tables.prepare.preparation import UNKNOWN_SHARE, Preparation, Preparer
 from fastclust.tables.prepare.trials import Trial, stand_ins
@@ -185,8 +185,9 @@ def explore_table(
     seed = parameters.whole("random_state", random_state, 0)
     if isinstance(n_clusters, Iterable) and not isinstance(n_clusters, range):
         n_clusters = list(n_clusters)  # it is gone through more than once
-    choice = Choice(columns, exclude, weights, categorical, dates)
-    intake = understand(table, choice, describe, scale, verbose, reading)
+    choice = Choice(columns, exclude, weights, categorical, dates, describe=describe)
+    intake = take_in(table, choice, verbose, reading)
+    interpret(intake, choice, scale)
     rows, _, sampled = intake.sample(sample, seed)
     asked: Any = SHARES if n_outliers is None else n_outliers
     ms = list(asked) if isinstance(asked, Iterable) and not isinstance(asked, str) else [asked]

@@ -7,8 +7,8 @@ from fastclust.tables.estimating import fit_model, new_estimator, pose
 from fastclust.tables.labelled import Labelled
 from fastclust.tables.phases import phase
 from fastclust.tables.prepare.directions import compares_directions
-from fastclust.tables.prepare.intake import Choice, Names
-from fastclust.tables.prepare.meaning import understand
+from fastclust.tables.prepare.intake import Choice, Names, take_in
+from fastclust.tables.prepare.meaning import interpret
 from fastclust.tables.ranking import label
 
 _FOLLOW_DENSITY = ("GaussianMixture", "KernelKMeans", "SpectralClustering")
@@ -93,10 +93,13 @@ def fit_table(
     k = parameters.whole("n_clusters", getattr(estimator, estimator._count_parameter))
     on_the_globe = getattr(estimator, "metric", None) == "haversine"
     prefers_numbers = type(estimator).__name__ in _FOLLOW_DENSITY
-    choice = Choice(columns, exclude, weights, categorical, dates, prefers_numbers, on_the_globe)
+    choice = Choice(
+        columns, exclude, weights, categorical, dates, prefers_numbers, on_the_globe, describe
+    )
     if compares_directions(estimator) and scale in (None, "auto"):
         scale = "none"
-    intake = understand(table, choice, describe, scale, verbose, reading)
+    intake = take_in(table, choice, verbose, reading)
+    interpret(intake, choice, scale)
     task, rows = pose(estimator, k, intake, sample, seed)
     with phase("fitting", verbose):
         model = fit_model(task, intake, rows, scale, transform)

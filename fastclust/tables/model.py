@@ -14,7 +14,7 @@ from fastclust.tables.matching import read_for
 from fastclust.tables.options import TableError, counted
 from fastclust.tables.prepare.directions import compares_directions
 from fastclust.tables.prepare.encoding import Column, Encoding
-from fastclust.tables.prepare.intake import Names, _named
+from fastclust.tables.prepare.intake import Names, named_columns
 from fastclust.tables.read.table import default_name
 from fastclust.tables.scaling import Scaling
 from fastclust.tables.scoring import far_limits, score
@@ -85,7 +85,9 @@ class TableModel(Fitted):
             its numbers and missing values is remembered.
         """
         scan, positions = read_for(self, table, verbose, reading)
-        described = [j for j in _named(scan.table, describe, "--describe") if j not in positions]
+        described = [
+            j for j in named_columns(scan.table, describe, "--describe") if j not in positions
+        ]
         scores = score(self, scan, positions, verbose, far_limits(self))
         if scores.rows_far_beyond and self.threshold == math.inf:
             scan.notes.append(

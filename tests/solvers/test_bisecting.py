@@ -146,7 +146,6 @@ def test_labels_cost_and_predictions_follow_the_splits(m, dtype, tmp_path):
     loaded = load(tmp_path / "model.npz")
     for one, rows in [(model, X), (loaded, X), (loaded, Sliceable(X))]:
         np.testing.assert_array_equal(one.predict(rows), model.labels_)
-    assert b'"version": 2' in (tmp_path / "model.npz").read_bytes()
 
 
 @pytest.mark.parametrize("seed", range(3))

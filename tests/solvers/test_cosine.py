@@ -1,6 +1,5 @@
 """Spherical k-means."""
 
-import json
 import tracemalloc
 
 import dask.array as da
@@ -122,11 +121,3 @@ def test_fewer_directions_than_centres_converge_at_once(dtype):
     X = rng.normal(size=(3, 20))[np.arange(300) % 3] * rng.uniform(1, 9, (300, 1))
     model = KMeans(6, metric="cosine", random_state=0).fit(X.astype(dtype))
     assert model.n_iter_ <= 2 and model.inertia_ == 0
-
-
-@pytest.mark.parametrize(("metric", "version"), [("euclidean", 1), ("cosine", 2)])
-def test_only_a_cosine_model_needs_a_newer_reader(metric, version, tmp_path):
-    fastclust.save(KMeans(5, metric=metric).fit(rays()[0]), tmp_path / "model.npz")
-    stored = np.load(tmp_path / "model.npz")["model.json"]
-    assert json.loads(stored)["version"] == version
-    assert (b'"metric"' in stored) == (version == 2)

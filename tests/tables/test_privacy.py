@@ -73,7 +73,7 @@ def test_described_columns_are_shown_and_not_clustered_on(patients):
         assert leaked(result.to_html()) == leaked(str(result)) == ["Secretname", "hiv"]
     found = explore_table(patients, [1, 2, 3], 0, describe=described)
     assert found.summary["columns"] == ["age", "pulse"]
-    with pytest.raises(TableError, match="names 'wage', which the frame lacks"):
+    with pytest.raises(TableError, match="--describe names 'wage', which the frame lacks"):
         fit_table(patients, 2, describe="wage")
 
 
@@ -86,3 +86,19 @@ def test_each_command_takes_describe(patients, command):
     ]:
         summary = json.loads(command(*run, "--describe", "diagnosis,name", "--json")[1])
         assert summary["left_out"]["diagnosis"] == summary["left_out"]["name"] == "described"
+
+
+@pytest.mark.parametrize(
+    "last", ["Secretname,1,2,3", "Secretname,1", '"Secretname,1,2', "Secretname,45,90"]
+)
+def test_an_error_about_a_row_gives_its_number_and_not_its_cells(file, last):
+    rows = "".join(f"Secretname {i},{i},{2 * i}\n" for i in range(10))
+    with pytest.raises(TableError, match=r"[Rr]ow,? 12") as caught:
+        fit_table(file(f"name,a,b\n{rows}{last}\n"), 2, exclude="name")
+    assert not leaked(str(caught.value))
+
+
+def test_a_note_about_skipped_rows_does_not_quote_them(patients, file):
+    path = file("Secretname's patients\n\n" + patients.to_csv(index=False))
+    summary = fit_table(path, 2, columns="age,pulse").summary
+    assert "Skipped 1 row" in summary["notes"][0] and not leaked(json.dumps(summary))

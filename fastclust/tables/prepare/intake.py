@@ -43,6 +43,7 @@ class Choice(NamedTuple):
     prefers_numbers: bool = False
     """Whether categories are used only if named, or if there is nothing else."""
     on_the_globe: bool = False
+    describe: Names = None
 
 
 @dataclass
@@ -115,7 +116,7 @@ class Intake:
             places = {
                 j: c for c, j in enumerate(self.positions) if self.encoding.kinds[c] == NUMBER
             }
-            for j in (named := _named(table, transform, "--transform")):
+            for j in (named := named_columns(table, transform, "--transform")):
                 if j not in places:
                     raise TableError(
                         f"--transform names {shown(table.names[j])}, "
@@ -134,7 +135,7 @@ def _is_word(table: Table, names: Names, word: str) -> bool:
     return _listed(names) == [word] and not table.has(word)
 
 
-def _named(table: Table, names: Names, option: str) -> list[int]:
+def named_columns(table: Table, names: Names, option: str) -> list[int]:
     """Find columns given as a list, or with commas between them; a name may hold commas too."""
     parts: list[str] = []
     for name in _listed(names):
@@ -152,18 +153,20 @@ class _Roles(NamedTuple):
     dated: list[int]
     """Those named in --columns, --categorical and --dates."""
     weighing: list[int]
+    described: list[int]
     reasons: dict[int, str]
     """Why each of the other columns is left out."""
 
 
 def _roles(table: Table, choice: Choice, takes_categories: bool) -> _Roles:
-    coded = _named(table, choice.categorical, "--categorical") if takes_categories else []
-    asked = _named(table, choice.columns, "--columns")
-    dated = _named(table, choice.dates, "--dates")
+    coded = named_columns(table, choice.categorical, "--categorical") if takes_categories else []
+    asked = named_columns(table, choice.columns, "--columns")
+    dated = named_columns(table, choice.dates, "--dates")
     weights = [] if choice.weights is None else [str(choice.weights)]
     weighing = table.positions(weights, "--weights names")
-    reasons = dict.fromkeys(_named(table, choice.exclude, "--exclude"), "excluded")
-    reasons |= dict.fromkeys(weighing, "weights")
+    reasons = dict.fromkeys(named_columns(table, choice.exclude, "--exclude"), "excluded")
+    described = named_columns(table, choice.describe, "--describe")
+    reasons |= dict.fromkeys(described, "described") | dict.fromkeys(weighing, "weights")
     wanted = list(range(len(table.names)))
     if choice.on_the_globe:
         asked = find_coordinates(table, [j for j in asked or wanted if j not in reasons])
@@ -172,7 +175,7 @@ def _roles(table: Table, choice: Choice, takes_categories: bool) -> _Roles:
         why = "not a coordinate" if choice.on_the_globe else "not in --columns"
         reasons, wanted = dict.fromkeys(set(wanted) - set(named), why) | reasons, named
     candidates = [j for j in wanted if j not in reasons]
-    return _Roles(candidates, asked, coded, dated, weighing, reasons)
+    return _Roles(candidates, asked, coded, dated, weighing, described, reasons)
 
 
 def _readers(table: Table, roles: _Roles, options: ReadOptions) -> Readers:
@@ -213,4 +216,6 @@ def take_in(source: Any, choice: Choice, verbose: bool, reading: Any) -> Intake:
     scan.read_as_categories([j for j in positions if used[j].levels])
     scan.notes += placeholder_notes(scan, [j for j in positions if used[j].kind == NUMBER])
     encoding = Encoding([used[j] for j in positions])
-    return Intake(scan, positions, encoding, left_out, [], weights, choice.on_the_globe)
+    return Intake(
+        scan, positions, encoding, left_out, roles.described, weights, choice.on_the_globe
+    )

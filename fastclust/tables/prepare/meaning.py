@@ -9,13 +9,11 @@ distort the others:
 - Under the cosine, the numbers of a row are together one direction, which any shift would turn.
 """
 
-from typing import Any
-
 import numpy as np
 
 from fastclust.tables.prepare import categories
 from fastclust.tables.prepare.encoding import LATITUDE, NUMBER, Column, Encoding
-from fastclust.tables.prepare.intake import Choice, Intake, Names, _listed, _named, take_in
+from fastclust.tables.prepare.intake import Choice, Intake
 from fastclust.tables.prepare.places import Map, named_pairs, on_earth
 from fastclust.tables.read.scan import Scan
 from fastclust.tables.scaling import spread_out
@@ -65,7 +63,7 @@ def _with_places(scan: Scan, columns: dict[int, Column]) -> dict[int, Column]:
     return columns
 
 
-def _interpret(intake: Intake, choice: Choice, scale: str | None) -> None:
+def interpret(intake: Intake, choice: Choice, scale: str | None) -> None:
     """Tell flags and places from measurements, in the columns of ``intake``.
 
     The numbers of an array, and those that the user wants unscaled, are taken as they are.
@@ -78,15 +76,3 @@ def _interpret(intake: Intake, choice: Choice, scale: str | None) -> None:
         columns = _with_flags(intake, columns, choice)
     columns = _with_places(scan, columns)
     intake.positions, intake.encoding = list(columns), Encoding(list(columns.values()))
-
-
-def understand(
-    table: Any, choice: Choice, describe: Names, scale: str | None, verbose: bool, reading: Any
-) -> Intake:
-    """Read a table, choose its columns, and settle what their numbers mean."""
-    unused = [*_listed(choice.exclude), *_listed(describe)]
-    intake = take_in(table, choice._replace(exclude=unused), verbose, reading)
-    intake.described = _named(intake.scan.table, describe, "--describe")
-    intake.left_out |= {intake.scan.table.names[j]: "described" for j in intake.described}
-    _interpret(intake, choice, scale)
-    return intake

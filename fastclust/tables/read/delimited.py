@@ -105,9 +105,7 @@ def _records(lines: Iterable[str], delimiter: str, row: int) -> Iterator[Record]
             row += len(source)
             source.clear()
     except csv.Error:
-        raise TableError(
-            f"Row {row} opens a quote that is not closed: {shown(source[0].rstrip())}."
-        ) from None
+        raise TableError(f"Row {row} opens a quote that is not closed.") from None
 
 
 def _head(lines: list[str], delimiter: str, limit: int) -> list[Record]:
@@ -251,7 +249,7 @@ class _Reader:
             advice = "Pass --skip-footer N for notes below the table, or --lenient to pad it."
         return (
             f"Row {record.row} has {counted(len(record.cells), 'cell')} where the table has "
-            f"{self.width}: {shown(self.delimiter.join(record.cells))}. {advice}"
+            f"{self.width}. {advice}"
         )
 
 

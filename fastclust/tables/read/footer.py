@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastclust.tables.options import TableError, shown
+from fastclust.tables.options import TableError
 from fastclust.tables.read.notation import PADDING, Notation, sample_of
 from fastclust.tables.read.profile import Profile
 from fastclust.tables.read.table import Block
@@ -76,7 +76,7 @@ def ends_in_totals(
     is_new = named and label not in [*texts, *sample_of(block.columns[place][:-1])]
     if is_new or (sums > others and n_above >= 5):
         raise TableError(
-            f"The last row, {block.rows[-1]}, may hold totals: {shown(', '.join(cells))}. "
+            f"The last row, {block.rows[-1]}, may hold totals. "
             "Pass --skip-footer 1 to leave it out, or --skip-footer 0 to keep it."
         )
     return False

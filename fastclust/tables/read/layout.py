@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from fastclust.tables.options import TableError, counted, shown
+from fastclust.tables.options import TableError, counted
 from fastclust.tables.read.notation import PADDING
 from fastclust.tables.read.records import Body, Record
 from fastclust.tables.read.two_rows import find_two_row_header, names_from
@@ -64,10 +64,7 @@ def _start_of_data(header: Record, below: list[Record], body: Body) -> tuple[int
         raise TableError("The table has a header but no rows.")
     # Some survey exports have a row of questions below the names, and then one of internal ids.
     labels = list(itertools.takewhile(body.is_units, below[:-1][:2]))
-    notes = [
-        f"Skipped row {record.row}, which holds units or labels: {shown(', '.join(record.filled))}."
-        for record in labels
-    ]
+    notes = [f"Skipped row {record.row}, which holds units or labels." for record in labels]
     return [header, *labels][-1].next_row, notes
 
 
@@ -141,5 +138,4 @@ def _refuse_misfit_header(records: list[Record], first: Record, body: Body) -> N
 def _skipped(above: list[Record]) -> list[str]:
     if not above:
         return []
-    title = shown(", ".join(above[0].filled))
-    return [f"Skipped {counted(len(above), 'row')} above the table, starting with {title}."]
+    return [f"Skipped {counted(len(above), 'row')} above the table."]
