@@ -33,7 +33,9 @@ _TINY_COST = 1e-280
 def new_data(model: Any, X: Any, sample_weight: Any = None, sparse: bool = False) -> Data:
     """Check rows against the columns that ``model`` was fitted to."""
     header = header_of(X)
-    if hasattr(header, "columns"):  # a wrong name explains more than the faults that it causes
+    # A frame's names are checked first, since a wrong column explains the errors that it would
+    # cause.
+    if hasattr(header, "columns"):
         validate_data(model, header, skip_check_array=True, reset=False)
         return as_data(X, sample_weight, sparse=sparse)
     data = as_data(X, sample_weight, sparse=sparse)
@@ -83,7 +85,8 @@ class Clusterer(UpgradedWhenUnpickled, CallsBack, ClusterMixin, BaseEstimator): 
         n, total = data.shape[0], data.total_weight
         if k > n:
             raise ValueError(f"{name}={k} is more than the number of rows, n_samples={n}.")
-        asked = 0 if parameters.is_auto(self.n_outliers) else self.n_outliers  # see _fitting
+        # The count for "auto" is estimated later, in _fitting, where progress can be shown.
+        asked = 0 if parameters.is_auto(self.n_outliers) else self.n_outliers
         m = parameters.outlier_weight(asked, total, data.counts_rows)
         if m and data.counts_rows and k + m > total:
             raise ValueError(
@@ -133,7 +136,8 @@ class Clusterer(UpgradedWhenUnpickled, CallsBack, ClusterMixin, BaseEstimator): 
             if not isinstance(verbose, bool | np.bool_):
                 verbose = parameters.whole("verbose", verbose, 0)
             problem = self._problem(X, sample_weight)
-            if type(X) is not np.ndarray or "feature_names_in_" in before:  # slow for tiny fits
+            # Only frames have names to record or forget, and the call would slow a tiny fit.
+            if type(X) is not np.ndarray or "feature_names_in_" in before:
                 validate_data(self, header_of(X), skip_check_array=True)
             self.n_features_in_ = problem.data.shape[1]
             with (
@@ -146,7 +150,7 @@ class Clusterer(UpgradedWhenUnpickled, CallsBack, ClusterMixin, BaseEstimator): 
                     problem.m = estimate_outliers(problem)
                 self._outlier_share = self._publish_count(problem)
                 yield problem, rng
-            # Rows in storage are read for this only if the cost leaves room for doubt.
+            # Checking rows in storage takes another read, so a fit of ordinary cost is spared it.
             in_doubt = not problem.data.resident and getattr(self, "inertia_", 0.0) < _TINY_COST
             if in_doubt and problem.metric.has_unit:
                 check_magnitudes(problem.data)

@@ -58,8 +58,8 @@ class KernelKMeans(CenterClusterer):
     Attributes
     ----------
     labels_, inertia_, n_outliers_, threshold_, n_iter_
-        As for `KMeans`, with distances in the feature space. Centres there are no rows, so there
-        is no ``cluster_centers_``.
+        As for `KMeans`, with distances in the feature space. Its centres cannot be written as
+        rows, so there is no ``cluster_centers_``.
     gamma_ : float
         The coefficient that was used; 1 for the kernels that have none.
     landmark_indices_ : ndarray of shape (n_landmarks,)
@@ -191,7 +191,10 @@ class KernelKMeans(CenterClusterer):
         return threshold
 
     def _complete_given_centers(self) -> None:
-        raise TypeError("The centres of KernelKMeans are no rows. Use save and load instead.")
+        raise TypeError(
+            "KernelKMeans cannot be built from rows as centres, since its centres lie in the "
+            "kernel's feature space. Use save and load instead."
+        )
 
     def _centers(self) -> F64:
         return np.array(self._means, dtype=np.float64, order="C")

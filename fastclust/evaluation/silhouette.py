@@ -67,7 +67,8 @@ def _check_matrix(data: Data) -> None:
     first = data.take(np.arange(min(data.width, 64)))
     if np.abs(first.diagonal()).mean() > 1e-2 * np.median(first) + 1e-5:
         raise ValueError(
-            "X has no diagonal of zeros, so it holds no distances. Is it a similarity?"
+            "metric='precomputed' needs distances, but X has no diagonal of zeros. "
+            "If it holds similarities, convert them to distances."
         )
 
 

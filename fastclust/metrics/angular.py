@@ -55,7 +55,8 @@ class Haversine(Angular):
                 "metric='haversine' needs two columns, latitude and longitude, "
                 f"but X has {block.X.shape[1]}."
             )
-        # Near the equator only the longitude gives degrees away. float32 rounds the limits upward.
+        # Latitudes in degrees pass for radians near the equator, so longitudes are checked too.
+        # The margin is for float32, which rounds the limits upward.
         beyond = np.abs(block.X) > np.array([np.pi / 2, 2 * np.pi]) + 1e-6
         if beyond.any():
             row, column = divmod(int(beyond.argmax()), 2)

@@ -31,7 +31,7 @@ class Precomputed(Metric):
         if (at := first_negative(block.X)) is not None:
             row, column = divmod(at, block.X.shape[1])
             raise ValueError(
-                "Negative values in data are no distances, but with metric='precomputed' X has "
+                "Negative values in data: metric='precomputed' needs distances, but X has "
                 f"{block.X[row, column]:g} at row {block.start + row}, column {column}."
             )
 

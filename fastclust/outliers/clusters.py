@@ -234,7 +234,8 @@ def _missed_groups(
     assigned, radii = strays.assign(clusters.centers), clusters.radii
     nearest, weights = assigned.nearest().copy(), strays.data.row_weights
     spans = lengths(assigned.distances(), strays.metric).copy()
-    tried: set[int] = set()  # sizes: many seeds give the same group
+    # Many seeds give the same group, so groups of a size that has already failed are not tried.
+    tried: set[int] = set()
 
     def stands_apart(rows: I64, radius: float) -> bool:
         """A cluster's tail surrounds it and crowds against its fence. Equal rows have no tail."""
@@ -314,7 +315,8 @@ def find_clusters(
     usual = _usual_radius(clusters.radii)
     # The parts of a split cluster are chosen as one, or they would crowd out a small cluster.
     wholes = np.arange(len(spans))
-    for share, lightest in ((_FAR_FENCE, least), (_NEAR_FENCE, 2 * least)):  # tails have lumps
+    # Near a cluster its tail has chance lumps, so a group there must be twice as heavy.
+    for share, lightest in ((_FAR_FENCE, least), (_NEAR_FENCE, 2 * least)):
         fences = clusters.radii.fences(share)
         strays = _strays(problem, clusters.centers, fences)
         strays = strays and extent.within_horizon(strays)

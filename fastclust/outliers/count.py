@@ -33,8 +33,10 @@ _ERRORS = 3.0
 """The standard errors by which they must be so."""
 _LONE_ROW = 0.01
 """A single row is an outlier only where fewer rows than this are expected."""
-_MARGIN = 1.1  # for the rows of a cluster that the sample lacks
-_BIN_SHIFT = 45  # of a float64's bits, which leaves 128 bins for each doubling
+# A cluster's reach is measured on a sample, and widened by this factor for its other rows.
+_MARGIN = 1.1
+# A distance's bin is its float64 bits without the lowest 45, which gives 128 bins per doubling.
+_BIN_SHIFT = 45
 _SAMPLE, _SAMPLE_PER_CLUSTER = 8192, 16
 _TRIALS, _AGREED = 5, 0.02
 """Over 21 real sets and shuffles of their rows, the share dropped has a deviation of 0.031 from one

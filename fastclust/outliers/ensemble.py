@@ -213,6 +213,7 @@ def fit_ensemble(data: Data, rng: np.random.Generator) -> Ensemble:
     rows = np.sort(rng.choice(n, min(n, _SAMPLE), replace=False))
     check_memory(48.0 * len(rows) * d, f"A dense sample of {d:,} columns", "Reduce the columns.")
     X = _dense(data.take(rows)).astype(np.float64)
-    apart = np.random.default_rng(rng.integers(2**62))  # its draws depend on the columns' units
+    # How many draws this step takes depends on the columns' units, so it has its own generator.
+    apart = np.random.default_rng(rng.integers(2**62))
     with np.errstate(over="ignore", invalid="ignore"):  # outliers may be infinitely far
         return _normal_clusters(X, apart) or _trimmed_fits(X, rng)

@@ -21,8 +21,10 @@ _TRIMMED, _TRIMMED_WITHOUT_MEANS = 0.025, 0.001
 """The share of a normal cluster that is left out when it is measured. A shape that is taken from
 the lengths alone needs nearly all of the tail."""
 _MOST_ROUNDS = 8
-_SETTLED = 0.002  # of the rows: so few crossing a fence end the rounds
-_WIDE = 512  # columns, beyond which only as many rows of a cluster give its shape
+# The rounds end once no more than this share of the rows crosses a fence.
+_SETTLED = 0.002
+# With more columns than this, a cluster's shape is measured on only this many of its rows.
+_WIDE = 512
 _NEGLIGIBLE = 1e-12  # of the weight
 _MOST_FREEDOM = 1e4
 _MEDIAN_EFFICIENCY = 0.5  # a median is about as exact as the mean of half as many rows

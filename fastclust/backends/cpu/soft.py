@@ -26,7 +26,9 @@ from fastclust_kernels.runtime import threads
 from fastclust_kernels.update import soft
 from fastclust_kernels.update.soft import Components
 
-_SUM_TABLES = 8  # tables' worth of partial sums: more fill more threads, where moments are large
+# Partial sums may take as much memory as this many tables of distances. More would keep more
+# threads busy where the moments are large.
+_SUM_TABLES = 8
 _STRIPE_WORK = 2**21  # less would not repay a stripe's own partial sums
 
 
@@ -87,7 +89,7 @@ def _pass(block: Block, request: Request) -> tuple[_Scores, _Rest | None]:
     if request.below == 0:
         return known, None
     rows = np.flatnonzero(scores >= request.below)
-    # Small, so that it outlasts the scores where the memo is rationed.
+    # This is kept apart from the scores and is small, so a memo of limited size drops it last.
     block.memo["rest"] = rest = _Rest(request, moments, rows, scores[rows])
     return known, rest
 

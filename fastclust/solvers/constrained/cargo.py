@@ -11,7 +11,9 @@ from fastclust.solvers.constrained.transport import TOLERANCE, Shipment, heavies
 from fastclust_kernels.arrays import F64, I32, I64, Floats, frozen
 
 _PROBES = 2048  # rows looked at for copies: more would notice rarer ones, which cost little time
-_COMMON = 4  # probes that are equal. With fewer, sorting all rows would take longer than it saves
+# Equal rows are merged only if this many probes are equal. With fewer copies, sorting all rows
+# would take longer than merging saves.
+_COMMON = 4
 
 
 def _as_keys(X: Floats) -> np.ndarray:

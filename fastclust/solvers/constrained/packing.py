@@ -23,13 +23,19 @@ from fastclust_kernels.transport.network import Bins
 
 # The first attempt's reach. More would find slightly cheaper packings, in proportionate time.
 _ROWS, _CHOICES = 32, 8  # rows that may leave each cluster, and the clusters that each may enter
-_PARTNERS = 64  # that a row tries in a cluster, in one sweep: more make sweeps better but slower
+# The rows of another cluster with which a row tries to trade places in one sweep. More make a sweep
+# find better trades, but take longer.
+_PARTNERS = 64
 _WIDER = 4  # each failure multiplies the reach by this: less would fail more often on the way
 _ATTEMPTS = 16  # more would meet a few more very tight limits, and refuse impossible ones later
 _SWEEPS = 1000  # in one attempt: enough for penalties to dwarf all costs, and search on for a while
 _RAISE = 0.3  # the most that a penalty grows in a sweep: more ends sooner, at a higher cost
-_RELIEF = 0.25  # scales all penalties when nothing is broken: less strays farther, for longer
-_FIRST_FINE = 32  # short moves: less breaks cannot-links more freely, but takes longer to mend them
+# While no constraint is broken, a sweep multiplies all penalties by this. A lower factor lets the
+# search break constraints more, and for longer.
+_RELIEF = 0.25
+# The first penalty for a broken cannot-link, in multiples of the cost of a short move. With a lower
+# one the search breaks more of them, and takes longer to mend them.
+_FIRST_FINE = 32
 # Once a packing is known, the search ends after this many sweeps without a cheaper one, or this
 # many steps in all. More would lower the cost a little where clusters have few rows.
 _PATIENCE, _ENOUGH = 100, 10**7
@@ -46,7 +52,7 @@ class _Attempt:
         limits = whole.sizes.of_bins(whole.k, 0)
         self.bins = Bins(*limits, loads, whole.prices, TOLERANCE * loads.sum() / 2)
         # Penalties start at what a short move costs, so that cheap repairs are found first.
-        # Among equal centres a regret is only rounding, from which they would never rise in time.
+        # Between equal centres that cost is mere rounding, and too small for penalties to start at.
         real = items.regrets > TOLERANCE * items.regrets.max(axis=1, keepdims=True)
         regrets = np.where(real, items.regrets, np.inf).min(axis=1)
         unit = float(np.median(regrets[regrets < np.inf])) if (regrets < np.inf).any() else 1.0

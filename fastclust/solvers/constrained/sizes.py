@@ -40,7 +40,9 @@ def _limit(name: str, value: Any, default: float, counts_rows: bool) -> float:
         return default
     limit = parameters.number(name, value)
     if counts_rows and 0 < limit < 1:
-        raise ValueError(f"{name} counts rows, or their weight, and is no share: got {value}.")
+        raise ValueError(
+            f"{name} is a number of rows, or their weight, and not a share: got {value}."
+        )
     return limit
 
 

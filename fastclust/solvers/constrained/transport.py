@@ -20,7 +20,9 @@ from fastclust_kernels.transport.network import Bins, Members, Moves, Pieces
 TOLERANCE = 1e-12
 """Of the total weight: loads that differ by less are equal but for rounding."""
 _FAR = 1e80  # distances in tables are capped here, so that penalties made from them stay finite
-_LISTED = 2**18  # or n, if more: pieces on all lists. Longer lists take memory, but run out less
+# The lists of cheapest moves hold this many pieces in all, or n if that is more. Longer lists take
+# more memory, but need refilling less often.
+_LISTED = 2**18
 
 
 class Shipment(NamedTuple):

@@ -101,7 +101,8 @@ class Whole:
         lower, upper = self.relaxed.sizes.of_bins(k, rest)
         lower[:k], upper[:k] = np.maximum(lower[:k] - taken, 0), np.maximum(upper[:k] - taken, 0)
         if lower[:k].sum() > (supply := max(0.0, groups.free_weight - rest)):
-            # The free rows cannot fill the clusters. They do their share, and packing the rest.
+            # The free rows cannot fill the clusters. Ask only for what they can supply; packing
+            # moves groups to make up the rest.
             lower[:k] *= supply / lower[:k].sum()
             lower[:k] = np.floor(lower[:k]) if self.exact else lower[:k]
         found = transport(

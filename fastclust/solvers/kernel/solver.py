@@ -25,7 +25,8 @@ from fastclust.solvers.spectral import affinity, normalised_cuts, precomputed
 from fastclust.solvers.spectral.solver import cluster_matrix, cluster_rows
 from fastclust_kernels.arrays import F64, I64, Floats
 
-# Rows for a spectral start: more follow thinner shapes. A matrix has an edge for every pair.
+# The rows sampled for a spectral start. More would follow thinner shapes. A precomputed matrix
+# gets fewer, since its graph has an edge for every pair.
 _START_ROWS, _MATRIX_START_ROWS, _ROWS_PER_CLUSTER = 10_000, 2_000, 20
 
 

@@ -35,7 +35,9 @@ _HARD = 1.0 + 1e-12  # a fuzziness that shares a row only among centres that tie
 _TINY = 1e-300
 _LEAST_REG_COVAR = 1e-306  # its inverse is still finite
 _MOST_REG_SHARE = 0.01  # of the variance within clusters: more would blur them
-_RATIO_SLACK = 1000.0  # times the start's ratio: less would bend real shapes, more allow collapse
+# The automatic bound on the eigenvalue ratio is this many times the ratio at the start. A lower one
+# would distort real shapes, and a higher one would let a component collapse.
+_RATIO_SLACK = 1000.0
 _TRIAL_PASSES = 3  # to compare two starts: more would judge better, but slow every fit
 
 

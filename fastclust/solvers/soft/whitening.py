@@ -19,9 +19,12 @@ from fastclust_kernels.arrays import F64
 
 _CLOSEST = 1 / 3
 """Of the 1 / k of all pairs that share a group. More would take in pairs from two groups."""
-_LEAST_PAIRS, _PAIRS_PER_COLUMN = 500, 20  # close ones: fewer give a noisy covariance
+# How many pairs of close rows the covariance is estimated from. With fewer it would be noisy.
+_LEAST_PAIRS, _PAIRS_PER_COLUMN = 500, 20
 _ROUNDS = 8  # of choosing the pairs anew; each narrows the estimate by a modest factor
-_MOST_SHRINKAGE = 1e-4  # of the variance of all rows, so that a column of few values keeps some
+# Whitening leaves each column at least this share of its variance over all rows. A column of few
+# values would otherwise have none within pairs.
+_MOST_SHRINKAGE = 1e-4
 _FAR = 1e100  # whitened outliers stop here, so that their squares stay finite
 
 

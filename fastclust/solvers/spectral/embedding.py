@@ -18,7 +18,9 @@ Graph: TypeAlias = Any
 
 RESOLUTION = 1e-12
 """Added to every eigenvalue. It makes the operator definite, and hides differences below it."""
-_DENSE = 128  # nodes that are solved directly: more save levels, at a cubic cost
+# A graph of up to this many nodes is solved directly. A higher limit saves levels of coarsening,
+# but the time of a direct solution is cubic.
+_DENSE = 128
 _DAMPING = 0.8  # of Jacobi's step: a full one would leave the fastest modes oscillating
 _OVERSHOOT = 1.5
 """A correction that is constant on each merged group falls short by about this factor."""
