@@ -68,7 +68,7 @@ def _check_matrix(data: Data) -> None:
     if np.abs(first.diagonal()).mean() > 1e-2 * np.median(first) + 1e-5:
         raise ValueError(
             "metric='precomputed' needs distances, but X has no diagonal of zeros. "
-            "If it holds similarities, convert them to distances."
+            "If it holds a similarity, convert that to a distance."
         )
 
 
