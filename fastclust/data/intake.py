@@ -119,6 +119,8 @@ def _is_sliceable(X: Any) -> bool:
 
 def header_of(X: Any) -> Any:
     """Something with the columns of ``X`` that scikit-learn can inspect without computing it."""
+    if issparse(X) or _is_float_matrix(X):
+        return X
     if nw.dependencies.is_dask_dataframe(X):
         return X._meta
     X = _as_eager(X, "X")

@@ -166,12 +166,9 @@ def _refuse_if_unread(X: Any, name: str) -> None:
 
 
 def _is_frame_of_vectors(X: Any) -> bool:
-    if not nw.dependencies.is_into_dataframe(X):
+    if getattr(X, "shape", ())[1:] != (1,) or not nw.dependencies.is_into_dataframe(X):
         return False
-    frame = nw.from_native(X, eager_only=True)
-    if frame.shape[1] != 1:
-        return False
-    column = frame[:, 0]
+    column = nw.from_native(X, eager_only=True)[:, 0]
     boxed = column.dtype in (nw.Object, nw.Unknown) and len(column) and _is_vector(column[0])
     return bool(boxed or column.dtype in (nw.List, nw.Array))
 

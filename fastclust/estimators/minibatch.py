@@ -5,14 +5,28 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from fastclust.backends import Cut
+from fastclust.data import Data
 from fastclust.engine.coreset import coreset_size
 from fastclust.engine.problem import Problem
 from fastclust.engine.repair import evaluate_repaired
 from fastclust.engine.solution import Solution
 from fastclust.estimators.means import MeansClusterer
 from fastclust.estimators.starts import as_start, count_runs, is_array
-from fastclust.solvers.minibatch import Seeding, Stopping, Stream, begin, extend, minibatch, primed
+from fastclust.outliers.held_out import MeanDirections, Means
+from fastclust.outliers.streams import kept_weights, threshold_of
+from fastclust.solvers.minibatch import Stream
+from fastclust.solvers.minibatch.fitting import Stopping, minibatch
+from fastclust.solvers.minibatch.means import Nearest, cost_of, nearest
+from fastclust.solvers.minibatch.seeding import Seeding
+from fastclust.solvers.minibatch.steps import step
+from fastclust.solvers.minibatch.streaming import Trimmed, begin, primed, recorded, trimmed
 from fastclust.support import parameters
+from fastclust_kernels.arrays import F64
+
+
+def _rounds_to(centers: F64, shown: Any) -> bool:
+    return centers is shown or np.array_equal(centers.astype(shown.dtype, copy=False), shown)
 
 
 class MiniBatchKMeans(MeansClusterer):
@@ -24,7 +38,7 @@ class MiniBatchKMeans(MeansClusterer):
         The number of clusters.
     n_outliers : int, float or "auto", default=0
         The count, or the share in [0, 1), of rows to leave out and label -1. In ``partial_fit``
-        it applies to each batch.
+        it applies to each batch, and "auto" judges each batch's rows by those that came before.
     metric : {"euclidean", "cosine"}, default="euclidean"
         With "cosine" the centres have unit length, and every distance and cost is 1 - cosine.
         A row of zeros has no direction: it is the first outlier, or else an error.
@@ -78,6 +92,8 @@ class MiniBatchKMeans(MeansClusterer):
     _stored: ClassVar[tuple[str, ...]] = (*MeansClusterer._stored, "_counts", "n_steps_")
 
     _restarts_on_samples = True
+    _stream: Stream | None = None
+    """A saved model holds none, nor does one made from centres: it starts from ``_counts``."""
 
     def __init__(
         self,
@@ -175,50 +191,110 @@ class MiniBatchKMeans(MeansClusterer):
             return self
         with self._fitting(X, sample_weight, y) as (batch, rng):
             self.n_steps_ = 0
-            self._take_in(batch, begin(batch, rng, self._seeding(batch.k)), rng)
+            self._begin_stream(batch, rng)
         return self
 
-    def _continue_stream(self, X: Any, sample_weight: Any) -> None:
-        batch, centers = self._against(data := self._new_data(X, sample_weight))
-        if batch.k != self.n_clusters or batch.k != len(self._counts):
-            raise ValueError(
-                f"n_clusters={self.n_clusters}, but partial_fit began with {len(self._counts)} "
-                f"centres and cluster_centers_ has {batch.k}. Call fit, or start from a clone."
-            )
-        asked = self._outlier_share if isinstance(self.n_outliers, str) else self.n_outliers
-        m = parameters.outlier_weight(asked, data.total_weight, data.counts_rows)
-        batch.drop(m, limited=not self._wants_outliers)
-        # Its float64 centres go on moving where float32 ones would round each step away.
-        stream: Stream | None = getattr(self, "_stream", None)
-        dtype = np.asarray(self.cluster_centers_).dtype
-        if stream is None or not np.array_equal(
-            batch.admissible(stream.centers).astype(dtype), centers
-        ):
-            stream = Stream(centers, np.asarray(self._counts))
-        if not stream.seen.size and self.threshold_ < math.inf:
-            row_weight = data.total_weight / data.shape[0]
-            threshold = batch.cut_at(float(self.threshold_)).threshold
-            stream = primed(stream, threshold, self._outlier_share, row_weight)
-        self._take_in(batch, stream, parameters.generator(self.random_state))
-
-    def _take_in(self, batch: Problem, stream: Stream, rng: np.random.Generator) -> None:
-        share = batch.m / batch.data.total_weight
-        if isinstance(self.n_outliers, float | np.floating):  # a small batch rounds it to nothing
-            share = float(self.n_outliers)
-        elif isinstance(self.n_outliers, str):
-            share = self._outlier_share
-        stream = extend(stream, batch, share if self._wants_outliers else None, self._ratio(), rng)
+    def _begin_stream(self, batch: Problem, rng: np.random.Generator) -> None:
+        stream = begin(batch, rng, self._seeding(batch.k))
+        met = nearest(batch, batch.admissible(stream.centers))
+        kept = self._trimmed(stream, batch, met)
+        stream = step(stream, batch, met, kept.weights, self._ratio(), rng)
         pinned = is_array(self.init) and not self.reassignment_ratio
-        if not (self.n_steps_ or stream.counts.all() or pinned):
+        if not (stream.counts.all() or pinned):
             filled = evaluate_repaired(batch, stream.centers)
             stream = stream._replace(centers=filled.centers, counts=np.maximum(filled.sizes, 0.0))
             self._warn_of_empty(batch, filled)
-        centers = batch.admissible(stream.centers).astype(batch.data.dtype)
-        solution = batch.evaluate(centers.astype(np.float64))
-        if batch.set_aside:
-            solution = self._with_threshold(batch, solution)
-        self._publish_labels(batch, solution)
-        self._stream, self._counts, self.cluster_centers_ = stream, stream.counts, centers
-        self._publish_figures(batch, solution.cost, stream.threshold)
+        self._publish_stream(stream, batch, kept.limit)
+
+    def _continue_stream(self, X: Any, sample_weight: Any) -> None:
+        data, automatic = self._new_data(X, sample_weight), parameters.is_auto(self.n_outliers)
+        batch = self._pose(data, len(self._counts))
+        stream, centers = self._resumed(batch, data)
+        m = 0.0
+        if not automatic:
+            m = parameters.outlier_weight(self.n_outliers, data.total_weight, data.counts_rows)
+        batch.drop(m, limited=not self._wants_outliers)
+        with batch.sparing_threads():
+            met = nearest(batch, centers)
+            if automatic:
+                kept = Trimmed(kept_weights(stream, batch, met))
+                batch.m = float((batch.data.row_weights - kept.weights).sum())
+            else:
+                kept = self._trimmed(stream, batch, met)
+            rng = parameters.generator(self.random_state)
+            stream = step(stream, batch, met, kept.weights, self._ratio(), rng)
+            self._publish_stream(stream, batch, kept.limit)
+
+    def _resumed(self, batch: Problem, data: Data) -> tuple[Stream, F64]:
+        """The stream so far, and its centres as the batch admits them.
+
+        Its float64 centres go on moving where float32 ones would round each step away. They give
+        way to ``cluster_centers_`` if that has been changed.
+        """
+        stream, shown = self._stream, np.asarray(self.cluster_centers_)
+        if len(shown) != self.n_clusters or len(shown) != batch.k:
+            raise ValueError(
+                f"n_clusters={self.n_clusters}, but partial_fit began with {batch.k} centres "
+                f"and cluster_centers_ has {len(shown)}. Call fit, or start from a clone."
+            )
+        if stream is not None:
+            centers = batch.admissible(stream.centers)
+        if stream is None or not _rounds_to(centers, shown):
+            centers = self._against(data)[1]
+            stream = Stream(centers, np.asarray(self._counts))
+        if not stream.seen.size and self.threshold_ < math.inf:
+            row_weight = batch.data.total_weight / batch.data.shape[0]
+            threshold = batch.cut_at(float(self.threshold_)).threshold
+            stream = primed(stream, threshold, self._outlier_share, row_weight)
+        return stream, centers
+
+    def _share(self, batch: Problem) -> float:
+        """The share of outliers that is asked for, which a small batch would round to nothing."""
+        if isinstance(self.n_outliers, float | np.floating):
+            return float(self.n_outliers)
+        return batch.m / batch.data.total_weight
+
+    def _trimmed(self, stream: Stream, batch: Problem, met: Nearest) -> Trimmed:
+        if not self._wants_outliers:
+            return Trimmed(batch.data.row_weights)
+        return trimmed(stream, batch, met.distances, self._share(batch))
+
+    def _for_later_rows(self, stream: Stream, batch: Problem, centers: F64) -> float:
+        """The stream's threshold, lifted if its rows pulled their centres too close to tell."""
+        if not hasattr(self, "cluster_centers_"):  # all its rows are at hand
+            solution = self._with_threshold(batch, batch.evaluate(centers))
+            lifted = self._for_new_rows(batch, solution)
+            return lifted if lifted > solution.cut.threshold else stream.threshold
+        if self.metric == "euclidean":
+            return threshold_of(stream, batch, Means(stream.counts))
+        lengths = np.sqrt(np.einsum("jc,jc->j", stream.centers, stream.centers))
+        return threshold_of(stream, batch, MeanDirections(stream.counts * lengths))
+
+    def _publish_stream(self, stream: Stream, batch: Problem, limit: float) -> None:
+        """Publish the stream's centres, and what exactly those give on its latest batch."""
+        shown = batch.admissible(stream.centers).astype(batch.data.dtype, copy=False)
+        centers, weights = shown.astype(np.float64, copy=False), batch.data.row_weights
+        labels, distances = nearest(batch, centers)
+        cut, share = Cut.among(distances, weights, batch.m), self._share(batch)
+        if batch.m >= batch.data.total_weight:
+            cut = Cut.below(0.0)
+        elif batch.set_aside and not cut.trims:
+            cut = Cut.at(float(distances.max(where=weights > 0, initial=0.0)))
+        threshold = math.inf
+        if self._wants_outliers:
+            stream = recorded(stream, np.stack([distances, weights]), share, limit)
+            threshold = self._for_later_rows(stream, batch, centers)
+        elif stream.seen.size:
+            stream = Stream(stream.centers, stream.counts, stream.cost)
+        if cut.trims:
+            labels = np.where(cut.keeps(distances), labels, np.int32(-1))
+            weights = cut.kept_weights(distances, weights)
+        self.__dict__.pop("labels_", None)
+        if self.compute_labels:
+            self.labels_ = batch.labels_at(centers, cut) if batch.data.lazy else labels
+        if parameters.is_auto(self.n_outliers):
+            share = stream.outlier_weight / float(stream.seen[1].sum())
+        self._stream, self._counts, self.cluster_centers_ = stream, stream.counts, shown
+        self._publish_figures(batch, cost_of(distances, weights), threshold)
         self._publish_count(batch)
         self._outlier_share, self.n_steps_ = share, self.n_steps_ + 1

@@ -1,5 +1,9 @@
+import tracemalloc
+
+import dask.array as da
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn.metrics import adjusted_rand_score
 
 import fastclust
@@ -8,7 +12,9 @@ from fastclust import MiniBatchKMeans, trimmed_cost
 from fastclust.data import InMemory
 from fastclust.engine.problem import Problem
 from fastclust.solvers.lloyd import plus_plus_start
-from fastclust.solvers.minibatch import Seeding, Stopping, minibatch
+from fastclust.solvers.minibatch.fitting import Stopping, minibatch
+from fastclust.solvers.minibatch.regrouping import _join
+from fastclust.solvers.minibatch.seeding import Seeding
 
 
 def stream(model, X, size):
@@ -166,3 +172,148 @@ def test_a_repeated_code_takes_no_centre():
         X = rng.normal(size=(300, 2)) + rng.integers(6, size=(300, 1)) * [30, 0]
         X[:24] = 999_999_999
         assert (MiniBatchKMeans(6, n_outliers=24, random_state=seed).fit(X).labels_[:24] < 0).all()
+
+
+def blobs(centers, n, rng, junk=0):
+    """Rows around ``centers``, of which the first ``junk`` are scattered far away."""
+    X = centers[rng.integers(len(centers), size=n)] + rng.normal(size=(n, centers.shape[1]))
+    X[:junk] = rng.uniform(300, 3000, (junk, X.shape[1])) * rng.choice([-1, 1], X[:junk].shape)
+    return X
+
+
+def assert_fits(model, centers, rng, slack=1.05):
+    X = blobs(centers, 3000, rng)
+    assert trimmed_cost(X, model.cluster_centers_, 0) < slack * trimmed_cost(X, centers, 0)
+
+
+@pytest.mark.parametrize(("k", "d"), [(3, 2), (6, 40)])
+@pytest.mark.parametrize(("first", "size", "later"), [
+    (0, 500, [15] * 5), (50, 500, [0] * 5), (15, 500, [100, 0, 1]), (0, 20, [0, 3, 0, 20, 1]),
+    (0, 1, [1, 0, 1]),
+])  # fmt: skip
+def test_auto_leaves_out_each_batch_s_own_outliers(k, d, first, size, later):
+    rng = np.random.default_rng(0)
+    centers = 20 * np.eye(k, d)
+    model = MiniBatchKMeans(k, n_outliers="auto", random_state=0)
+    model.partial_fit(blobs(centers, 500, rng, first))
+    for junk in later:
+        model.partial_fit(blobs(centers, size, rng, junk))
+        np.testing.assert_array_equal(model.labels_ < 0, np.arange(size) < junk)
+        assert model.n_outliers_ == junk
+    assert_fits(model, centers, rng)
+    labels = model.predict(blobs(centers, 1000, rng, 10))
+    assert (labels[:10] < 0).all() and (labels[10:] < 0).mean() < 0.02
+
+
+@pytest.mark.parametrize("begin", ["fit", "from_centers"])
+def test_auto_goes_on_from_a_model_without_a_stream(begin, tmp_path):
+    rng, centers = np.random.default_rng(0), 20 * np.eye(3, 2)
+    model = MiniBatchKMeans.from_centers(centers, n_outliers="auto")
+    if begin == "fit":
+        fastclust.save(model.fit(blobs(centers, 500, rng, 50)), tmp_path / "model.npz")
+        model = fastclust.load(tmp_path / "model.npz")
+    for junk in (15, 0, 40):
+        labels = model.partial_fit(blobs(centers, 500, rng, junk)).labels_
+        assert (labels[:junk] < 0).all() and (labels[junk:] < 0).sum() <= 2
+    assert_fits(model, centers, rng)
+
+
+@pytest.mark.parametrize("n_outliers", [0, "auto"])
+@pytest.mark.parametrize("size", [32, 500])
+@pytest.mark.parametrize("alone", [False, True])
+def test_clusters_that_appear_later_get_centres(n_outliers, size, alone):
+    rng, centers = np.random.default_rng(0), 12 * np.eye(6)
+    model = MiniBatchKMeans(6, n_outliers=n_outliers, random_state=0)
+    model.partial_fit(blobs(centers[:4], 500, rng))
+    stream(model, blobs(centers[:4], 4000, rng), size)
+    stream(model, blobs(centers[4 * alone :], 4000, rng), size)
+    assert_fits(model, centers, rng)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("size", [1000, 100])
+def test_a_young_stream_keeps_clean_new_rows(metric, size):
+    rng = np.random.default_rng(0)
+    centers = rng.normal(size=(60, 200))
+    X, first = blobs(centers, 1000, rng), max(size, 500)
+    model = MiniBatchKMeans(60, n_outliers=0.01, metric=metric, random_state=0)
+    stream(model.partial_fit(X[:first]), X[first:], size)
+    assert (model.predict(blobs(centers, 2000, rng)) < 0).mean() < 0.04
+
+
+def test_a_steady_stream_is_seldom_regrouped(monkeypatch):
+    def counted(*args):
+        copies.append(args)
+        return on_rows(*args)
+
+    rng, copies, on_rows = np.random.default_rng(0), [], Problem.on_rows
+    X = rng.normal(size=(10_000, 30))
+    X[0] = 20  # its centre starves for ever
+    model = MiniBatchKMeans(50, random_state=0).partial_fit(X[:400])
+    monkeypatch.setattr(Problem, "on_rows", counted)
+    stream(model, X[400:], 32)
+    assert len(copies) < 15  # of 300 batches
+
+
+@pytest.mark.parametrize("offset", [0.0, 1e9])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_sparse_batches_give_the_stream_of_dense_ones(dtype, offset):
+    rng = np.random.default_rng(0)
+    X = (rng.random((120, 300)) * (rng.random((120, 300)) < 0.05)).astype(dtype)
+    X[:, 7], X[50], X[60] = offset if dtype is np.float64 else 0, X[49], X[0]
+    weights = rng.integers(3, size=120)
+    models = [MiniBatchKMeans(4, n_outliers=2, init=X[:4], reassignment_ratio=0) for _ in "ds"]
+    for rows in (slice(0, 40), slice(40, 52), slice(52, 120)):
+        for model, form in zip(models, (np.asarray, sparse.csr_array), strict=True):
+            model.partial_fit(form(X[rows]), sample_weight=weights[rows])
+        np.testing.assert_array_equal(models[0].labels_, models[1].labels_)
+        assert models[0].inertia_ == pytest.approx(models[1].inertia_, rel=1e-5)
+    np.testing.assert_allclose(*(model.cluster_centers_ for model in models), atol=1e-6)
+
+
+def test_a_sparse_batch_needs_little_memory_beside_the_new_centres():
+    X = sparse.random_array((400, 50_000), density=4e-4, format="csr", rng=0)
+    model = MiniBatchKMeans(10, reassignment_ratio=0, random_state=0).partial_fit(X[:100])
+    model.partial_fit(X[100:200])
+    tracemalloc.start()
+    model.partial_fit(X[200:])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.2 * model.cluster_centers_.nbytes
+
+
+def test_batches_may_be_read_in_blocks(three_groups):
+    here, there = (
+        MiniBatchKMeans(3, n_outliers=4, init=three_groups[::100])
+        .partial_fit(form(three_groups))
+        .partial_fit(form(three_groups[::-2]))
+        for form in (np.asarray, lambda X: da.from_array(X, (70, 2)))
+    )
+    np.testing.assert_allclose(here.cluster_centers_, there.cluster_centers_)
+    np.testing.assert_array_equal(here.labels_, there.labels_.compute())
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_centres_may_be_kept_or_changed_between_batches(dtype):
+    model = MiniBatchKMeans(1).partial_fit(np.array([[2.0]], dtype))
+    kept = model.cluster_centers_
+    assert model.partial_fit(np.array([[4.0]], dtype)).cluster_centers_ == 3 and kept == 2
+    model.cluster_centers_[0] = 9.0
+    assert model.partial_fit(np.array([[0.0]], dtype)).cluster_centers_ == 6
+
+
+def test_merges_are_the_cheapest_in_turn():
+    rng = np.random.default_rng(0)
+    centers, counts = rng.normal(size=(20, 3)), rng.integers(1, 30, 20).astype(float)
+    clusters, total = list(zip(centers.copy(), counts.copy(), strict=True)), 0.0
+    for _ in range(12):
+        price, i, j = min(
+            (a * b / (a + b) * np.square(x - y).sum(), i, j)
+            for j, (y, b) in enumerate(clusters)
+            for i, (x, a) in enumerate(clusters[:j])
+        )
+        (y, b), (x, a), total = clusters.pop(j), clusters[i], total + price
+        clusters[i] = (a * x + b * y) / (a + b), a + b
+    left, price = _join(centers, counts, 12)
+    assert price == pytest.approx(total)
+    np.testing.assert_allclose(centers[left], [center for center, _ in clusters])

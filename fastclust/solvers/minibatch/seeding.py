@@ -1,0 +1,47 @@
+"""The first centres of a fit or a stream."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastclust.backends.cut import allowance
+from fastclust.engine.descent import descend
+from fastclust.engine.problem import Problem
+from fastclust.engine.solution import in_standard_order
+from fastclust.solvers.lloyd import Start
+from fastclust.solvers.minibatch.regrouping import cheapest_merges
+from fastclust.solvers.search.merging import is_wide_and_sparse
+from fastclust.solvers.search.population import improve
+from fastclust_kernels.arrays import F64
+from fastclust_kernels.layout import COST
+
+_SEEDING_STEPS, _SEEDING_EFFORT = 20, 0.25
+
+
+class Seeding(NamedTuple):
+    start: Start
+    runs: int
+    size: int
+    """Rows to seed from."""
+    search: bool
+    """Whether each start is improved on those rows."""
+
+
+def _improved(sample: Problem, centers: F64, rng: np.random.Generator) -> tuple[float, F64]:
+    """Descend, and search as well if some cluster may hold two groups, or only outliers."""
+    solution = descend(sample, centers, _SEEDING_STEPS, least_gain=1e-3)
+    costs, sizes = solution.sums[:, COST], np.maximum(solution.sizes, 0.0)
+    excess = costs - sizes * np.median(costs[sizes > 0] / sizes[sizes > 0])
+    droppable = sample.m and sizes.min() <= allowance(sample.m)
+    if not (droppable or cheapest_merges(solution.centers, sizes).prices.min() < excess.max()):
+        return solution.cost, solution.centers
+    trial = improve(sample, solution.centers, rng, _SEEDING_EFFORT)
+    return trial.cost, trial.centers
+
+
+def first_centers(sample: Problem, rng: np.random.Generator, seeding: Seeding) -> F64:
+    if not seeding.search or is_wide_and_sparse(sample):
+        centers: F64 = seeding.start(sample, rng)
+        return centers
+    runs = (_improved(sample, seeding.start(sample, rng), rng) for _ in range(seeding.runs))
+    return in_standard_order(min(runs, key=lambda run: run[0])[1])
