@@ -14,7 +14,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 from packaging import tags
 from packaging.requirements import Requirement
 
-_KERNELS_NEED = ("joblib", "llvmlite", "numba", "numpy", "platformdirs", "threadpoolctl")
+_KERNELS_NEED = ("joblib", "llvmlite", "numba", "numpy", "platformdirs", "psutil", "threadpoolctl")
 _DESCRIBE = """
 import importlib.metadata, json, sys
 print(json.dumps([importlib.metadata.version("numba"), sys.path]))

@@ -17,34 +17,38 @@ KERNELS = {
     "assign.few_nearest": ("few_nearest",),
     "assign.hamerly": ("reassign", "refresh"),
     "discrete.multipliers": ("ascend",),
-    "discrete.neighbour_lists": ("count_within", "least_costs", "list_within", "trim"),
+    "discrete.neighbour_lists": ("count_within", "least_costs", "list_within"),
     "discrete.subsets": ("explore_branches",),
     "discrete.swap": ("swap_search", "swap_search.loop"),
     "distance.table": ("euclidean",),
+    "local.pairing": ("lead_groups",),
+    "prepare.copies": ("copy_rows",),
     "prepare.finite": ("find_poison",),
+    "prepare.repeats": ("number_rows",),
     "ptas.candidates": ("costs_with", "costs_with.loop", "nearby_subsets", "subset_medians"),
     "ptas.halving": ("draw_levels",),
-    "sample.d2": ("draw", "screen_gains"),
+    "sample.d2": ("draw",),
     "sample.importance": ("thin",),
     "sample.greedy": ("add_centers",),
-    "search.neighbourhoods": ("neighbourhoods", "removal_losses"),
-    "search.trials": ("descend_one", "descend_part", "descend_part.loop"),
+    "search.descent": ("descend",),
+    "search.removal": ("joining_losses", "keeping_costs"),
+    "search.swaps": ("search",),
+    "search.trials": ("try_swaps",),
     "trim.select": ("copy_labels", "cut", "survey", "trimmed_labels"),
-    "update.sums": ("accumulate", "move"),
+    "trim.total": ("trim",),
+    "update.step": ("move",),
+    "update.sums": ("accumulate",),
 }
 """The kernels that these fits call. A test keeps the list true."""
 
 
 def needed() -> list[precompile.Build]:
-    """The builds of those kernels for float64 rows, with no optional arrays."""
+    """The builds of those kernels for float64 rows, with no optional arrays, as both twins."""
     names = {f"{module}.{name}" for module, names in KERNELS.items() for name in names}
-    kernels = precompile.kernels()
     return [
         build
         for build in precompile.files()
-        if build.name in names
-        and {*build.variant} <= {"float64", "none"}
-        and build.parallel == kernels[build.name].modes[0]
+        if build.name in names and {*build.variant} <= {"float64", "none"}
     ]
 
 

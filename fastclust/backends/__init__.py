@@ -1,6 +1,6 @@
 """The compute seam: all that the engine asks about rows and centres, and who answers it."""
 
 from fastclust.backends.cut import Cut
-from fastclust.backends.protocol import Assignment, Backend, Ranking, Sampler, Trial
+from fastclust.backends.protocol import Assignment, Backend, Ranking, Sampler
 
-__all__ = ["Assignment", "Backend", "Cut", "Ranking", "Sampler", "Trial"]
+__all__ = ["Assignment", "Backend", "Cut", "Ranking", "Sampler"]

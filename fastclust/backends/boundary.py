@@ -17,13 +17,13 @@ from fastclust.backends.protocol import (
     Assignment,
     Backend,
     Band,
-    Descent,
     Drawn,
     Importance,
     Members,
     Sampler,
+    Step,
 )
-from fastclust.data import Block, Data
+from fastclust.data import Block
 from fastclust_kernels.arrays import F64, I32, frozen
 
 _LARGEST_SHARE = 0.5  # of a block's rows: a wider band is not worth copying
@@ -126,7 +126,7 @@ class Rereading(Backend):
     """Another back end with the boundary cache, for rows that each pass must fetch anew."""
 
     def __init__(self, backend: Backend) -> None:
-        self._backend, self.grows_clusters = backend, backend.grows_clusters
+        self._backend = backend
 
     def assign(self, block: Block, centers: Any, power: int) -> Assignment:
         return _CachedAssignment(self._backend, block, centers, power)
@@ -134,8 +134,8 @@ class Rereading(Backend):
     def two_nearest(self, block: Block, centers: Any) -> tuple[I32, F64, F64]:
         return self._backend.two_nearest(block, centers)
 
-    def step(self, sums: F64, centers: F64, power: int, how: Descent) -> tuple[F64, bool]:
-        return self._backend.step(sums, centers, power, how)
+    def step(self, sums: F64, centers: F64, power: int) -> Step:
+        return self._backend.step(sums, centers, power)
 
     def sampler(self, block: Block, m: float, power: int, centers: Any) -> Sampler:
         return self._backend.sampler(block, m, power, centers)
@@ -144,6 +144,3 @@ class Rereading(Backend):
         self, block: Block, m: float, power: int, distances: F64, cap: float | None = None
     ) -> Sampler:
         return self._backend.sampler_at(block, m, power, distances, cap)
-
-    def hold(self, X: Any, weights: F64) -> tuple[Data, Backend]:
-        return self._backend.hold(X, weights)

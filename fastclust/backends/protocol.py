@@ -5,17 +5,15 @@ to answer sooner, such as bounds on distances or running sums, stays behind this
 Centres must never be changed in place once a back end has seen them.
 """
 
-import math
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastclust.backends.cut import Cut
-from fastclust.data import Block, Data, InMemory
+from fastclust.data import Block
 from fastclust_kernels.arrays import F32, F64, I32, I64
 from fastclust_kernels.sample.importance import STRATA as STRATA
-from fastclust_kernels.search.trials import needed_gain
 
 Band = tuple[float, float]
 """The distances from the first to the second, both included."""
@@ -90,7 +88,10 @@ class Assignment(Ranking):
         """Draw rows for a coreset. The boundary row counts as an outlier."""
 
     def move_single_rows(self, cut: Cut, sums: F64, means: F64) -> float:
-        """Improve the clusters' ``means`` in place by Hartigan's moves, and return the gain."""
+        """Improve the clusters' ``means`` in place by Hartigan's moves, and return the gain.
+
+        A back end need not make any.
+        """
         return 0.0
 
 
@@ -123,48 +124,14 @@ class Sampler(ABC):
         return np.empty(0, np.int64)
 
 
-class Trial(NamedTuple):
-    """Centres after a descent, with each row's label and its distances to its two nearest.
-
-    The second distances guide a search, so they need only be as accurate as a float32 scan. Of a
-    trial that ended above its rival, only the centres and the cost are of use.
-    """
+class Step(NamedTuple):
+    """The centres after Lloyd's or Weiszfeld's step."""
 
     centers: F64
-    cost: float
-    threshold: float
-    sizes: F64
-    costs: F64
-    """The weight and the cost of each cluster's kept rows."""
-    labels: I32
-    first: F64
-    second: F64
-
-
-class LocalTrials(NamedTuple):
-    """Each neighbourhood's centres after a descent, and what they save on its rows."""
-
-    centers: F64
-    gains: F64
-
-
-class Descent(NamedTuple):
-    """How far to iterate. Any one of the first three limits ends a descent."""
-
-    max_iter: int = 300
-    tol: float = 0.0
-    """Of the variance within clusters: the least sum of the centres' squared shifts."""
-    least_gain: float = 0.0
-    """Of the cost: the least that a step must save."""
-    single_moves: bool = False
-    """Whether to add Hartigan's moves, where the back end has them."""
-    rival: float = math.inf
-    """A cost to beat. A descent that has slowed down far above it ends there."""
-
-    def at(self, cost: float) -> "Descent":
-        """The limits for a step from ``cost``. Far above the rival, ``least_gain`` is higher."""
-        needed = needed_gain(self.least_gain, self.rival, cost)
-        return self if needed == self.least_gain else self._replace(least_gain=needed)
+    gain: float
+    """What the step saves if no row changes cluster. For k-median this is an estimate."""
+    length: float
+    """The sum of the centres' squared shifts, over a column's variance within clusters."""
 
 
 class Backend(ABC):
@@ -173,22 +140,17 @@ class Backend(ABC):
     ``power`` is 2 for k-means and 1 for k-median. ``m`` is the weight to drop.
     """
 
-    moves_single_rows = False
-    """Whether its assignments can make Hartigan's moves."""
-    grows_clusters = False
-    """Whether the search by growth applies, which needs dense rows and Euclidean distance."""
-
     @abstractmethod
     def assign(self, block: Block, centers: Any, power: int) -> Assignment:
         """Find each row's nearest centre."""
 
     @abstractmethod
     def two_nearest(self, block: Block, centers: Any) -> tuple[I32, F64, F64]:
-        """New arrays of labels, exact distances, and distances to the second centre as in Trial."""
+        """New arrays of labels, exact distances, and closely the distances to the second centre."""
 
     @abstractmethod
-    def step(self, sums: F64, centers: F64, power: int, how: Descent) -> tuple[F64, bool]:
-        """Return the centres after Lloyd's or Weiszfeld's step, and whether it was negligible."""
+    def step(self, sums: F64, centers: F64, power: int) -> Step:
+        """Move the centres by their clusters' sums."""
 
     @abstractmethod
     def sampler(self, block: Block, m: float, power: int, centers: Any) -> Sampler:
@@ -200,18 +162,8 @@ class Backend(ABC):
     ) -> Sampler:
         """Start sampling from known distances, which ``add_best`` will change in place."""
 
-    def descend_each(
-        self, block: Block, m: float, power: int, starts: F64, how: Descent
-    ) -> list[Trial | None]:
-        """Run many short descents at once. The engine runs those for which this gives None."""
-        return [None] * len(starts)
+    def pass_on(self, source: Block, numbers: I32, target: Block) -> None:  # noqa: B027
+        """A hint that each row of ``target`` equals the row of ``source`` that ``numbers`` names.
 
-    def descend_locally(
-        self, block: Block, power: int, whole: Trial, members: I32, starts: F64, how: Descent
-    ) -> LocalTrials:
-        """The same for ``engine.neighbourhoods``, which runs those whose gain is NaN."""
-        return LocalTrials(starts.copy(), np.full(len(starts), np.nan))
-
-    def hold(self, X: Any, weights: F64) -> tuple[Data, "Backend"]:
-        """Keep rows that were taken from the data, and return the back end that suits them."""
-        return InMemory(X, weights), self
+        What was learnt about the one may then save a pass over the other.
+        """

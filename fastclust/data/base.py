@@ -14,6 +14,7 @@ R = TypeVar("R")
 
 UNIT_WEIGHTS: F64 = frozen(np.empty(0))
 """An empty array stands for unit weights, in Python as in the kernels."""
+_SPARSE_FROM = 16  # columns for each entry of a row
 _ONE = frozen(np.ones(1))
 
 
@@ -127,6 +128,15 @@ class Data(ABC):
         """The values stored for an average row, which is what a distance costs."""
         return self.width
 
+    @property
+    def is_mostly_zeros(self) -> bool:
+        """Whether the rows are so sparse that passes over a dense copy would be slower."""
+        return self.sparse and self.width > _SPARSE_FROM * (self.row_entries + 1)
+
+    def all_rows(self) -> Any:
+        """Return all rows at once, copied if need be."""
+        return self.take(np.arange(self.shape[0]))
+
     def whole(self) -> Block:
         """Return all rows as one block."""
         raise ValueError(
@@ -172,8 +182,18 @@ class Data(ABC):
         """Draw rows in proportion to their weights, with replacement."""
         if not len(self.weights):
             return rng.integers(self.shape[0], size=count)
+        return self._rows_at(rng.random(count))
+
+    def spread_rows(self, count: int, rng: np.random.Generator) -> I64:
+        """Draw one row from each of ``count`` runs of equal weight, so in the order of the rows."""
+        return self._rows_at((np.arange(count)[::-1] + rng.random(count)) / count)
+
+    def _rows_at(self, shares: F64) -> I64:
+        """The rows after which these shares of the weight are left."""
+        if not len(self.weights):
+            return ((1.0 - shares) * self.shape[0]).astype(np.int64).clip(max=self.shape[0] - 1)
         ends = self._running_weight
-        rows: I64 = np.searchsorted(ends, (1.0 - rng.random(count)) * ends[-1])
+        rows: I64 = np.searchsorted(ends, np.maximum(1.0 - shares, 2.0**-53) * ends[-1])
         return rows
 
     @functools.cached_property

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastclust.support.work import EXACT, sparing_threads
 from fastclust_kernels.arrays import Floats, frozen
 from fastclust_kernels.prepare.finite import find_poison
 from fastclust_kernels.runtime.threads import shares
@@ -37,8 +38,8 @@ def is_finite(X: Floats) -> bool:
     """Whether a C-contiguous array is free of NaN and infinity."""
     if X.size <= _NUMPY_IS_QUICKER:
         return bool(np.isfinite(X).all())
-    poison = np.empty(shares())
-    find_poison(frozen(X).reshape(-1), poison)
+    with sparing_threads(EXACT * X.size):
+        find_poison(frozen(X).reshape(-1), poison := np.empty(shares()))
     return not poison.any()
 
 

@@ -144,6 +144,10 @@ class Directions(Data):
     def take(self, rows: I64) -> Any:
         return to_unit_length(self._blocks.take(rows))[0]
 
+    def all_rows(self) -> Any:
+        rows = Block(self._source.all_rows(), self.weights, 0, {})
+        return _read(rows, self._allows_zeros)
+
     def in_place(self) -> tuple[Floats, Floats] | None:
         if not (held := self._source.in_place()):
             return None

@@ -43,11 +43,14 @@ class Indexed(Streamed):
         taken = as_rows(self._source[rows], self.dtype)
         return taken.copy() if is_finite(taken) else super().take(rows)  # which says where
 
+    def all_rows(self) -> Floats:
+        return self._read(0, self.shape[0])
+
     def loaded(self) -> Data:
         n, d = self.shape
         what = f"This method needs all rows at once, and {n:,} rows of {d:,} columns"
         check_memory(n * d * self.dtype.itemsize, what, "Fit a sample of the rows.")
-        return InMemory(self._read(0, n), self.weights)
+        return InMemory(self.all_rows(), self.weights)
 
 
 class Mapped(Indexed):

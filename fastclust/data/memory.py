@@ -53,5 +53,8 @@ class InMemory(Data):
     ) -> Any:
         return function(self._block, *args)
 
+    def all_rows(self) -> Any:
+        return self._block.X
+
     def whole(self) -> Block:
         return self._block

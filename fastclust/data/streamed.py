@@ -109,6 +109,12 @@ class Streamed(Data):
             taken[places] = self._read(first, int(wanted.max()) + 1)[wanted - first]
         return taken
 
+    def all_rows(self) -> Floats:
+        rows = np.empty(self.shape, self.dtype)
+        for start, stop in itertools.pairwise(self.edges.tolist()):
+            rows[start:stop] = self._read(start, stop)
+        return rows
+
     def per_row(
         self, function: Callable[..., Any], *args: Any, dtype: Any, width: int | None = None
     ) -> Any:

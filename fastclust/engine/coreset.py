@@ -12,12 +12,16 @@ import numpy as np
 from fastclust.backends import Cut
 from fastclust.backends.cut import allowance
 from fastclust.backends.protocol import Importance
-from fastclust.data import UNIT_WEIGHTS, Block
+from fastclust.data import Block
 from fastclust.engine.problem import Assign, Problem
-from fastclust.engine.seeding import plus_plus
+from fastclust.engine.sampling import all_rows, uniform_sample
+from fastclust.engine.seeding import Start, plus_plus
 from fastclust.engine.solution import Solution
 from fastclust_kernels.arrays import F64, I64
+from fastclust_kernels.layout import FARTHEST
 
+_ENOUGH = 0.7  # of the rows asked for: fewer come only where many chances reach 1
+_SEEDING_SHARE = 0.25  # of the size: the rows among which the rough centres are seeded
 _DROPPED_SHARE = 0.25  # of the draws: more would find smaller clusters, but blur the others
 
 
@@ -40,6 +44,30 @@ def _calibrate(own: F64, borrowed: F64, groups: I64, totals: F64) -> F64:
     return result
 
 
+def _costliest(block: Block, assign: Assign, cut: Cut, power: int, count: int) -> tuple[F64, float]:
+    """The highest costs of a block's kept rows, weights included, and the sum of the others."""
+    distances = np.minimum(assign(block).distances(), FARTHEST)
+    costs = (
+        cut.counted_from(block.start).kept_weights(distances, block.row_weights) * distances**power
+    )
+    costs.partition(rest := max(0, block.n - count))
+    return costs[rest:].copy(), float(costs[:rest].sum())
+
+
+def _rate_for_long_tail(problem: Problem, rough: Solution, count: int) -> float:
+    """The chance for each unit of cost that draws ``count`` rows, although no chance exceeds 1.
+
+    Where a few rows hold nearly all the cost, they are taken for sure, and the others share the
+    remaining draws.
+    """
+    assign = problem.assigning(rough.centers)
+    found = list(problem.data.map(_costliest, assign, rough.cut, problem.power, count))
+    costs = np.sort(np.concatenate([top for top, _ in found]))
+    tails = (sum(rest for _, rest in found) + np.cumsum(costs))[::-1][:count]
+    left = count - np.arange(len(tails))  # the draws left once so many rows are taken for sure
+    return float((left[tails > 0] / tails[tails > 0]).max(initial=0.0))
+
+
 def coreset_around(
     problem: Problem, rough: Solution, size: int, rng: np.random.Generator
 ) -> Problem:
@@ -49,9 +77,14 @@ def coreset_around(
     rates = np.zeros(len(sizes) + 1)
     np.divide(size / 2 / np.count_nonzero(sizes), sizes, out=rates[:-1], where=sizes > 0)
     rates[-1] = size * max(_DROPPED_SHARE / dropped, 1 / problem.data.total_weight)
-    per_cost = size / 2 / rough.cost if rough.cost > 0 else 0.0
-    importance = Importance(rates, per_cost, int(rng.integers(2**62)))
-    found = problem.data.map(_draw, problem.assigning(rough.centers), rough.cut, importance)
+    assign, seed = problem.assigning(rough.centers), int(rng.integers(2**62))
+
+    def draw(per_cost: float) -> list[tuple[Any, ...]]:
+        return list(problem.data.map(_draw, assign, rough.cut, Importance(rates, per_cost, seed)))
+
+    found = draw(size / 2 / rough.cost if rough.cost > 0 else 0.0)
+    if rough.cost > 0 and sum(len(rows) for rows, *_ in found) < _ENOUGH * size:
+        found = draw(_rate_for_long_tail(problem, rough, size // 2))
     *columns, totals = zip(*found, strict=True)
     rows, own, chances, clusters, strata = map(np.concatenate, columns)
     by_cluster = _calibrate(own, own / chances - own, clusters, np.append(dropped, sizes))
@@ -65,24 +98,11 @@ def coreset_around(
     return problem.on_rows(rows, weights, min(problem.m, float(most)))
 
 
-def _all_rows(problem: Problem) -> Problem:
-    if problem.data.resident:
-        return problem
-    return problem.on_rows(np.arange(problem.data.shape[0]), problem.data.weights, problem.m)
-
-
-def uniform_sample(problem: Problem, size: int, rng: np.random.Generator) -> Problem:
-    """Draw ``size`` rows by weight, without a pass, unless there are at most twice as many.
-
-    It drops three standard deviations more than its share, since one outlier too many would take
-    a centre.
-    """
-    if problem.data.shape[0] <= 2 * size:
-        return _all_rows(problem)
-    rows = np.sort(problem.data.draw_rows(size, rng))
-    expected = size * problem.m / problem.data.total_weight
-    m = min(expected + 3 * expected**0.5, (size + expected) / 2)
-    return problem.on_rows(rows, UNIT_WEIGHTS, m)
+def _rough_solution(problem: Problem, rng: np.random.Generator, size: int) -> Solution:
+    sample = uniform_sample(problem, max(problem.k, int(_SEEDING_SHARE * size)), rng)
+    rough = problem.evaluate(plus_plus(sample, rng))
+    problem.report("coreset", 1, rough.cost)
+    return rough
 
 
 def draw_coreset(problem: Problem, rng: np.random.Generator, size: int | None = None) -> Problem:
@@ -90,12 +110,21 @@ def draw_coreset(problem: Problem, rng: np.random.Generator, size: int | None = 
 
     A problem of up to twice that size is its own coreset.
     """
-    n, size = problem.data.shape[0], size or coreset_size(problem.k)
-    if n <= 2 * size:
-        return _all_rows(problem)
-    rough = problem.evaluate(plus_plus(uniform_sample(problem, size // 2, rng), rng))
-    problem.report("coreset", 1, rough.cost)
-    return coreset_around(problem, rough, size, rng)
+    size = size or coreset_size(problem.k)
+    if problem.data.shape[0] <= 2 * size:
+        return all_rows(problem)
+    return coreset_around(problem, _rough_solution(problem, rng, size), size, rng)
+
+
+def seeded_coreset(
+    problem: Problem, rng: np.random.Generator, size: int, start: Start | None
+) -> tuple[Problem, Any]:
+    """``draw_coreset``, with the centres from ``start``, or else with its own rough ones."""
+    if start is None and problem.data.shape[0] > 2 * size:
+        rough = _rough_solution(problem, rng, size)
+        return coreset_around(problem, rough, size, rng), rough.centers
+    coreset = draw_coreset(problem, rng, size)
+    return coreset, (start or plus_plus)(coreset, rng)
 
 
 def in_memory(problem: Problem, rng: np.random.Generator) -> Problem:

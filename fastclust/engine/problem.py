@@ -11,7 +11,7 @@ import numpy as np
 
 from fastclust.backends import Assignment, Backend, Cut, Ranking, Sampler
 from fastclust.backends.choice import backend_for
-from fastclust.data import Block, Data
+from fastclust.data import Block, Data, InMemory
 from fastclust.engine.solution import Solution
 from fastclust.engine.trimming import Hint, find_cut
 from fastclust.metrics import EUCLIDEAN, Metric
@@ -56,23 +56,17 @@ class Problem:
         self.backend: Backend = backend_for(data, metric)
         self.source_rows: I64 | None = None
         """For a problem on some of the user's rows, which ones they are."""
-        self.source_count = 0
-        """How many rows those were chosen from."""
+        self.shrinkage = 1.0
+        """The user's rows for each of this problem's. Merging repeated rows does not raise it."""
         self._hint: Hint | None = None  # where the last cut lay
 
     def replace(self, **changes: Any) -> Self:
         """A copy with another ``k``, ``m``, ``power`` or ``report``."""
         changed = copy.copy(self)
-        vars(changed).update(changes, _hint=None)
+        for name, value in changes.items():
+            setattr(changed, name, value)
+        changed._hint = None
         return changed
-
-    def with_free_centers(self) -> "Problem":
-        """This problem without whatever a subclass asks of the centres."""
-        if type(self) is Problem:
-            return self
-        plain = Problem.__new__(Problem)
-        vars(plain).update(vars(self), _hint=None)
-        return plain
 
     def on_rows(self, rows: I64, weights: F64, m: float) -> Self:
         """The same problem on a copy of some rows, in memory."""
@@ -80,16 +74,21 @@ class Problem:
 
     def on_copy(self, X: Any, rows: I64, weights: F64, m: float) -> Self:
         """``on_rows``, for a caller that already has the copy ``X``."""
-        data, backend = self.backend.hold(X, weights)
-        count = self.source_count or self.data.shape[0]
-        return self.replace(
-            data=data, backend=backend, m=m, source_rows=self.sources(rows), source_count=count
-        )
+        shrinkage = max(1.0, self.shrinkage * self.data.shape[0] / len(rows))
+        changed = self.replace(m=m, source_rows=self.sources(rows), shrinkage=shrinkage)
+        return changed.on_data(InMemory(X, weights))
+
+    def on_data(self, data: Data) -> Self:
+        """A copy with other rows, or the same ones in another form."""
+        return self.replace(data=data, backend=backend_for(data, self.metric))
 
     @property
-    def shrinkage(self) -> float:
-        """The user's rows for each of this problem's."""
-        return max(1.0, self.source_count / self.data.shape[0])
+    def dropped_share(self) -> float:
+        return self.m / self.data.total_weight
+
+    @property
+    def kept_weight(self) -> float:
+        return self.data.total_weight - self.m
 
     @property
     def scan_work(self) -> float:
@@ -97,7 +96,9 @@ class Problem:
         return work.scan_work(self.data.shape[0], self.k, self.data.shape[1])
 
     def sparing_threads(self) -> contextlib.AbstractContextManager[None]:
-        return work.sparing_threads(self.scan_work)
+        """Use one thread, if a pass over these rows is too short to share."""
+        n, d = self.data.shape
+        return work.sparing_threads(work.scan_work(n, self.k + work.EXACT, d))
 
     def sources(self, rows: I64) -> I64:
         """Translate this problem's row numbers into the user's."""

@@ -1,12 +1,17 @@
 """First centres, drawn from rows in memory."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from fastclust.engine.problem import Problem
+from fastclust.support.work import scan_work, sparing_threads
 from fastclust_kernels.arrays import I64
+
+Start = Callable[[Problem, np.random.Generator], Any]
+"""Gives a problem's first centres."""
 
 _FIRST_DRAWS = 9
 _MOST_DRAWS = 24  # for one centre; more would have to be rated in two passes
@@ -23,17 +28,20 @@ def _first_row(problem: Problem, rng: np.random.Generator) -> I64:
 
 def rows_to_add(problem: Problem, centers: Any, draws: int, rng: np.random.Generator) -> I64:
     """Rows that bring ``centers`` up to k, each the best of some draws, while any cost is left."""
-    sampler, rows, wanted = problem.sampler(centers), list[int](), problem.k - len(centers)
-    while len(rows) < wanted:
-        if not len(added := sampler.add_drawn(wanted - len(rows), draws, rng)):
-            drawn = sampler.draw(draws, rng)
-            if not len(drawn) and sampler.cap == 0:  # only dropped rows are left to cover
-                drawn = sampler.draw(1, rng, capped=False)
-            if not len(drawn):
-                break
-            added = drawn[[sampler.add_best(problem.centers_at(drawn))]]
-        rows += added.tolist()
-        problem.report("seeding", len(rows), math.nan)
+    rows, wanted = list[int](), problem.k - len(centers)
+    # Each centre takes several launches, over rows that are mostly passed over.
+    with sparing_threads(scan_work(problem.data.shape[0], draws, problem.data.width) / 4):
+        sampler = problem.sampler(centers)
+        while len(rows) < wanted:
+            if not len(added := sampler.add_drawn(wanted - len(rows), draws, rng)):
+                drawn = sampler.draw(draws, rng)
+                if not len(drawn) and sampler.cap == 0:  # only dropped rows are left to cover
+                    drawn = sampler.draw(1, rng, capped=False)
+                if not len(drawn):
+                    break
+                added = drawn[[sampler.add_best(problem.centers_at(drawn))]]
+            rows += added.tolist()
+            problem.report("seeding", len(rows), math.nan)
     return np.array(rows, np.int64)
 
 

@@ -92,7 +92,7 @@ class OnSphere(Problem):
 
     def cost_of_means(self, cost: float) -> float:
         """A mean of length r costs 1 - r² for each row, and its direction 2 - 2 r."""
-        length = math.sqrt(max(0.0, 1 - cost / (self.data.total_weight - self.m)))
+        length = math.sqrt(max(0.0, 1 - cost / self.kept_weight))
         return 2 * cost / (1 + length)
 
     def published(self, distances: Any) -> Any:

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastclust.data import Data, as_data, header_of
 from fastclust.data.magnitudes import check_magnitudes
+from fastclust.engine.condensing import held_rows
 from fastclust.engine.coreset import coreset_size
 from fastclust.engine.problem import Problem
 from fastclust.estimators.callbacks import CallsBack
@@ -22,7 +23,7 @@ from fastclust.support import parameters
 from fastclust.support.limits import MAX_CLUSTERS, check_memory, check_work
 from fastclust.support.progress import reporting
 from fastclust.support.upgrade import UpgradedWhenUnpickled
-from fastclust.support.work import scan_work, sparing_threads
+from fastclust.support.work import scan_work, settled_threads
 
 _ROUNDING = 1e-10
 """Of a distance: how far it may differ between dense and sparse rows. One training row lies right
@@ -94,7 +95,7 @@ class Clusterer(UpgradedWhenUnpickled, CallsBack, ClusterMixin, BaseEstimator): 
                 f"fewer than {name}={k}."
             )
         self._check_size(data, k)
-        problem = self._pose(data, k)
+        problem = self._pose(held_rows(data), k)
         problem.drop(m, limited=not parameters.is_auto(self.n_outliers))
         if problem.metric.has_unit and problem.data.resident:  # others are checked in _fitting
             check_magnitudes(problem.data)
@@ -143,7 +144,7 @@ class Clusterer(UpgradedWhenUnpickled, CallsBack, ClusterMixin, BaseEstimator): 
             with (
                 self._calling_back(X, y, sample_weight) as listener,
                 reporting(bool(verbose), listener) as progress,
-                sparing_threads(),
+                settled_threads(),
             ):
                 problem.report, problem.data.watch = progress
                 if parameters.is_auto(self.n_outliers):

@@ -132,7 +132,8 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
         self.threshold_ = float(problem.published(threshold)) if threshold < math.inf else math.inf
 
     def _publish_labels(self, problem: Problem, solution: Solution) -> None:
-        self.labels_ = problem.labels(solution)
+        with problem.sparing_threads():
+            self.labels_ = problem.labels(solution)
 
     def _warn_of_empty(self, problem: Problem, solution: Solution) -> None:
         if len(solution.empty):

@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastclust.backends import Cut
-from fastclust.backends.protocol import Descent
 from fastclust.data import Data
+from fastclust.engine.descent import Descent
 from fastclust.engine.problem import Problem
 from fastclust.engine.solution import Solution
 from fastclust.estimators.centers import CenterClusterer

@@ -14,7 +14,7 @@ from fastclust.estimators.matrices import in_memory, placeless
 from fastclust.estimators.starts import as_start
 from fastclust.metrics.kernel_functions import KernelFunction
 from fastclust.solvers.kernel.feature_map import FeatureMap
-from fastclust.solvers.kernel.sampling import Labelled
+from fastclust.solvers.kernel.labelled import Labelled
 from fastclust.solvers.kernel.solver import KernelOptions, kernel_k_means
 from fastclust.support import parameters
 from fastclust_kernels.arrays import F64

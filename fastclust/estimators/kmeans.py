@@ -7,9 +7,8 @@ import numpy as np
 from fastclust.engine.problem import Problem
 from fastclust.engine.solution import Solution, least_costly
 from fastclust.estimators.means import MeansClusterer
-from fastclust.estimators.starts import as_start, count_runs, is_array
+from fastclust.estimators.starts import as_start, count_runs, is_array, search_start
 from fastclust.solvers.lloyd import lloyd
-from fastclust.solvers.search.merging import crowd_and_merge, is_wide_and_sparse
 from fastclust.solvers.search.solver import search
 from fastclust.support import parameters
 
@@ -107,11 +106,7 @@ class KMeans(MeansClusterer):
         parameters.flag("copy_x", self.copy_x)
         algorithm = parameters.choice("algorithm", self.algorithm, ["auto", "lloyd", "elkan"])
         plain = algorithm != "auto" or is_array(self.init)
-        solve = crowd_and_merge if is_wide_and_sparse(problem) else search
-        solutions = (
-            lloyd(problem, rng, start, max_iter, tol)
-            if plain
-            else solve(problem, rng, start, max_iter, tol, effort)
-            for _ in range(count_runs(self.n_init, self.init, 10 if plain else 1))
-        )
-        return least_costly(solutions)
+        runs = count_runs(self.n_init, self.init, 10 if plain else 1)
+        if plain:
+            return least_costly(lloyd(problem, rng, start, max_iter, tol) for _ in range(runs))
+        return search(problem, rng, search_start(self.init), max_iter, tol, effort, runs=runs)

@@ -7,7 +7,7 @@ import numpy as np
 from fastclust.engine.problem import Problem
 from fastclust.engine.solution import Solution
 from fastclust.estimators.centers import CenterClusterer
-from fastclust.estimators.starts import as_start, is_array
+from fastclust.estimators.starts import as_start, is_array, search_start
 from fastclust.solvers.lloyd import lloyd
 from fastclust.solvers.search.solver import search
 from fastclust.support import parameters
@@ -80,4 +80,4 @@ class KMedian(CenterClusterer):
         tol = parameters.number("tol", self.tol)
         if is_array(self.init):
             return lloyd(problem, rng, start, max_iter, tol)
-        return search(problem, rng, start, max_iter, tol, effort)
+        return search(problem, rng, search_start(self.init), max_iter, tol, effort)

@@ -7,8 +7,8 @@ import numpy as np
 from fastclust.data import as_matrix
 from fastclust.engine.coreset import in_memory
 from fastclust.engine.problem import Problem
-from fastclust.engine.seeding import random_centers
-from fastclust.solvers.lloyd import Start, plus_plus_start
+from fastclust.engine.seeding import Start, random_centers
+from fastclust.solvers.lloyd import plus_plus_start
 from fastclust.support import parameters
 from fastclust_kernels.arrays import F64
 
@@ -51,3 +51,8 @@ def as_start(init: Any) -> Start:
         return given_centers(init(rows, problem.k, random_state=state), problem)
 
     return start
+
+
+def search_start(init: Any) -> Start | None:
+    """The start for the default solver. For "k-means++" it has none, and makes its own."""
+    return None if isinstance(init, str) and init == "k-means++" else as_start(init)

@@ -15,6 +15,7 @@ from scipy.sparse.csgraph import connected_components
 from fastclust.data import Block
 from fastclust.engine.descent import descend
 from fastclust.engine.problem import Assign, Problem
+from fastclust.engine.sampling import counted_rows
 from fastclust.engine.seeding import plus_plus
 from fastclust.engine.solution import Solution
 from fastclust.metrics import EUCLIDEAN, Metric
@@ -75,12 +76,8 @@ def _quantiles(values: F64, weights: F64, shares: Any) -> Any:
 def draw_sample(problem: Problem, size: int, rng: np.random.Generator) -> Problem:
     """Rows drawn by weight, which stand for all the weight; or all rows, if there are no more."""
     data = problem.data
-    if data.shape[0] <= size:
-        rows = np.flatnonzero(data.row_weights)
-        weights = data.row_weights[rows]
-    else:
-        rows, counts = np.unique(data.draw_rows(size, rng), return_counts=True)
-        weights = counts.astype(np.float64) * (data.total_weight / size)
+    rows, weights = counted_rows(data, size, rng)
+    weights = weights * (data.total_weight / weights.sum())
     return problem.on_rows(rows, weights, MOST * data.total_weight).replace(power=2, report=silent)
 
 

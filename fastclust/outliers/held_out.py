@@ -15,11 +15,13 @@ from fastclust.solvers.constrained.prices import PricedCenters
 from fastclust.solvers.constrained.transport import weight_by
 from fastclust.support.work import tables
 from fastclust_kernels.arrays import F64, I32
-from fastclust_kernels.layout import COST, COUNT
+from fastclust_kernels.layout import COST, COUNT, FARTHEST
 
 _MOST_LIFT = 2.0
 """Leaving one of two rows out doubles its distance. A row that would lie farther out than this
 many thresholds had a centre to itself: it is an outlier, and says nothing of ordinary rows."""
+_UNSEEN_AT_PRICES = 0.3
+"""A held-out score undoes a row's pull on its centre, but not that on the prices."""
 
 
 class Means(NamedTuple):
@@ -125,7 +127,7 @@ def threshold_at_prices(problem: Problem, model: PricedCenters) -> float:
     kept, prices = cut.keeps(first), model.prices[homes]
     means = Means(weight_by(homes, cut.kept_weights(first, weights), problem.k))
     pulls = means.pulls(homes, left_out(weights, data.counts_rows))
-    own = means.without(np.sqrt(np.maximum(np.minimum(first, 1e150) ** 2 - prices, 0.0)), pulls)
+    own = means.without(np.sqrt(np.maximum(np.minimum(first, FARTHEST) ** 2 - prices, 0.0)), pulls)
     own = np.minimum(np.hypot(own, np.sqrt(prices)), priced[:, 1:].min(axis=1, initial=np.inf))
     scores = np.where(kept, _if_ordinary(own, cut.threshold), first)
-    return lifted(problem, cut.threshold, HeldOut(scores, weights, kept))
+    return lifted(problem, cut.threshold, HeldOut(scores, weights, kept), _UNSEEN_AT_PRICES)

@@ -72,13 +72,17 @@ class HeldOut(NamedTuple):
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def lifted(problem: Problem, threshold: float, rows: HeldOut) -> float:
+def lifted(problem: Problem, threshold: float, rows: HeldOut, unseen: float = 0.0) -> float:
     """Return ``threshold``, unless more than the tolerated share of held-out scores exceed it.
 
     In that case, return the held-out score beyond which the weight ``problem.m`` lies. Rows that
-    score no more than ``threshold`` need not be listed.
+    score no more than ``threshold`` need not be listed. Where the scores are known to be too low,
+    each kept row that crosses the threshold counts for ``unseen`` more.
     """
-    scores, weights, _ = rows.beyond(threshold)
-    if weights.sum() <= _tolerated(problem) * problem.data.total_weight:
+    scores, weights, kept = rows.beyond(threshold)
+    if (
+        weights.sum() + unseen * weights[kept].sum()
+        <= _tolerated(problem) * problem.data.total_weight
+    ):
         return threshold
     return Cut.last_kept(scores, weights, problem.m).threshold

@@ -25,14 +25,12 @@ from fastclust.data import UNIT_WEIGHTS
 from fastclust.engine.coreset import coreset_size, draw_coreset
 from fastclust.engine.descent import descend
 from fastclust.engine.problem import Problem
+from fastclust.engine.removal import cheapest_merges
 from fastclust.engine.repair import evaluate_repaired
-from fastclust.engine.seeding import plus_plus
+from fastclust.engine.seeding import Start, plus_plus
 from fastclust.engine.solution import Solution, least_costly
-from fastclust.metrics import EUCLIDEAN
-from fastclust.solvers.lloyd import Start
 from fastclust.solvers.routing import Routed, Splits
 from fastclust.support.progress import silent
-from fastclust.support.work import tables
 from fastclust_kernels.arrays import F64, I32, I64
 from fastclust_kernels.layout import COST, HEAD, WEIGHT
 
@@ -185,20 +183,6 @@ def _split_all(problem: Problem, rng: np.random.Generator, how: Splitting) -> _L
     return leaves
 
 
-def _cheapest_merge(solution: Solution) -> tuple[int, int, float]:
-    """The two clusters whose union would add least to the cost, and what it would add."""
-    centers, inverses = solution.centers, 1 / solution.sizes
-    partners, prices = np.empty(len(centers), np.int64), np.empty(len(centers))
-    for part in tables(len(centers), len(centers)):
-        table = EUCLIDEAN.distances(centers[part], centers) / np.sqrt(
-            inverses[part, None] + inverses
-        )
-        np.fill_diagonal(table[:, part], np.inf)
-        partners[part], prices[part] = table.argmin(axis=1), table.min(axis=1)
-    first = int(prices.argmin())
-    return first, int(partners[first]), float(prices[first]) * float(prices[first])
-
-
 def without_leaf(parents: list[int], j: int) -> tuple[list[int], I64]:
     """Let leaf ``j``'s sibling stand for both. Return the new parents, and the old numbers."""
     numbers, above = np.arange(len(parents)), np.array(parents)
@@ -214,7 +198,9 @@ def _mend(problem: Problem, leaves: _Leaves, rng: np.random.Generator, how: Spli
     for _ in range(_MENDS):
         if not (best.sizes > 0).all():
             break
-        stays, goes, price = _cheapest_merge(best)
+        prices, mates = cheapest_merges(best.centers, best.sizes)
+        stays = int(prices.argmin())
+        goes, price = int(mates[stays]), float(prices[stays])
         if not 2 * price < best.sums[:, COST].max():
             break
         centers = best.centers.copy()

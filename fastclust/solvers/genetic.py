@@ -12,12 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclust.backends import Trial
-from fastclust.engine.descent import descend_each
 from fastclust.engine.problem import Problem
+from fastclust.engine.seeding import Start
 from fastclust.engine.solution import Solution
-from fastclust.solvers.lloyd import Start
 from fastclust.solvers.relocation import kept_sizes, kept_weights, propose_jumps
+from fastclust.solvers.search.compiled import Trial, descend_each
 from fastclust.solvers.search.solver import search
 from fastclust.support.work import EXACT, calls, scan_work, slices
 from fastclust_kernels.arrays import F64, I64

@@ -1,6 +1,5 @@
 """The plain baseline: descents from fresh starts, with no search."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,10 +7,8 @@ import numpy as np
 from fastclust.engine.coreset import in_memory
 from fastclust.engine.descent import descend
 from fastclust.engine.problem import Problem
-from fastclust.engine.seeding import plus_plus
+from fastclust.engine.seeding import Start, plus_plus
 from fastclust.engine.solution import Solution
-
-Start = Callable[[Problem, np.random.Generator], Any]
 
 
 def plus_plus_start(problem: Problem, rng: np.random.Generator) -> Any:

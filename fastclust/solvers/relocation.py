@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from fastclust.backends import Cut, Trial
+from fastclust.backends import Cut
 from fastclust.engine.problem import Problem
+from fastclust.solvers.search.compiled import Trial, joining_losses
 from fastclust_kernels.arrays import F64, I64
 
 _RIVALS = 3  # centres drawn for each offer: more make offers better, and less varied
-_FAR = 1e140  # distances stop here, so that sums of their squares stay finite
 
 
 def kept_weights(problem: Problem, trial: Trial) -> F64:
@@ -28,11 +28,11 @@ def propose_jumps(
     drawn at random, the one whose removal would add least to the cost.
     """
     rows = problem.sampler_at(trial.first, trial.threshold).draw(count, rng)
-    homes, cap = trial.labels[rows], min(trial.threshold, _FAR)
+    homes, cap = trial.labels[rows], trial.threshold
     # In many dimensions a centre right on a row would attract no other.
     stride = np.where(trial.first[rows] < cap, rng.uniform(0.2, 1.0, len(rows)), 1.0)[:, None]
     targets = (1 - stride) * trial.centers[homes] + stride * problem.centers_at(rows)
-    losses = np.minimum(trial.second, cap) ** 2 - np.minimum(trial.first, cap) ** 2
-    losses = np.bincount(trial.labels, problem.data.row_weights * losses, problem.k)
+    # A row that would be left beyond the threshold is dropped, at about the threshold's cost.
+    losses = joining_losses(problem, trial._replace(second=np.minimum(trial.second, cap)))
     rivals = (homes[:, None] + rng.integers(1, problem.k, (len(rows), _RIVALS))) % problem.k
     return rivals[np.arange(len(rows)), losses[rivals].argmin(axis=1)], targets

@@ -6,19 +6,20 @@ from typing import Any
 import numpy as np
 
 from fastclust.backends.choice import backend_in_memory
-from fastclust.backends.cpu.routes import Routes, remember
-from fastclust.backends.cpu.routes import Splits as Splits
+from fastclust.backends.routes import Routes, remember
+from fastclust.backends.routes import Splits as Splits
+from fastclust.engine.descent import as_published
 from fastclust.engine.problem import Problem
+from fastclust.engine.repair import refilled
 from fastclust.engine.solution import Solution
-from fastclust_kernels.arrays import F64, I32, I64
-from fastclust_kernels.layout import HEAD
+from fastclust_kernels.arrays import F64, I64
 
 
 class Routed(Problem):
     """A problem whose rows are assigned by ``splits``, wherever the centres stand."""
 
     def __init__(self, problem: Problem, splits: Splits) -> None:
-        vars(self).update(vars(problem.replace()))
+        super().__init__(problem.data, problem.k, problem.m, 2, problem.metric, problem.report)
         self.splits, self._in_memory = splits, backend_in_memory(self.metric)
 
     def assigning(self, centers: Any) -> Any:
@@ -32,11 +33,16 @@ class Routed(Problem):
 
     def recentred(self, solution: Solution) -> Solution:
         """Move each centre to the mean of its kept rows, or without any, onto its nearest row."""
+        centers = as_published(self, self.means(solution))
+        return refilled(
+            self.evaluate(centers), self._onto_own_rows, lambda at, _: self.evaluate(at)
+        )
+
+    def _onto_own_rows(self, solution: Solution) -> tuple[I64, F64]:
+        """No other row can reach an empty cluster, so its centre goes to the nearest of its own."""
         routes = self.assigning(solution.centers)(self.data.whole())
-        weights = np.where(solution.sizes > 0, solution.sizes, np.inf)
-        centers = solution.centers + solution.sums[:, HEAD:] / weights[:, None]
-        labels: I32 = routes.nearest()
-        for j in solution.empty:
-            if len(rows := np.flatnonzero((labels == j) & (self.data.row_weights > 0))):
-                centers[j] = self.centers_at(rows[[routes.distances()[rows].argmin()]])[0]
-        return self.evaluate(centers.astype(self.data.dtype).astype(np.float64))
+        labels, distances = routes.nearest(), routes.distances()
+        rows = np.flatnonzero(np.isin(labels, solution.empty) & (self.data.row_weights > 0))
+        rows = rows[distances[rows].argsort(kind="stable")]
+        clusters, nearest = np.unique(labels[rows], return_index=True)
+        return clusters, self.centers_at(rows[nearest])

@@ -5,10 +5,14 @@ about 3e10 in a second.
 """
 
 import contextlib
-import math
+import functools
+import timeit
 from collections.abc import Iterator
 
-from fastclust_kernels.runtime.threads import at_most, shares
+import numpy as np
+
+from fastclust_kernels.prepare.finite import find_poison
+from fastclust_kernels.runtime.threads import at_most, is_serial, shares, sparing, threads
 
 EXACT = 8
 """The work of one float64 multiply-add in an exact distance."""
@@ -17,7 +21,8 @@ SCALAR = 32
 _PER_CALL = 10**10  # Python sees Ctrl-C only between calls; shorter ones add their overhead
 _TABLE_VALUES = 2**20  # a scratch table of this size stays in the last-level cache
 _LEAST_SCAN = 1024  # rows
-_WORTH_A_THREAD = 1e5  # less work ends before a sleeping thread has woken
+_NEVER_SHARED, _ALWAYS_SHARED = 1e6, 2e8  # in between, it depends on how threads are woken
+_WORK_PER_LAUNCH_SECOND = 1.5e12  # a step has a few launches, and a second thread saves half of it
 
 
 def distance_work(d: float) -> float:
@@ -75,6 +80,32 @@ def pieces() -> int:
     return 4 * shares() if shares() > 1 else 1
 
 
-def sparing_threads(pass_work: float = math.inf) -> contextlib.AbstractContextManager[None]:
-    """Settle the number of threads: one, if a pass is too short to repay waking another."""
-    return at_most(1) if pass_work < _WORTH_A_THREAD else at_most()
+@functools.cache
+def launch_seconds() -> float:
+    """What waking the threads and waiting for them adds to a loop.
+
+    That is a microsecond where they spin, as OpenMP's do, and tens where they sleep.
+    """
+    empty = functools.partial(find_poison, np.empty(0), np.empty(threads()))
+    with sparing(False):
+        shared = min(timeit.repeat(empty, number=1, repeat=9))
+    with sparing(True):
+        return max(0.0, shared - min(timeit.repeat(empty, number=1, repeat=9)))
+
+
+def is_worth_threads(work: float) -> bool:
+    """Whether sharing a step of this much work saves more time than its launches take."""
+    if not _NEVER_SHARED <= work < _ALWAYS_SHARED:
+        return work >= _ALWAYS_SHARED
+    with sparing(False):
+        return not is_serial() and work >= _WORK_PER_LAUNCH_SECOND * launch_seconds()
+
+
+def settled_threads() -> contextlib.AbstractContextManager[None]:
+    """Find out once, for a whole fit, how many threads are allowed."""
+    return at_most()
+
+
+def sparing_threads(step_work: float) -> contextlib.AbstractContextManager[None]:
+    """Run the following steps on one thread, if each is too short to repay waking another."""
+    return sparing(not is_worth_threads(step_work))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
+from fastclust.engine.sampling import generous_share
 from fastclust.estimators.base import Clusterer
 from fastclust.estimators.catalog import estimator_class
 from fastclust.outliers.tight_groups import TightGroupWarning
@@ -86,8 +87,7 @@ def pose(
     if task.limits_sizes and sampled:
         raise TableError(f"size_min and size_max need all rows: pass --sample {scan.n_rows}.")
     if sampled and m:  # a sample may hold more than its share of the outliers
-        margin = (3 * math.sqrt(share * len(indices)) + 1) / len(indices)
-        estimator.n_outliers = share + min(margin, (1 - share) / 2)
+        estimator.n_outliers = generous_share(share, len(indices))
     elif not automatic:
         estimator.n_outliers = int(m) if m.is_integer() else share
     return task, rows

@@ -14,3 +14,8 @@ RESTING = 4
 LOST_WEIGHT, LOST_COST = 5, 6
 """What has been subtracted from running sums since the cluster was last summed afresh."""
 HEAD = 8
+
+FARTHEST = 1e140
+"""Where a sum must stay finite, distances stop here. That leaves room for weights up to 1e28."""
+HIGHEST_COST = FARTHEST * FARTHEST
+"""The same for one row's cost."""

@@ -15,6 +15,8 @@ from reference import naive
 from reference.backend import Plain
 from sources import Sliceable
 
+pytestmark = pytest.mark.usefixtures("nothing_is_held")
+
 
 def on_the_reference(monkeypatch):
     monkeypatch.setattr("fastclust.engine.problem.backend_for", lambda data, metric: Plain())
@@ -63,7 +65,7 @@ def test_results_do_not_depend_on_the_number_of_shares(name):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_rounds_that_spare_threads_run_ahead_change_no_result(seed):
+def test_the_search_draws_the_same_numbers_however_it_is_divided(seed):
     X, fits = np.random.default_rng(seed).uniform(size=(1500, 2)), set()
     for count in (1, 6, 16):
         rng = np.random.default_rng(seed)

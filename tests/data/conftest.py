@@ -7,6 +7,11 @@ from distributed import Client, LocalCluster
 from fastclust import KMeans
 
 
+@pytest.fixture(autouse=True)
+def _stored_as_given(nothing_is_held):
+    """These tests are about the forms of storage, which small inputs would otherwise leave."""
+
+
 @pytest.fixture(scope="module")
 def client():
     with dask.config.set(scheduler="sync"):  # compile once here, not in each worker

@@ -110,7 +110,7 @@ def test_methods_that_need_all_rows_take_large_maps_and_narrow_arrays(name, form
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.int8, np.uint8])
-def test_a_narrow_array_is_never_widened_whole(dtype):
+def test_a_large_narrow_array_is_never_widened_whole(dtype):
     rows = wide_bytes(120_000, 128, dtype)
     model = KMeans(3, n_outliers=10, init=rows[:3])
     reference = pickle.loads(pickle.dumps(model.fit(rows.astype(np.float32))))

@@ -12,6 +12,8 @@ from fastclust.metrics import EUCLIDEAN, Metric
 from fastclust_kernels.layout import WEIGHT
 from sources import in_blocks
 
+pytestmark = pytest.mark.usefixtures("nothing_is_held")
+
 
 class Manhattan(Metric):
     name = "manhattan"

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 from bench.datasets import planted
 from fastclust import KMeans, KMedian, trimmed_cost
-from fastclust.backends.protocol import Descent
 from fastclust.data import UNIT_WEIGHTS, InMemory
 from fastclust.engine.coreset import coreset_around, draw_coreset
-from fastclust.engine.descent import descend, descend_each
+from fastclust.engine.descent import Descent, descend, iterate
 from fastclust.engine.problem import Problem
+from fastclust.engine.repair import evaluate_repaired
 from fastclust.engine.seeding import plus_plus
 from fastclust.metrics import EUCLIDEAN, Metric
 from reference import naive
@@ -131,38 +131,38 @@ def test_single_moves_escape_a_fixed_point_of_lloyd():
     assert descend(problem, start, single_moves=True).cost == pytest.approx(1.1**2 / 2)
 
 
-@pytest.mark.parametrize(("power", "single_moves"), [(1, False), (2, False), (2, True)])
-@pytest.mark.parametrize("m", [0.0, 25.0])
-@pytest.mark.parametrize("weighted", [False, True])
-def test_the_two_descents_agree(power, single_moves, m, weighted):
-    rng = np.random.default_rng(0)
-    X, weights = rng.normal(size=(500, 6)), rng.uniform(0, 3, 500) if weighted else UNIT_WEIGHTS
-    problem, starts = Problem(InMemory(X, weights), 5, m, power), X[:15].reshape(3, 5, 6).copy()
-    starts[2, 4] = 1e6  # an empty cluster
-    how = Descent(8, 0.0, 1e-4, single_moves)
-    compiled = problem.backend.descend_each(problem.data.whole(), m, power, starts, how)
-    assert [trial is None for trial in compiled] == [False, False, True]
-    trials = descend_each(problem, starts, 8, 1e-4, single_moves)
-    for start, trial in zip(starts, trials, strict=True):
-        solution = descend(problem, start, *how)
-        np.testing.assert_allclose(trial.centers, solution.centers, atol=1e-10)
-        assert trial.cost == pytest.approx(solution.cost)
-        assert set(trial.labels) == set(range(5))
-        ranked = np.sort(naive.distances(X, trial.centers), axis=1)
-        np.testing.assert_allclose([trial.first, trial.second], ranked.T[:2], atol=1e-3)
-
-
 @pytest.mark.parametrize("single_moves", [False, True])
-def test_both_descents_give_up_far_above_a_rival_and_never_below_it(single_moves):
+def test_a_descent_gives_up_far_above_a_rival_and_never_below_it(single_moves):
     X = np.random.default_rng(0).normal(size=(2000, 6))
-    problem, starts = Problem(InMemory(X), 20), X[None, :20].copy()
-    (free,) = descend_each(problem, starts, 100, 1e-6, single_moves)
-    (winner,) = descend_each(problem, starts, 100, 1e-6, single_moves, rival=2 * free.cost)
-    (loser,) = descend_each(problem, starts, 100, 1e-6, single_moves, rival=0.9 * free.cost)
-    assert winner.cost == free.cost < loser.cost * 0.995
-    same = descend(problem, starts[0], 100, 0.0, 1e-6, single_moves, rival=0.9 * free.cost)
-    np.testing.assert_allclose(loser.centers, same.centers, atol=1e-10)
-    assert loser.cost == pytest.approx(np.sum(naive.distances(X, loser.centers).min(axis=1) ** 2))
+    problem, how = Problem(InMemory(X), 20), Descent(100, 0.0, 1e-6, single_moves)
+    start = evaluate_repaired(problem, X[:20].copy())
+    free = iterate(problem, start, how)
+    winner = iterate(problem, start, how._replace(rival=2 * free.cost))
+    loser = iterate(problem, start, how._replace(rival=0.9 * free.cost))
+    assert winner.cost == pytest.approx(free.cost)
+    assert free.cost < loser.cost * 0.995
+
+
+@given(st.integers(0, 2**32 - 1), st.integers(1, 25), st.sampled_from([0.0, 30.0]), st.booleans())
+def test_momentum_never_ends_above_the_first_plain_step(seed, steps, m, single_moves):
+    X = np.random.default_rng(seed).standard_t(3, (600, 2))
+    problem = Problem(InMemory(X), 12, m)
+    how = Descent(steps, single_moves=single_moves, momentum=True)
+    found = iterate(problem, evaluate_repaired(problem, X[:12].copy()), how)
+    assert found.cost <= descend(problem, X[:12].copy(), 1).cost * (1 + 1e-12)
+    assert found.cost == pytest.approx(naive.evaluate(X, found.centers, m, 2)[1])
+
+
+def test_momentum_needs_far_fewer_passes_and_still_reaches_a_fixed_point():
+    X = np.random.default_rng(0).uniform(size=(20_000, 2))
+    problem = Problem(InMemory(X), 50)
+    start = evaluate_repaired(problem, X[:50].copy())
+    assert (
+        iterate(problem, start, Descent(20, momentum=True)).cost
+        < descend(problem, X[:50].copy(), 40).cost
+    )
+    end = iterate(problem, start, Descent(1000, momentum=True)).centers
+    np.testing.assert_allclose(naive.lloyd(X, end, 0, 1), end)
 
 
 @pytest.mark.parametrize("power", [1, 2])

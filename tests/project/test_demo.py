@@ -3,9 +3,10 @@ import re
 import pytest
 
 from bench import demo
-from fastclust_kernels.runtime.by_address import Job
+from fastclust_kernels.runtime import precompile
 from fastclust_kernels.runtime.jit import Kernel
 from fastclust_kernels.runtime.threads import divided_into
+from fastclust_kernels.search import swaps
 
 
 def test_the_demo_shows_four_estimators_finding_the_junk_and_beating_scikit_learn(capsys):
@@ -22,18 +23,16 @@ def test_the_demo_shows_four_estimators_finding_the_junk_and_beating_scikit_lear
 
 def test_the_demo_precompiles_just_the_kernels_that_it_calls(monkeypatch):
     pytest.importorskip("PIL")
-    called, call = set(), Kernel.__call__
+    called, compiled = set(), Kernel.compiled
 
-    def note(kernel, *args):
-        called.add((kernel.name, kernel.signatures.variant_of(args), kernel.modes[0]))
-        return call(kernel, *args)
+    def note(kernel, variant, parallel):
+        called.add(kernel.name)
+        return compiled(kernel, variant, parallel)
 
-    def note_job(job, variant, address=Job.address):
-        called.add((job.name, variant, False))
-        return address(job, variant)
-
-    monkeypatch.setattr(Kernel, "__call__", note)
-    monkeypatch.setattr(Job, "address", note_job)
+    for kernel in precompile.kernels().values():
+        monkeypatch.setattr(kernel, "_ready", {})
+    swaps.callees.cache_clear()
+    monkeypatch.setattr(Kernel, "compiled", note)
     with divided_into(2):
         demo.main()
-    assert called == {build[:3] for build in demo.needed()}, "Update KERNELS in bench/demo.py."
+    assert called == {build.name for build in demo.needed()}, "Update KERNELS in bench/demo.py."

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastclust.backends import Assignment, Backend, Sampler
-from fastclust.backends.protocol import STRATA, Drawn, Members
+from fastclust.backends.protocol import STRATA, Drawn, Members, Step
 from fastclust_kernels.layout import COST, COUNT, HEAD, PULL, RESTING, WEIGHT
 from reference import naive
 
@@ -89,7 +89,7 @@ class Plain(Backend):
         first, second = np.sort(table, axis=1)[:, :2].T.copy()
         return table.argmin(axis=1).astype(np.int32), first, second
 
-    def step(self, sums, centers, power, how):
+    def step(self, sums, centers, power):
         weight, cost, pull = sums[:, WEIGHT], sums[:, COST], sums[:, PULL]
         steps = sums[:, HEAD:] / np.where(pull > 0, pull, np.inf)[:, None]
         d = centers.shape[1]
@@ -98,8 +98,8 @@ class Plain(Backend):
             if sums[j, COUNT] > 8:  # the longer step that a cloud of rows allows
                 steps[j] *= 1 + 0.9 * min(1, weight[j] ** 2 / (pull[j] * cost[j])) / max(1, d - 1)
         shifts, spread = (steps**2).sum(axis=1), (cost.sum() / weight.sum()) ** (2 / power)
-        small = d * shifts.sum() <= max(how.tol, 1e-22) * spread
-        return centers + steps, bool(small or pull @ shifts <= how.least_gain * cost.sum())
+        length = d * shifts.sum() / spread if shifts.any() else 0.0
+        return Step(centers + steps, pull @ shifts * power / 2, length)
 
     def sampler(self, block, m, power, centers):
         return self.sampler_at(block, m, power, self.two_nearest(block, centers)[1])

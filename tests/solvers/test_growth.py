@@ -10,10 +10,11 @@ from bench.datasets import overlapping, planted
 from fastclust import KMeans, trimmed_cost
 from fastclust.data import UNIT_WEIGHTS, InMemory
 from fastclust.engine.problem import Problem
+from fastclust.engine.removal import nearest_others
 from fastclust.solvers.grouping import by_label
-from fastclust.solvers.search import solver
+from fastclust.solvers.search import plan
 from fastclust.solvers.search.exchange import exchange
-from fastclust.solvers.search.partition import Partition, nearest_others
+from fastclust.solvers.search.partition import Partition
 from fastclust_kernels.local.propose import propose
 from fastclust_kernels.runtime.threads import divided_into
 from reference import naive
@@ -24,7 +25,7 @@ seeds = st.integers(0, 2**32 - 1)
 
 @pytest.fixture
 def always_growth(monkeypatch):
-    monkeypatch.setattr(solver, "_CHEAP_SCAN", 1e-3)
+    monkeypatch.setattr(plan, "_DEAREST_SWAPS", 1e-3)
 
 
 def partition_of(X, centers, weights=UNIT_WEIGHTS, m=0.0):
@@ -119,7 +120,7 @@ def test_any_small_input_gives_an_exact_result(seed, n, d, weighted, lattice):
     k = int(rng.integers(1, n + 1))
     m = int(rng.integers(n - k + 1))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(solver, "_CHEAP_SCAN", 1e-3)
+        patch.setattr(plan, "_DEAREST_SWAPS", 1e-3)
         model = KMeans(k, n_outliers=m, random_state=seed).fit(X, sample_weight=weights)
     labels, cost, _ = naive.evaluate(X, model.cluster_centers_, m, 2, weights)
     np.testing.assert_array_equal(model.labels_, labels)
@@ -128,10 +129,10 @@ def test_any_small_input_gives_an_exact_result(seed, n, d, weighted, lattice):
 
 
 @pytest.mark.parametrize("n", [3000, 20_000])
-def test_storage_and_shares_change_nothing(n):
+def test_storage_and_shares_change_nothing(n, nothing_is_held):
     X = overlapping(n, 130, 10).astype(np.float32)
-    model = KMeans(32 if n > 3000 else 64, n_outliers=0.01, random_state=0)
-    assert solver._dearness(Problem(InMemory(X), model.n_clusters), 1.0) > 1
+    model = KMeans(64, n_outliers=0.01, random_state=0)
+    assert plan.make_plan(plan.Shape(*X.shape, model.n_clusters)).method is plan.Method.GROWTH
     reference = KMeans(**model.get_params()).fit(X)
     for count in (1, 3, 16):
         with divided_into(count):

@@ -7,8 +7,8 @@ from bench import datasets
 from bench.sections.ptas import optimum, tiny
 from fastclust import KMedianPTAS, trimmed_cost
 from fastclust.data import UNIT_WEIGHTS
-from fastclust.solvers.ptas import algorithm
 from fastclust_kernels.arrays import frozen
+from fastclust_kernels.ptas import halving
 from fastclust_kernels.ptas.candidates import costs_with, nearby_subsets, subset_medians
 from fastclust_kernels.ptas.halving import draw_levels
 from sources import Sliceable
@@ -124,7 +124,7 @@ def test_small_far_clusters_are_found_only_by_keeping_the_far_half(monkeypatch):
 
     assert max(ratios()) < 1.5
     monkeypatch.setattr(
-        algorithm, "draw_levels", lambda far, *rest: draw_levels(1 / (1 + far), *rest)
+        halving, "draw_levels", lambda far, *rest: draw_levels(1 / (1 + far), *rest)
     )
     assert min(ratios()) > 5
 

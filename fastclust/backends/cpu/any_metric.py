@@ -15,10 +15,10 @@ from fastclust.backends.protocol import (
     STRATA,
     Assignment,
     Backend,
-    Descent,
     Drawn,
     Importance,
     Sampler,
+    Step,
 )
 from fastclust.data import Block
 from fastclust.metrics import Metric
@@ -26,8 +26,9 @@ from fastclust.support.work import stripe_count, tables
 from fastclust_kernels.arrays import F64, I32, frozen
 from fastclust_kernels.distance.table import nearest_two, trimmed_totals
 from fastclust_kernels.layout import HEAD
+from fastclust_kernels.prepare.repeats import spread_ranks
 from fastclust_kernels.sample.importance import thin
-from fastclust_kernels.update.sums import move
+from fastclust_kernels.update.step import move
 
 
 class Tracker:
@@ -118,15 +119,24 @@ class AnyMetric(Backend):
         tracker = block.memo["tracker"] = self._track(block, centers)
         return self._assignment(block, tracker, power)
 
+    def pass_on(self, source: Block, numbers: I32, target: Block) -> None:
+        if known := source.memo.get("tracker"):
+            tracker = target.memo["tracker"] = self._tracker(self.metric, target, known.k)
+            tracker.centers = known.centers
+            spread_ranks(
+                numbers, known.labels, known.distances, known.second,
+                tracker.labels, tracker.distances, tracker.second,
+            )  # fmt: skip
+
     def two_nearest(self, block: Block, centers: Any) -> tuple[I32, F64, F64]:
         block.memo.pop("tracker", None)  # its bounds have worn loose
         tracker = self._track(block, centers)
         tracker.refresh(block)
         return tracker.labels, tracker.distances, tracker.second
 
-    def step(self, sums: F64, centers: F64, power: int, how: Descent) -> tuple[F64, bool]:
+    def step(self, sums: F64, centers: F64, power: int) -> Step:
         moved = np.empty(centers.shape)
-        return moved, move(sums, centers, power, how.tol, how.least_gain, moved)
+        return Step(moved, *move(sums, centers, power, moved))
 
     def sampler(self, block: Block, m: float, power: int, centers: Any) -> Sampler:
         labels, distances, _ = self.two_nearest(block, centers)

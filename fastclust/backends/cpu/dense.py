@@ -5,31 +5,26 @@ import numpy as np
 from fastclust.backends.cpu.any_metric import AnyMetric, TrackedAssignment, Tracker
 from fastclust.backends.cpu.sampler import TableSampler
 from fastclust.backends.cut import Cut
-from fastclust.backends.protocol import Descent, LocalTrials, Trial
 from fastclust.data import Block
 from fastclust.metrics import Metric
 from fastclust.support.work import (
     EXACT,
-    calls,
     rows_per_call,
-    rows_per_table,
     scan_work,
     scans,
     stripe_count,
 )
-from fastclust_kernels.arrays import F64, I32, I64
+from fastclust_kernels.arrays import F64, I64
 from fastclust_kernels.assign import hamerly
 from fastclust_kernels.layout import HEAD
 from fastclust_kernels.runtime.threads import shares
 from fastclust_kernels.sample import d2, greedy
-from fastclust_kernels.search import trials
 from fastclust_kernels.simd.rows import FAR, SLACK
 from fastclust_kernels.trim.select import copy_labels
 from fastclust_kernels.update.hartigan import transfer
 from fastclust_kernels.update.sums import accumulate
 
 _GROUP_BOUNDS = 2**23  # entries in all, so that this memory does not grow with n
-_SMALL_SCAN = 4e7  # above this work, a pass is worth sharing among threads
 
 
 def group_count(n: int, k: int, d: int) -> int:
@@ -51,10 +46,6 @@ def _partial_sums(n: int, k: int, d: int, power: int) -> int:
     """
     least_rows = max(2048, 32 * k) if power == 2 else max(512, 8 * k)
     return 0 if d >= 64 and k >= 32 else stripe_count(n, least_rows)
-
-
-def _is_small_scan(block: Block, k: int) -> bool:
-    return scan_work(block.n, k, block.X.shape[1]) <= _SMALL_SCAN
 
 
 class BoundedTracker(Tracker):
@@ -159,46 +150,4 @@ class _ScreenedSampler(TableSampler):
 
 
 class Dense(AnyMetric):
-    moves_single_rows = grows_clusters = True
     _tracker, _assignment, _sampler = BoundedTracker, _DenseAssignment, _ScreenedSampler
-
-    def descend_each(
-        self, block: Block, m: float, power: int, starts: F64, how: Descent
-    ) -> list[Trial | None]:
-        """Run each descent on a thread of its own, if its passes are too short to share."""
-        count, k, _ = starts.shape
-        if not _is_small_scan(block, k):
-            return [None] * count
-        centers, outcomes = starts.copy(), np.empty((count, trials.OUTCOME))
-        labels, first = np.empty((count, block.n), np.int32), np.empty((count, block.n))
-        second, totals = np.empty_like(first), np.empty((count, 2, k))
-        trials.descend_one.for_each(
-            count, block.X, block.weights, m, np.inf, power, how.max_iter, how.least_gain,
-            how.single_moves, how.rival, True, centers, labels, first, second, totals, outcomes,
-        )  # fmt: skip
-        sizes, costs = totals[:, 0], totals[:, 1]
-        return [
-            None
-            if failed
-            else Trial(
-                centers[t], cost, threshold, sizes[t], costs[t], labels[t], first[t], second[t]
-            )
-            for t, (cost, threshold, _, failed) in enumerate(outcomes.tolist())
-        ]
-
-    def descend_locally(
-        self, block: Block, power: int, whole: Trial, members: I32, starts: F64, how: Descent
-    ) -> LocalTrials:
-        count, size, d = starts.shape
-        centers, found = starts.copy(), np.empty((count, trials.PART_OUTCOME))
-        most_rows = max(1, int(_SMALL_SCAN / scan_work(1, size, d)))
-        trial_work = how.max_iter * scan_work(min(block.n, most_rows), size, d)
-        descend = trials.descend_one.address((block.X.dtype.type.__name__,))
-        for some in calls(count, trial_work / shares()):
-            trials.descend_part.for_each(
-                len(members[some]), descend, block.X, block.weights,
-                power, how.max_iter, how.least_gain, how.single_moves, whole.labels,
-                whole.threshold, whole.sizes, whole.costs, most_rows, rows_per_table(d),
-                members[some], centers[some], found[some],
-            )  # fmt: skip
-        return LocalTrials(centers, found[:, trials.PART_GAIN])

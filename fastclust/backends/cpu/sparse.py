@@ -66,5 +66,4 @@ class _SparseSampler(TableSampler):
 
 
 class Sparse(AnyMetric):
-    moves_single_rows = True
     _tracker, _assignment, _sampler = _SparseTracker, _SparseAssignment, _SparseSampler

@@ -20,6 +20,10 @@ from fastclust_kernels.runtime.threads import serial
 _MOST_ORDERED_ROWS = 2**25  # whose first order is kept in this process, at 8 bytes a row
 
 
+def _rows(block: Block) -> Any:
+    return block.X
+
+
 def _pick(block: Block, rows: I64) -> Any:
     return block.X[rows - block.start]
 
@@ -128,6 +132,9 @@ class Partitioned(Data):
         for at, part in zip(places.values(), parts, strict=True):
             taken[at] = part
         return taken
+
+    def all_rows(self) -> Floats:
+        return np.concatenate(self.map(_rows))
 
     def _lazily(self, call: Call, dtype: Any, width: int | None = None) -> Any:
         """Return a Dask array that depends on ``X`` alone, and so outlives the fit's memos."""

@@ -8,9 +8,9 @@ import numpy as np
 
 from fastclust.engine.descent import descend
 from fastclust.engine.problem import Problem
+from fastclust.engine.removal import cheapest_merges
 from fastclust.engine.solution import Solution
 from fastclust.solvers.constrained.sizes import Sizes
-from fastclust.solvers.constrained.transport import priced_table
 from fastclust.solvers.grouping import by_label
 from fastclust.support.progress import silent
 from fastclust_kernels.arrays import F64, I64, Floats
@@ -27,13 +27,10 @@ def twin(center: F64, row: Floats) -> F64:
 
 def _merges(centers: F64, loads: F64, sizes: Sizes) -> tuple[I64, F64]:
     """Disjoint pairs of neighbours and the misfit that each union mends, the best first."""
-    inverses = 1 / np.maximum(loads, 1e-9 * loads.mean())
-    costs = priced_table(centers, centers, np.zeros(len(centers))) / (inverses[:, None] + inverses)
-    np.fill_diagonal(costs, np.inf)
-    partners, misfits = costs.argmin(axis=1), sizes.misfit(loads)
+    (prices, partners), misfits = cheapest_merges(centers, loads), sizes.misfit(loads)
     gains = misfits + misfits[partners] - sizes.misfit(loads + loads[partners])
     taken, firsts = np.zeros(len(centers), bool), []
-    for a in np.lexsort((costs.min(axis=1), -gains)):
+    for a in np.lexsort((prices, -gains)):
         if not (taken[a] or taken[partners[a]]):
             taken[a] = taken[partners[a]] = True
             firsts.append(a)

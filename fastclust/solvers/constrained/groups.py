@@ -11,7 +11,7 @@ from fastclust.backends.cut import allowance
 from fastclust.engine.problem import Problem
 from fastclust.links import Links
 from fastclust.metrics import EUCLIDEAN
-from fastclust.solvers.constrained.descent import labelled_sums
+from fastclust.solvers.constrained.sums import labelled_sums
 from fastclust_kernels.arrays import F64, I64
 from fastclust_kernels.discrete import coloring
 

@@ -14,16 +14,16 @@ import numpy as np
 
 from fastclust.backends import Cut
 from fastclust.backends.cut import allowance
-from fastclust.backends.protocol import Descent
 from fastclust.data import InMemory
+from fastclust.engine.descent import Descent, as_published, iterate
 from fastclust.engine.problem import Problem
-from fastclust.engine.repair import evaluate_repaired
+from fastclust.engine.repair import evaluate_repaired, farthest, refilled
+from fastclust.engine.seeding import Start
 from fastclust.engine.solution import Solution
 from fastclust.links import Links
 from fastclust.solvers.constrained.coloring import cheapen, find_colors, try_colors
-from fastclust.solvers.constrained.descent import as_published, descend, from_sums
 from fastclust.solvers.constrained.groups import Groups
-from fastclust.solvers.lloyd import Start
+from fastclust.solvers.constrained.sums import from_sums
 from fastclust_kernels.arrays import F64, I32, I64
 
 _DROP_ALL = Cut.below(0.0)
@@ -84,8 +84,8 @@ class Constrained(Problem):
         with np.errstate(over="ignore"):
             return np.square(distances[far]), weights[far]
 
-    def _assign(self, centers: F64, colors: I64) -> tuple[LinkedSolution, F64]:
-        """Return the better of keeping the dropped groups and choosing them anew, and the costs."""
+    def _assign(self, centers: F64, colors: I64) -> LinkedSolution:
+        """Return the better of keeping the dropped groups and choosing them anew."""
         links, costs = self.groups.links, self.groups.costs(centers)
         options = [cheapen(links, costs, colors)]
         if self.m:
@@ -95,22 +95,23 @@ class Constrained(Problem):
         found = [solution for each in options if (solution := self._completed(centers, each))]
         if not found:
             raise self.groups.cannot_drop()
-        return min(found, key=lambda solution: solution.cost), costs
+        return min(found, key=lambda solution: solution.cost)
+
+    def _onto_far_groups(self, solution: LinkedSolution) -> tuple[I64, F64]:
+        groups, colors = self.groups, solution.colors
+        kept = np.flatnonzero((colors < self.k) & (groups.weights > 0))
+        means = as_published(self, groups.means[kept])
+        away = kept[(means != solution.centers[colors[kept]]).any(axis=1)]
+        costs = groups.costs(solution.centers)[away, colors[away]]
+        worst = farthest(away, costs, len(solution.empty))[0]
+        return solution.empty[: len(worst)], as_published(self, groups.means[worst])
 
     def evaluate(self, centers: Any) -> LinkedSolution:
         """Also move an empty cluster's centre onto a group, as the engine sees only free rows."""
-        solution, costs = self._assign(np.require(centers, requirements=["C", "W"]), self.colors)
-        for _ in range(2 * self.k):
-            colors = solution.colors
-            kept = np.flatnonzero((colors < self.k) & (self.groups.weights > 0))
-            if not (len(solution.empty) and len(kept)):
-                break
-            centers, worst = solution.centers.copy(), kept[costs[kept, colors[kept]].argmax()]
-            centers[solution.empty[0]] = as_published(self, self.groups.means[worst])
-            if np.array_equal(centers[solution.empty[0]], centers[colors[worst]]):
-                break
-            solution, costs = self._assign(centers, colors)
-        return solution
+        first = self._assign(np.require(centers, requirements=["C", "W"]), self.colors)
+        return refilled(
+            first, self._onto_far_groups, lambda at, last: self._assign(at, last.colors)
+        )
 
 
 def linked(
@@ -130,7 +131,7 @@ def linked(
 
     def run(centers: F64, colors: I64) -> LinkedSolution:
         solution = assign(centers, colors)
-        return descend(first, solution, lambda centers, last: assign(centers, last.colors), how)
+        return iterate(first, solution, how, lambda centers, last: assign(centers, last.colors))
 
     def challenge(best: LinkedSolution, centers: F64) -> LinkedSolution:
         colors = try_colors(links, groups.costs(centers), rng, budget)

@@ -9,21 +9,19 @@ import dataclasses
 import numpy as np
 
 from fastclust.backends import Cut
-from fastclust.backends.protocol import Descent
+from fastclust.engine.descent import Descent, as_published, iterate
 from fastclust.engine.problem import Problem
-from fastclust.engine.repair import check_cost
+from fastclust.engine.repair import check_cost, farthest, refilled
 from fastclust.engine.solution import Solution
 from fastclust.solvers.constrained.balancing import twin
 from fastclust.solvers.constrained.cargo import Cargo
-from fastclust.solvers.constrained.descent import as_published, from_sums, labelled_sums
 from fastclust.solvers.constrained.sizes import Sizes
+from fastclust.solvers.constrained.sums import from_sums, labelled_sums
 from fastclust.solvers.constrained.transport import Shipment, priced_table, transport, weight_by
 from fastclust_kernels.arrays import F64, I32, I64, Bools
-from fastclust_kernels.layout import COST
+from fastclust_kernels.layout import COST, FARTHEST
 
-_MOMENTUM = 0.95  # less overshoots more rarely, but stops in shallower minima
 _LONG_STEP = 0.025  # of the cost: a step that saves this much roughly halves the prices
-_HOPE = 16  # steps like the last, that a descent may lag behind: more would rarely catch up
 _FAILURES, _RELOCATIONS = 3, 32  # more of either find slightly lower costs, at a descent each
 _WORTH = 1e-3  # of the cost: a relocation that saves less counts as a failure
 _MOVED = 1 / 32  # of the centres, at once: more mend a bad start sooner, but fail more often
@@ -67,27 +65,27 @@ class Relaxed:
         check_cost(solution.cost)
         return Priced.extending(solution, shipment=found)
 
+    def _onto_costly_rows(self, solution: Priced) -> tuple[I64, F64]:
+        found = solution.shipment
+        kept = (found.weights > 0) & (found.costs > 0)
+        rows = farthest(found.rows[kept], found.costs[kept], len(solution.empty))[0]
+        return solution.empty[: len(rows)], self.cargo.X[rows].astype(np.float64)
+
     def assign(self, centers: F64, prices: F64, bins: I32) -> Priced:
         """``ship``, after moving the centres of empty clusters onto the costliest kept rows."""
-        solution = self.ship(centers, prices, bins)
-        for _ in range(self.problem.k):
-            if not (len(empty := solution.empty) and solution.cost > 0):
-                break
-            found, centers = solution.shipment, solution.centers.copy()
-            kept = np.flatnonzero((found.weights > 0) & (found.costs > 0))
-            _, distinct = np.unique(-found.costs[kept], return_index=True)
-            rows = found.rows[kept[distinct[: len(empty)]]]
-            centers[empty[: len(rows)]] = self.cargo.X[rows]
-            solution = self.ship(centers, found.prices, found.labels)
-        return solution
+        return refilled(
+            self.ship(centers, prices, bins),
+            self._onto_costly_rows,
+            lambda moved, last: self.ship(moved, last.prices, last.shipment.labels),
+        )
 
     def start(self, centers: F64, prices: F64 | None = None) -> Priced:
         """Assign the rows for the first time, perhaps with the prices from a sample."""
-        centers = as_published(self.problem, centers)
+        centers = as_published(self.problem, centers.copy())
         if prices is None or len(prices) != len(self._limits[0]):
             prices = np.zeros(len(self._limits[0]))
             if self.problem.m:
-                prices[-1] = min(self.problem.evaluate(centers).cut.threshold, 1e140) ** 2
+                prices[-1] = min(self.problem.evaluate(centers).cut.threshold, FARTHEST) ** 2
         nearest = self.problem.assign(centers).nearest()
         return self.assign(centers, prices, self.cargo.gather_labels(nearest))
 
@@ -103,28 +101,14 @@ class Relaxed:
         return prices
 
     def descend(self, solution: Priced, how: Descent) -> Priced:
-        """Lloyd's iterations with Nesterov's momentum. A step that raises the cost is undone.
+        """Full clusters can only make room for each other a little at a time, so use momentum."""
 
-        Full clusters can only make room for each other a little at a time, so plain steps creep.
-        The descent ends early if it is too slow to get below the cost of its rival.
-        """
-        problem, before, step, settled = self.problem, None, 0, False
-        while step < how.max_iter and not settled:
-            step += 1
-            means, settled = problem.backend.step(solution.sums, solution.centers, 2, how)
-            if settled and self.frugal:
-                break
-            before = None if settled or step == how.max_iter else before  # end on the means
-            centers = means if before is None else means + _MOMENTUM * (means - before)
-            centers, prices = as_published(problem, centers), self._guessed_prices(solution, means)
-            trial = self.assign(centers, prices, solution.shipment.labels)
-            if trial.cost < solution.cost:
-                settled |= trial.cost - how.rival > _HOPE * (solution.cost - trial.cost)
-                solution, before = trial, means
-            else:
-                settled, before = before is None, None
-            problem.report("descent", step, solution.cost)
-        return solution.replace(n_iter=step)
+        def reassign(centers: F64, last: Priced) -> Priced:
+            prices = self._guessed_prices(last, self.problem.means(last))
+            return self.assign(centers, prices, last.shipment.labels)
+
+        how = how._replace(momentum=True, frugal=self.frugal)
+        return iterate(self.problem, solution, how, reassign)
 
     def _missed(self, solution: Priced) -> F64:
         """About what each cluster's rows would pay without it, prices included.

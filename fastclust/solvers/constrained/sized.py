@@ -9,9 +9,10 @@ There is no approximation guarantee.
 
 import numpy as np
 
-from fastclust.backends.protocol import Descent
 from fastclust.data import UNIT_WEIGHTS, InMemory
+from fastclust.engine.descent import Descent
 from fastclust.engine.problem import Problem
+from fastclust.engine.seeding import Start
 from fastclust.engine.solution import Solution
 from fastclust.links import BudgetExhaustedError, Links
 from fastclust.solvers.constrained.balancing import balanced
@@ -21,7 +22,6 @@ from fastclust.solvers.constrained.relaxed import Priced, Relaxed
 from fastclust.solvers.constrained.sizes import Sizes
 from fastclust.solvers.constrained.whole import SizedSolution, Whole, has_unit_weights
 from fastclust.solvers.grouping import by_label
-from fastclust.solvers.lloyd import Start
 from fastclust_kernels.arrays import I32
 
 # The first sample's rows, in all and for each cluster. Fewer make the search faster, but let it

@@ -6,14 +6,14 @@ import numpy as np
 
 from fastclust.backends import Cut
 from fastclust.backends.cut import allowance
-from fastclust.backends.protocol import Descent
+from fastclust.engine.descent import Descent, iterate
 from fastclust.engine.problem import Problem
 from fastclust.engine.solution import Solution
 from fastclust.solvers.constrained.coloring import cheapen, try_colors
-from fastclust.solvers.constrained.descent import descend, from_sums, labelled_sums
 from fastclust.solvers.constrained.groups import Groups
 from fastclust.solvers.constrained.packing import Packing
 from fastclust.solvers.constrained.relaxed import Priced, Relaxed
+from fastclust.solvers.constrained.sums import from_sums, labelled_sums
 from fastclust.solvers.constrained.transport import priced_table, transport
 from fastclust.support.work import tables
 from fastclust_kernels.arrays import F64, I32, I64
@@ -153,4 +153,4 @@ class Whole:
             if (fitting := try_colors(self.links, costs, self.rng, self.budget)) is not None:
                 first = self._afresh(split, fitting, persist=False)
         first = first or self._afresh(split, colors, persist=True)
-        return first and descend(self.problem, first, self._reassign, how)
+        return first and iterate(self.problem, first, how, self._reassign)

@@ -15,6 +15,7 @@ from fastclust_kernels.arrays import F64, I64, frozen
 from fastclust_kernels.discrete import neighbour_lists
 from fastclust_kernels.discrete.neighbour_lists import NeighbourLists
 from fastclust_kernels.runtime.threads import shares
+from fastclust_kernels.trim.total import trim
 
 ALL = slice(None)
 HUGE = 1e280
@@ -84,7 +85,7 @@ class Choice:
                 frozen(self.costs(rows, chosen)), least[rows], nearest[rows], farthest[rows]
             )
         np.minimum(least, HUGE, out=least)
-        cost, threshold = neighbour_lists.trim(least[:, 0].copy(), self.weights, self.m)
+        cost, threshold = trim(least[:, 0].copy(), self.weights, self.m)
         return Standing(chosen, cost, threshold, least, nearest, farthest)
 
     def ceilings(self, cost: float) -> F64:

@@ -19,8 +19,8 @@ from fastclust.solvers.discrete.lagrangian import relax
 from fastclust.support.work import SCALAR, calls
 from fastclust_kernels.arrays import F64, frozen
 from fastclust_kernels.discrete.multipliers import Relaxation
-from fastclust_kernels.discrete.neighbour_lists import trim
 from fastclust_kernels.discrete.spatial_bound import bound_boxes, soft_maximum
+from fastclust_kernels.trim.total import trim
 
 Survey = Callable[[F64, F64], tuple[F64, F64]]
 """From the corners of boxes to a bound on the gain within each, and the point where that peaks."""

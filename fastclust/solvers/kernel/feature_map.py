@@ -11,8 +11,8 @@ import numpy as np
 from scipy import linalg
 
 from fastclust.engine.problem import Problem
+from fastclust.engine.sampling import counted_rows, generous_share
 from fastclust.metrics.kernel_functions import KernelFunction, Vectors
-from fastclust.solvers.kernel.sampling import outlier_share, sample
 from fastclust.support import blas
 from fastclust.support.limits import check_memory, check_work
 from fastclust.support.work import tables
@@ -113,8 +113,8 @@ def fit_map(
     if kernel.name == "linear":
         none = np.empty(0, np.int64)
         return FeatureMap(kernel, none, np.empty((0, 0)), False), none
-    rows, _ = sample(problem.data, max(EXACT_ROWS, most), rng)
-    outliers = outlier_share(problem, len(rows)) if most < len(rows) else 0.0
+    rows, _ = counted_rows(problem.data, max(EXACT_ROWS, most), rng)
+    outliers = generous_share(problem.dropped_share, len(rows)) if most < len(rows) else 0.0
     if kernel.name == "precomputed":
         K, precision = X[np.ix_(rows, rows)].astype(np.float64), float(np.finfo(X.dtype).eps)
         if not np.allclose(K, K.T, rtol=1e-4, atol=1e-4 * np.median(np.abs(K.diagonal()))):

@@ -3,8 +3,9 @@
 import numpy as np
 
 from fastclust.engine.problem import Problem
+from fastclust.engine.sampling import counted_rows
 from fastclust.metrics.kernel_functions import squared_distances
-from fastclust.solvers.kernel.sampling import Labelled, sample
+from fastclust.solvers.kernel.labelled import Labelled
 from fastclust.solvers.spectral.normalised_cuts import membership
 from fastclust.support import blas
 from fastclust_kernels.arrays import F64, Floats
@@ -27,7 +28,7 @@ def _inverse_quantile(squares: F64, share: float) -> float:
 
 def plain_gamma(problem: Problem, X: Floats, name: str, rng: np.random.Generator) -> float:
     """Scale a kernel to the typical squared distance, or for a polynomial the typical square."""
-    points = X[sample(problem.data, _WIDTH_ROWS, rng)[0]]
+    points = X[counted_rows(problem.data, _WIDTH_ROWS, rng)[0]]
     if name == "rbf":
         return _inverse_quantile(squared_distances(points, points), 0.5 / problem.k)
     return _inverse_quantile(squared_distances(points, np.zeros_like(points[:1])), 0.5)

@@ -13,13 +13,14 @@ import numpy as np
 from fastclust.data import InMemory
 from fastclust.engine.descent import descend
 from fastclust.engine.problem import Problem
-from fastclust.engine.seeding import plus_plus
+from fastclust.engine.sampling import counted_rows, generous_share
+from fastclust.engine.seeding import Start, plus_plus
 from fastclust.engine.solution import Solution, least_costly
 from fastclust.metrics.kernel_functions import KernelFunction
 from fastclust.solvers.kernel.feature_map import FeatureMap, fit_map, landmark_count
 from fastclust.solvers.kernel.gamma import fitted_gamma, plain_gamma
-from fastclust.solvers.kernel.sampling import Labelled, outlier_share, sample
-from fastclust.solvers.lloyd import Start, lloyd
+from fastclust.solvers.kernel.labelled import Labelled
+from fastclust.solvers.lloyd import lloyd
 from fastclust.solvers.search.solver import search
 from fastclust.solvers.spectral import affinity, normalised_cuts, precomputed
 from fastclust.solvers.spectral.solver import cluster_matrix, cluster_rows
@@ -66,8 +67,8 @@ def _spectral_start(
 ) -> Labelled:
     """Cut a graph of the rows, or of a sample of them."""
     size = max(_MATRIX_START_ROWS if is_matrix else _START_ROWS, _ROWS_PER_CLUSTER * problem.k)
-    rows, weights = sample(problem.data, size, rng)
-    m = problem.m if len(X) <= size else outlier_share(problem, size) * weights.sum()
+    rows, weights = counted_rows(problem.data, size, rng)
+    m = problem.m if len(X) <= size else generous_share(problem.dropped_share, size) * weights.sum()
     options = normalised_cuts.CutOptions(report=problem.report)
     if is_matrix:
         ties = np.maximum(X[np.ix_(rows, rows)], 0.0, dtype=np.float64)

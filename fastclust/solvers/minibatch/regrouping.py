@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclust.engine.problem import Problem
+from fastclust.engine.removal import Merges, cheapest_merges, merging_prices
 from fastclust.engine.seeding import plus_plus
 from fastclust.metrics import EUCLIDEAN
 from fastclust.solvers.minibatch import Stream
 from fastclust.solvers.minibatch.means import Nearest, absorbed, cost_of, nearest
 from fastclust.support.progress import silent
-from fastclust_kernels.arrays import F64, I32, I64, Floats
+from fastclust_kernels.arrays import F64, I64
 
 _GROUPS = (4, 128)
 """The fewest and the most groups that are sought in a batch."""
@@ -24,10 +25,6 @@ _LEAST_ROWS = 2
 """A group with fewer rows says nothing of other batches, and counts only for itself."""
 _LEAST_SAVING = 0.01
 """The share of a plain step's cost that regrouping must save."""
-_UNAFFORDABLE = 1e300
-"""Prices stop here, so that sums of them stay finite."""
-_NEIGHBOURS = 2
-"""The nearest other centres among which each one's cheapest merge is sought."""
 
 
 class Misfit(NamedTuple):
@@ -43,13 +40,6 @@ class Misfit(NamedTuple):
     or else small batches could never outweigh a merge, whose price grows with the stream."""
 
 
-class Merges(NamedTuple):
-    """For each cluster, another that it could join, and what that would add to the cost."""
-
-    partners: I32
-    prices: F64
-
-
 class Groups(NamedTuple):
     """Some rows of a batch, as clusters of their own."""
 
@@ -58,26 +48,6 @@ class Groups(NamedTuple):
     centers: F64
     counts: F64
     cost: float
-
-
-def _prices(counts: F64, other_counts: F64, gaps: Floats) -> F64:
-    both = counts + other_counts
-    with np.errstate(over="ignore"):
-        prices: F64 = np.square(np.sqrt(counts * (other_counts / np.where(both, both, 1))) * gaps)
-    return prices
-
-
-def cheapest_merges(centers: F64, counts: F64) -> Merges:
-    """A single centre has no partner, and so an infinite price."""
-    own = np.arange(len(centers))
-    gaps, others = EUCLIDEAN.nearest(
-        centers, centers, min(len(centers), 1 + _NEIGHBOURS), exact=False
-    )
-    prices = np.where(
-        others == own[:, None], np.inf, _prices(counts[:, None], counts[others], gaps)
-    )
-    best = prices.argmin(axis=1)
-    return Merges(others[own, best], prices[own, best])
 
 
 def _worst_rows(met: Nearest, weights: F64, cost: float) -> I64:
@@ -118,8 +88,7 @@ def _join(centers: F64, counts: F64, times: int) -> tuple[I64, float]:
     A merged cluster's prices follow from those of its parts (Lance and Williams 1967), and are no
     lower. So only the clusters whose partner has just merged need to look for another.
     """
-    prices = _prices(counts[:, None], counts, EUCLIDEAN.table(centers, centers))
-    prices = np.minimum(prices, _UNAFFORDABLE)
+    prices = merging_prices(counts[:, None], counts, EUCLIDEAN.table(centers, centers))
     np.fill_diagonal(prices, np.inf)
     left, partners, total = np.arange(len(counts)), prices.argmin(axis=1), 0.0
     for _ in range(times):

@@ -7,9 +7,9 @@ import numpy as np
 from fastclust.backends.cut import allowance
 from fastclust.engine.descent import descend
 from fastclust.engine.problem import Problem
+from fastclust.engine.removal import cheapest_merges
+from fastclust.engine.seeding import Start
 from fastclust.engine.solution import in_standard_order
-from fastclust.solvers.lloyd import Start
-from fastclust.solvers.minibatch.regrouping import cheapest_merges
 from fastclust.solvers.search.merging import is_wide_and_sparse
 from fastclust.solvers.search.population import improve
 from fastclust_kernels.arrays import F64

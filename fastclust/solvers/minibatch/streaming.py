@@ -8,6 +8,7 @@ import numpy as np
 from fastclust.backends import Cut
 from fastclust.engine.coreset import draw_coreset
 from fastclust.engine.problem import Problem
+from fastclust.engine.sampling import generous_share
 from fastclust.solvers.minibatch import Stream
 from fastclust.solvers.minibatch.seeding import Seeding, first_centers
 from fastclust_kernels.arrays import F64
@@ -30,8 +31,7 @@ class Trimmed(NamedTuple):
 
 def _generous(m: float, total: float, rows: int) -> float:
     """More weight than chance would ever give to outliers whose expected weight is ``m``."""
-    surplus = _SURPLUS_SIGMAS * math.sqrt(m / total * rows) + 2
-    return m + min(surplus * total / rows, (total - m) / 2)
+    return total * generous_share(m / total, rows, _SURPLUS_SIGMAS, spare=2)
 
 
 def begin(batch: Problem, rng: np.random.Generator, seeding: Seeding) -> Stream:

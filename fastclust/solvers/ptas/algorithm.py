@@ -13,9 +13,8 @@ import numpy as np
 
 from fastclust.engine.problem import Problem
 from fastclust.solvers.ptas.beam import Beam, Node, level_count
-from fastclust_kernels.arrays import F64, I64
-from fastclust_kernels.ptas.candidates import subset_medians
-from fastclust_kernels.ptas.halving import draw_levels
+from fastclust.solvers.ptas.compiled import draw_levels, geometric_medians
+from fastclust_kernels.arrays import I64
 
 
 def algorithm_1(problem: Problem, rng: np.random.Generator, beam: Beam) -> Node:
@@ -40,12 +39,4 @@ def sample_levels(
 ) -> I64:
     """Return ``size`` draws for each level. The root has no distances to halve by, so one level."""
     uniforms = rng.random((levels if len(node.centers) else 1, size))
-    draws = np.empty(uniforms.shape, np.int64)
-    draw_levels(node.distances, problem.data.weights, uniforms, draws)
-    return draws
-
-
-def geometric_medians(problem: Problem, subsets: I64) -> F64:
-    medians = np.empty((len(subsets), problem.data.width))
-    subset_medians(problem.data.whole().X, subsets, medians)
-    return medians
+    return draw_levels(problem, node.distances, uniforms)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclust.engine.problem import Problem
+from fastclust.solvers.ptas.compiled import costs_with, nearby_subsets
 from fastclust.support.work import SCALAR, rows_per_call, scan_work, slices
 from fastclust_kernels.arrays import F64, I64
-from fastclust_kernels.ptas.candidates import costs_with, nearby_subsets
 
 _MEDIAN_STEPS = 50  # of Weiszfeld's, at most, for one subset
 
@@ -109,20 +109,15 @@ class Beam:
         size = self.plan.subset_size
         uniforms = rng.random((len(sources), size + 1))
         reaches = np.rint(size * (self.plan.sample_size / size) ** rng.random(len(sources)) ** 3)
-        subsets = np.empty((len(sources), size), np.int64)
-        nearby_subsets(self._block.X, samples, sources, reaches.astype(np.int64), uniforms, subsets)
-        return subsets
+        return nearby_subsets(self._problem, samples, sources, reaches.astype(np.int64), uniforms)
 
     def offer(self, parent: Node, medians: F64) -> None:
         """Rate the children that add one of ``medians`` to ``parent``, and keep the best so far."""
         leaves = len(parent.centers) + 1 == self._problem.k
         width, cap = (1, math.inf) if leaves else (self.plan.width, self._cap)
         bar = self._outcomes[-1, 0] if len(self._outcomes) == width else math.inf
-        rated = np.empty((len(medians), 2))
-        costs_with.for_each(
-            len(medians), self._block.X, self._block.weights, self._problem.m, parent.centers,
-            parent.distances, cap, parent.threshold, bar, medians, rated,
-        )  # fmt: skip
+        limits = cap, parent.threshold, bar
+        rated = costs_with(self._problem, parent.centers, parent.distances, limits, medians)
         self.tried += len(medians)
         outcomes = np.concatenate([self._outcomes, rated])
         self.complete &= leaves or len(outcomes) <= width

@@ -12,20 +12,21 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastclust.engine.coreset import coreset_around, coreset_size, uniform_sample
+from fastclust.engine.condensing import dense
+from fastclust.engine.coreset import coreset_around, draw_coreset
 from fastclust.engine.problem import Problem
+from fastclust.engine.removal import nearest_others
 from fastclust.engine.repair import evaluate_repaired
-from fastclust.engine.seeding import plus_plus
-from fastclust.engine.solution import in_standard_order
+from fastclust.engine.sampling import uniform_sample
+from fastclust.engine.seeding import Start, plus_plus
 from fastclust.solvers.search.exchange import exchange
-from fastclust.solvers.search.partition import Partition, nearest_others
+from fastclust.solvers.search.partition import Partition
+from fastclust.solvers.search.plan import Plan
 from fastclust_kernels.arrays import F64, I32
 
 _COARSER = 4  # a scan at a larger share of k costs more than the splitting that it saves
 _GROWTH = 1.7  # of the clusters in one round; at 2 all would be split, even the worst
 _ROUGH_ROWS = 32  # for each centre, where the centres are only a start
-_ROWS = 256  # for each final centre; the means of r rows cost about 1 / r more than those of all
-_SAMPLE_BYTES = 2**28  # beyond this, a sample has only the rows of a usual coreset
 _NEAREST = 16
 """The neighbours that rows meet at every step. A step costs about as much again to fetch them."""
 _TURNS = 3
@@ -49,7 +50,7 @@ def _grow(partition: Partition, k: int, rng: np.random.Generator) -> None:
 
 def rough_centers(problem: Problem, k: int, rng: np.random.Generator) -> F64:
     """Grow ``k`` centres on a uniform sample, from a quarter as many."""
-    sample = uniform_sample(problem.replace(k=k), max(1024, _ROUGH_ROWS * k), rng)
+    sample = dense(uniform_sample(problem.replace(k=k), max(1024, _ROUGH_ROWS * k), rng))
     if k == 1:
         first: F64 = plus_plus(sample, rng)
         return first
@@ -98,31 +99,18 @@ def _refine(
             exchanging = saved > 2 * least  # an exchange takes as long as two steps
 
 
-def _sample_size(problem: Problem, effort: float) -> int:
-    wanted = max(coreset_size(1, effort), _ROWS * problem.k * max(1.0, effort))
-    affordable = (
-        _SAMPLE_BYTES * max(1.0, effort) / (problem.data.width * problem.data.dtype.itemsize)
-    )
-    return int(min(wanted, max(affordable, coreset_size(problem.k, effort))))
-
-
-def sampling_error(problem: Problem, effort: float) -> float:
-    """How many times more than on the sample its own means may well cost on all rows."""
-    return 1.01 + 3 * problem.k / _sample_size(problem, effort)
-
-
 def grow_and_refine(
-    problem: Problem, start: F64, rng: np.random.Generator, effort: float, least_gain: float
+    problem: Problem, start: Start | None, rng: np.random.Generator, plan: Plan, effort: float
 ) -> tuple[F64, float]:
-    """From ``start``, which may have fewer than k centres, to k centres and their rough cost."""
-    n, k, size = problem.data.shape[0], problem.k, _sample_size(problem, effort)
-    sample = problem.replace(k=len(start))
-    if n > 2 * size:
-        sample = coreset_around(sample, evaluate_repaired(sample, start), size, rng)
-    elif not problem.data.in_place():
-        sample = sample.on_rows(np.arange(n), problem.data.weights, problem.m)
-    partition = Partition(sample, evaluate_repaired(sample, start))
-    _grow(partition, k, rng)
-    if k > 1:
-        _refine(partition, problem, rng, effort, least_gain)
-    return in_standard_order(partition.means), partition.cost
+    """Return k centres and their rough cost. Without a ``start``, they grow from one."""
+    first = start(draw_coreset(problem, rng), rng) if start else coarse_start(problem, rng)
+    rows = problem.replace(k=len(first))
+    if plan.search_rows < problem.data.shape[0] / 2:
+        rows = coreset_around(rows, evaluate_repaired(rows, first), plan.search_rows, rng)
+    if not rows.data.in_place():
+        rows = dense(rows)
+    partition = Partition(rows, evaluate_repaired(rows, first))
+    _grow(partition, problem.k, rng)
+    if problem.k > 1:
+        _refine(partition, problem, rng, effort, plan.growth_gain)
+    return partition.means, partition.cost

@@ -13,22 +13,21 @@ from fastclust.data import InMemory
 from fastclust.engine.coreset import draw_coreset
 from fastclust.engine.descent import descend, suits_single_moves
 from fastclust.engine.problem import Problem
-from fastclust.engine.seeding import plus_plus
-from fastclust.engine.solution import Solution, in_standard_order
+from fastclust.engine.seeding import Start, plus_plus
+from fastclust.engine.solution import Solution, least_costly
 from fastclust.metrics import EUCLIDEAN
-from fastclust.solvers.lloyd import Start
+from fastclust.solvers.search.plan import Method, Shape, make_plan
 from fastclust.solvers.search.population import improve
 from fastclust.support.blas import one_thread
 from fastclust_kernels.arrays import F64
+from fastclust_kernels.layout import FARTHEST
 
 _WIDE = 1024  # columns
-_LARGE_CENTRES = 2**15  # values
 _CROWDED_STEPS = 5
 
 
 def is_wide_and_sparse(problem: Problem) -> bool:
-    d = problem.data.width
-    return problem.data.sparse and d > _WIDE and problem.k * d > _LARGE_CENTRES
+    return make_plan(Shape.of(problem)).method is Method.MERGING
 
 
 def merge(points: F64, weights: F64, k: int, rng: np.random.Generator) -> Solution:
@@ -37,7 +36,7 @@ def merge(points: F64, weights: F64, k: int, rng: np.random.Generator) -> Soluti
     if points.shape[1] <= max(_WIDE, 4 * len(points)):
         return descend(union, improve(union, points[:k], rng).centers)
     # They span few of the columns, so search in coordinates made from their distances.
-    squared = np.minimum(EUCLIDEAN.distances(points, points), 1e100) ** 2
+    squared = np.minimum(EUCLIDEAN.distances(points, points), FARTHEST) ** 2
     with one_thread():
         values, vectors = np.linalg.eigh((squared[:1] + squared[:, :1] - squared) / 2)
     flat = vectors * np.sqrt(np.maximum(values, 0.0))
@@ -66,19 +65,14 @@ def _merged_crowd(
     return centers
 
 
-def crowd_and_merge(
-    problem: Problem,
-    rng: np.random.Generator,
-    start: Start,
-    max_iter: int,
-    tol: float,
-    effort: float,
-) -> Solution:
+def crowd_and_merge(problem: Problem, rng: np.random.Generator, start: Start, effort: float) -> F64:
     """Make a round for each unit of ``effort``. Later rounds merge the best centres in as well."""
-    best = None
-    for _ in range(math.ceil(effort)):
-        centers = in_standard_order(_merged_crowd(problem, rng, start, best))
-        found = descend(problem, centers, max_iter, tol, tol / 10, suits_single_moves(problem))
-        best = found if best is None or found.cost < best.cost else best
-    assert best is not None
-    return best
+    centers, found = _merged_crowd(problem, rng, start, None), list[Solution]()
+    for _ in range(1, math.ceil(effort)):
+        found = [least_costly([*found, _settled(problem, centers)])]
+        centers = _merged_crowd(problem, rng, start, found[0])
+    return least_costly([*found, _settled(problem, centers)]).centers if found else centers
+
+
+def _settled(problem: Problem, centers: F64) -> Solution:
+    return descend(problem, centers, least_gain=1e-4, single_moves=suits_single_moves(problem))

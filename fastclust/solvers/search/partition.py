@@ -9,17 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclust.backends.cpu.ranking import ArrayRanking
-from fastclust.data import Block, InMemory
+from fastclust.backends import Cut
+from fastclust.data import Block
 from fastclust.data.memory import take_rows
 from fastclust.engine.problem import Assign, Problem
 from fastclust.engine.repair import check_cost
 from fastclust.engine.solution import Solution
-from fastclust.engine.trimming import Hint, find_cut
 from fastclust.metrics import EUCLIDEAN
 from fastclust.solvers.grouping import by_label
 from fastclust.support.work import pieces, scans, stripe_count, tables
 from fastclust_kernels.arrays import F64, I32, I64, Bools, Floats
+from fastclust_kernels.layout import FARTHEST, HIGHEST_COST
 from fastclust_kernels.local.members import renumber
 from fastclust_kernels.local.moves import make_moves, review
 from fastclust_kernels.local.propose import propose
@@ -40,17 +40,6 @@ class Splits(NamedTuple):
     means: F64
 
 
-def nearest_others(points: F64, count: int) -> tuple[F64, I32]:
-    """For each point, the distances to its ``count`` nearest others, and their numbers."""
-    n = len(points)
-    distances, nearest = EUCLIDEAN.nearest(points, points, min(count + 1, n), exact=False)
-    # A point is not always first in its own list, since others may lie on it.
-    if len(hidden := np.flatnonzero(nearest[:, 0] != np.arange(n))):
-        lists = nearest[hidden]
-        nearest[hidden] = np.where(lists == hidden[:, None], lists[:, :1], lists)
-    return distances[:, 1:], np.ascontiguousarray(nearest[:, 1:])
-
-
 def _nearest(block: Block, assign: Assign) -> F64:
     assignment = assign(block)
     return np.column_stack([assignment.nearest(), assignment.distances()])
@@ -66,17 +55,16 @@ class Partition:
         labels, distances = problem.data.per_row(
             _nearest, problem.assigning(start.centers), dtype=np.float64, width=2
         ).T
-        self.labels, self.squares = labels.astype(np.int32), np.square(distances.clip(0, 1e150))
+        self.labels, self.squares = labels.astype(np.int32), np.square(distances.clip(0, FARTHEST))
         self.masses = start.cut.kept_weights(distances, self.weights)
         # The kernels take differences in the rows' own type, and add up their squares.
         farthest = distances.max(where=self.masses > 0, initial=0.0)
         check_cost(farthest, min(1e120, 1e-5 * float(np.finfo(self.X.dtype).max)))
         self.sizes, self.cost = np.maximum(start.sizes, 0.0), start.cost
-        self.cap = min(start.cut.threshold, 1e150) ** 2
+        self.cap = min(start.cut.threshold, FARTHEST) ** 2
         """The squared distance of the farthest kept row."""
         self.means = problem.means(start)
-        self._rows = InMemory(self.X, problem.data.weights)
-        self._hint: Hint | None = None
+        self._given_weights = problem.data.weights
         self._usual_mass = self.sizes.sum() / np.count_nonzero(self.masses)
 
     @property
@@ -104,11 +92,10 @@ class Partition:
                 self.sizes, neighbours, self._usual_mass, rows.start, rows.stop, self.squares,
                 targets,
             )  # fmt: skip
-        ranking = ArrayRanking(self._rows.whole(), self.labels, self.squares)
-        cut, self._hint = find_cut(self._rows, lambda block: ranking, self.m, self._hint)
-        self.cap, listed = min(cut.threshold, 1e300), order  # its memory is free now
+        cut = Cut.among(self.squares, self._given_weights, self.m, 0.7 * self.cap)
+        self.cap, listed = min(cut.threshold, HIGHEST_COST), order  # its memory is free now
         count, before = review(
-            self.X, self._scales, self._rows.weights, self.squares, cut[:], self.labels, targets,
+            self.X, self._scales, self._given_weights, self.squares, cut[:], self.labels, targets,
             stripe_count(n), listed, self.masses, self.sizes, self.means,
         )  # fmt: skip
         teams = min(self.k, _MOST_TEAMS, math.isqrt(2 * count // _MOVES_IN_A_MATCH)) | 1

@@ -1,146 +1,161 @@
-"""The default solver for free centres: seed, search on a coreset, finish on all rows.
+"""The default solver for free centres: search on few rows, converge on more, finish on all.
 
-Two searches share the work. Swaps find the lowest costs, but each of their rounds scans all
-centres many times. As scans get dearer they are given less effort, and the search by growth, whose
-steps cost the same for any k, takes over.
+``plan.py`` says which search runs, on how many rows, and for how long. There is no approximation
+guarantee, but the last pass is exact.
 """
 
 import contextlib
+import functools
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from fastclust.backends import Trial
-from fastclust.engine.coreset import coreset_around, coreset_size, draw_coreset
-from fastclust.engine.descent import descend, descend_frugally, suits_single_moves
+from fastclust.engine.condensing import dense, held, merge_repeats
+from fastclust.engine.coreset import coreset_around, seeded_coreset
+from fastclust.engine.descent import Descent, as_published, descend, iterate, suits_single_moves
 from fastclust.engine.problem import Problem
-from fastclust.engine.repair import CostOverflow
-from fastclust.engine.seeding import plus_plus
+from fastclust.engine.repair import CostOverflow, evaluate_repaired
+from fastclust.engine.sampling import uniform_sample
+from fastclust.engine.seeding import Start, plus_plus
 from fastclust.engine.solution import Solution, in_standard_order, least_costly
-from fastclust.solvers.lloyd import Start, plus_plus_start
 from fastclust.solvers.search import population
-from fastclust.solvers.search.exchange import with_hidden_group
-from fastclust.solvers.search.growth import coarse_start, grow_and_refine, sampling_error
-from fastclust.solvers.search.partition import nearest_others
-from fastclust.support.work import scan_work
+from fastclust.solvers.search.compiled import Trial
+from fastclust.solvers.search.exchange import onto_hidden_group
+from fastclust.solvers.search.growth import grow_and_refine
+from fastclust.solvers.search.judging import costs_far_more, missed_rows, stand_apart
+from fastclust.solvers.search.merging import crowd_and_merge
+from fastclust.solvers.search.plan import Method, Plan, Shape, make_plan
 from fastclust_kernels.arrays import F64
 
-_MISLED = 1.15  # a cost this far above the coreset's means that the coreset missed something
-_CHEAP_SCAN = 4e7  # of the coreset: up to this work, a full search takes a fraction of a second
-_PRUNED_COLUMNS = 32  # with more columns, bounds skip ever fewer rows of a scan
-_SWAPS_END = 3.0  # the dearness from which only the search by growth is left
-_LEAST_EFFORT = 1e-3  # below this, nothing is left to leave out
-_FEW_CENTRES = 32  # a scan of so few takes no longer than reading the rows
-_WORTH_A_STEP = 1e-3  # of the cost: what a step must save by then, at the default effort
+_DEFAULT_TOL = 1e-4
 
 Improve = Callable[[Problem, F64, np.random.Generator, float], Trial]
-"""A search from given centres on a problem in memory, with a given effort."""
+"""A search from given centres on dense rows in memory, with a given effort."""
 
 
-def _is_dense_k_means(problem: Problem) -> bool:
-    return problem.power == 2 and problem.backend.grows_clusters
+class _Attempt(NamedTuple):
+    solution: Solution
+    """On all rows."""
+    was_misled: bool
+    """Whether those cost far more than the samples had suggested."""
 
 
-def _dearness(problem: Problem, effort: float) -> float:
-    """How many times too dear the scans of a full search by swaps would be."""
-    if not _is_dense_k_means(problem):
-        return 0.0  # swaps are the only search
-    n, d = problem.data.shape
-    work = scan_work(min(n, coreset_size(problem.k)), problem.k, d) * max(1, d / _PRUNED_COLUMNS)
-    return work / (_CHEAP_SCAN * max(effort, _LEAST_EFFORT) ** 2)
+def _evaluate(problem: Problem, centers: F64) -> Solution:
+    return evaluate_repaired(problem, as_published(problem, centers.copy()))
 
 
-def _second_pass_is_cheap(problem: Problem, centers: F64, cost: float) -> bool:
-    """It is with few centres, or where clusters stand so far apart that bounds skip most rows."""
-    if problem.k <= _FEW_CENTRES:
-        return True
-    radius = (cost / (problem.data.total_weight - problem.m)) ** 0.5
-    return bool(np.median(nearest_others(centers, 1)[0]) > 0.75 * radius)
+def _converge(problem: Problem, solution: Solution, how: Descent) -> Solution:
+    with problem.sparing_threads():
+        return iterate(problem, solution, how)
 
 
-def _search_by_growth(
-    problem: Problem,
-    rng: np.random.Generator,
-    start: Start,
-    max_iter: int,
-    tol: float,
-    effort: float,
-) -> Solution:
-    dearness = _dearness(problem, effort)
-    if dearness >= _SWAPS_END and start in (plus_plus, plus_plus_start):
-        centers = coarse_start(problem, rng)
-    else:
-        coreset = draw_coreset(problem, rng, coreset_size(problem.k, effort))
-        centers = start(coreset, rng)
-        if dearness < _SWAPS_END:
-            centers = population.improve(coreset, centers, rng, effort / dearness**2).centers
-        del coreset
-    # Where swaps have only begun to fade, steps go on for gains that are 81 times smaller.
-    least = min(1.0, dearness / _SWAPS_END) ** 4 * _WORTH_A_STEP / max(effort, _LEAST_EFFORT) ** 2
-    # An exact pass takes as long as max(3, k / 64) steps, so it must save that much more.
-    # A tol below the default of 1e-4 lowers this bar.
-    least_exact = least * max(3, problem.k / 64) * min(1.0, tol / 1e-4)
-    best = None
-    while True:
-        centers, promised = grow_and_refine(problem, centers, rng, effort, least)
-        finish = descend if _second_pass_is_cheap(problem, centers, promised) else descend_frugally
-        solution = finish(problem, centers, max_iter, tol, least_exact)
-        if best and solution.cost > (1 - least) * best.cost:
-            return least_costly([best, solution])
-        # A sample that missed something promises too little. The next is drawn around the result.
-        if solution.cost <= sampling_error(problem, effort) * problem.cost_of_means(promised):
-            return solution
-        best, centers = solution, solution.centers
+def _with_hidden_groups(sample: Problem, solution: Solution, how: Descent) -> Solution:
+    while (moved := onto_hidden_group(sample, solution)) is not None:
+        trial = _converge(sample, _evaluate(sample, in_standard_order(moved)), how)
+        if least_costly([solution, trial]) is solution:
+            break
+        solution = trial
+    return solution
+
+
+class _Solver(NamedTuple):
+    problem: Problem
+    plan: Plan
+    rng: np.random.Generator
+    effort: float
+    improve: Improve
+
+    def solve(self, start: Start | None, runs: int, max_iter: int, tol: float) -> Solution:
+        """Draw a sample, search and converge on it, try once more if it misled, and finish."""
+        sample = self._draw_sample()
+        first = self._attempt(sample, start, runs)
+        solution = self._retry(first.solution) if first.was_misled else first.solution
+        return self._finish(solution, sample, max_iter, tol)
+
+    def _draw_sample(self) -> Problem:
+        if self.plan.sample_rows == self.problem.data.shape[0]:
+            return self.problem
+        sample = uniform_sample(self.problem, self.plan.sample_rows, self.rng)
+        return merge_repeats(sample if sample.data.is_mostly_zeros else dense(sample)).distinct
+
+    def _search(self, sample: Problem, start: Start | None) -> tuple[F64, float]:
+        """Return centres, and what a unit of kept weight cost where they were found."""
+        _, plan, rng, effort, improve = self
+        if plan.method is Method.MERGING:
+            return crowd_and_merge(sample, rng, start or plus_plus, effort), np.inf
+        if plan.method is Method.GROWTH:
+            # Growth starts with too few centres, which absurdly far rows can overwhelm.
+            with contextlib.suppress(CostOverflow):
+                centers, cost = grow_and_refine(sample, start, rng, plan, effort)
+                return centers, cost / sample.kept_weight
+        with sample.sparing_threads():
+            coreset, seeds = seeded_coreset(sample, rng, plan.search_rows, start)
+        trial = improve(dense(coreset), seeds, rng, effort)
+        return trial.centers, trial.cost / coreset.kept_weight
+
+    def _attempt(self, sample: Problem, start: Start | None, runs: int = 1) -> _Attempt:
+        problem, plan = self.problem, self.plan
+        found, hopes = zip(*(self._search(sample, start) for _ in range(runs)), strict=True)
+        solution = least_costly(_evaluate(sample, in_standard_order(each)) for each in found)
+        how, missed = Descent(least_gain=plan.sample_gain, momentum=True), False
+        if plan.method is Method.SWAPS:
+            solution = _with_hidden_groups(sample, solution, how)
+        if sample is not problem:
+            sampled = _converge(sample, solution, how)
+            solution = _evaluate(problem, sampled.centers)
+            missed = missed_rows(sample, sampled, solution)
+        sampled_at_all = plan.search_rows < problem.data.shape[0]
+        misled = missed or (sampled_at_all and costs_far_more(problem, solution, max(hopes)))
+        return _Attempt(solution, misled)
+
+    def _retry(self, first: Solution) -> Solution:
+        """Every row's cost is known now, so this sample is sure to hold the costly ones."""
+        problem, plan = self.problem, self.plan
+        size = plan.sample_rows if plan.sample_rows < problem.data.shape[0] else plan.search_rows
+        sample = coreset_around(problem, first, size, self.rng)
+        return least_costly([first, self._attempt(sample, lambda *_: first.centers).solution])
+
+    def _finish(self, solution: Solution, sample: Problem, max_iter: int, tol: float) -> Solution:
+        problem, plan = self.problem, self.plan
+        how = Descent(
+            max_iter,
+            tol,
+            plan.final_gain * min(1.0, tol / _DEFAULT_TOL),
+            # Growth has made these moves already, and on many threads.
+            single_moves=plan.method is not Method.GROWTH and suits_single_moves(problem),
+            momentum=True,
+            frugal=plan.frugal and tol > 0 and not stand_apart(sample, solution, self.rng),
+        )
+        return _converge(problem, solution, how)
 
 
 def search(
     problem: Problem,
     rng: np.random.Generator,
-    start: Start = plus_plus,
+    start: Start | None = None,
     max_iter: int = 300,
-    tol: float = 1e-4,
+    tol: float = _DEFAULT_TOL,
     effort: float = 1.0,
     improve: Improve | None = None,
+    runs: int = 1,
 ) -> Solution:
-    """Find low-cost centres. There is no approximation guarantee.
+    """Find low-cost centres: the best of some ``runs`` of the search, converged on all rows.
 
-    ``improve`` replaces both of our searches with another one on the coreset.
+    Without a ``start`` the search makes its own. ``improve`` replaces it with another search.
     """
-    if improve is None and _dearness(problem, effort) > 1:
-        # Growth starts with too few centres, which absurdly far rows can overwhelm.
-        with contextlib.suppress(CostOverflow):
-            return _search_by_growth(problem, rng, start, max_iter, tol, effort)
-    size, single_moves = coreset_size(problem.k, effort), suits_single_moves(problem)
-
-    def solve_on(coreset: Problem, centers: F64) -> tuple[Solution, float]:
-        found = (improve or population.improve)(coreset, centers, rng, effort)
-        centers = in_standard_order(found.centers)
-        with problem.sparing_threads():
-            solution = descend(problem, centers, max_iter, tol, tol / 10, single_moves)
-        return solution, problem.cost_of_means(found.cost)
-
-    coreset = draw_coreset(problem, rng, size)
+    method, problem = Method.SWAPS if improve else None, held(problem)
+    merged = merge_repeats(problem, make_plan(Shape.of(problem), effort, method).merges_repeats)
+    shape = Shape.of(merged.distinct)
+    improve = improve or functools.partial(population.improve, shape=shape)
+    solver = _Solver(merged.distinct, make_plan(shape, effort, method), rng, effort, improve)
     with problem.sparing_threads():
-        seeds = start(coreset, rng)
-    solution, promised = solve_on(coreset, seeds)
-    if solution.cost > _MISLED * promised and coreset.shrinkage > problem.shrinkage:
-        again, _ = solve_on(coreset_around(problem, solution, size, rng), solution.centers)
-        solution = least_costly([solution, again])
-    while problem.m and _is_dense_k_means(problem):
-        if (centers := with_hidden_group(coreset, solution)) is None:
-            break
-        again = descend(problem, in_standard_order(centers), max_iter, tol, tol / 10, single_moves)
-        if least_costly([solution, again]) is solution:
-            break
-        solution = again
-    return solution
+        return merged.on_whole(solver.solve(start, runs, max_iter, tol))
 
 
 def polish(problem: Problem, centers: F64, rng: np.random.Generator) -> Solution:
-    """Search on from ``centers``. The result never costs more than they do.
-
-    A coreset may lure the search from a better basin, so it must beat the bottom of this one.
-    """
-    bottom = descend(problem, centers, max_iter=50, least_gain=1e-5)
-    found = search(problem, rng, lambda coreset, rng: bottom.centers)
-    return least_costly([bottom, found])
+    """Search on from ``centers``. The result never costs more than they do."""
+    found = search(problem, rng, lambda *_: centers)
+    if found.cost <= problem.evaluate(centers).cost:
+        return found
+    return descend(problem, centers, max_iter=50, least_gain=1e-5)  # a sample lured it away

@@ -9,8 +9,7 @@ from fastclust.engine.coreset import draw_coreset
 from fastclust.engine.descent import descend
 from fastclust.engine.problem import Problem
 from fastclust.engine.repair import evaluate_repaired
-from fastclust.engine.seeding import plus_plus
-from fastclust.solvers.lloyd import Start
+from fastclust.engine.seeding import Start, plus_plus
 from fastclust.solvers.search.solver import search
 from fastclust_kernels.arrays import F64
 

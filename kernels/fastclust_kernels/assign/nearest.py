@@ -109,6 +109,21 @@ def _recheck(
 
 
 @routine
+def _record_run(
+    verdict: F32, head: int, count: int, unscale: float, labels: I32, upper: F64, lower: F64
+) -> bool:
+    """Store the verdict on consecutive rows with vector instructions. Is it sure of them all?"""
+    sure = True
+    for lane in range(np.uint64(count)):
+        near, other = verdict[np.uint64(_UPPER) + lane], verdict[np.uint64(_LOWER) + lane]
+        i = np.uint64(head) + lane
+        labels[i] = np.int32(verdict[np.uint64(_LABEL) + lane])
+        upper[i], lower[i] = near * unscale, min(other * unscale, FAR)
+        sure &= near < other
+    return sure
+
+
+@routine
 def assign_rows(
     X: Floats,
     rows: I64,
@@ -123,7 +138,10 @@ def assign_rows(
     clock: F64,
     bounds: F64 | None,
 ) -> None:
-    """Label ``rows[:count]`` and bound their two least distances. ``rows`` has a spare tile."""
+    """Label ``rows[:count]``, which rise, and bound their two least distances.
+
+    ``rows`` has room for one more tile.
+    """
     unscale = 1.0 / panel.scale
     for pad in range(count, (count + TILE - 1) // TILE * TILE):
         rows[pad] = rows[count - 1]
@@ -132,7 +150,11 @@ def assign_rows(
         fetch_ahead(X, rows, first + TILE, min(count, first + 2 * TILE))
         _fold(panel, len(centers), tile, verdict)
         noted = False
-        for lane in range(min(TILE, count - first)):
+        filled, head = min(TILE, count - first), rows[first]
+        in_a_run = rows[first + filled - 1] == head + filled - 1
+        if in_a_run and _record_run(verdict, head, filled, unscale, labels, upper, lower):
+            filled = 0
+        for lane in range(filled):
             i = np.uint64(rows[first + lane])
             near, other = widen(verdict, _UPPER + lane), widen(verdict, _LOWER + lane)
             if near < other:
@@ -147,5 +169,14 @@ def assign_rows(
                     X, rows[first + lane], centers, panel, tile, lane, limit
                 )
         if bounds is not None:
-            filled = min(TILE, count - first)
-            record_groups(rows, first, filled, len(centers), panel, tile, labels, clock, bounds)
+            record_groups(
+                rows,
+                first,
+                min(TILE, count - first),
+                len(centers),
+                panel,
+                tile,
+                labels,
+                clock,
+                bounds,
+            )

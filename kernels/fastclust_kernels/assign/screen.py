@@ -63,6 +63,7 @@ _DEPTH = 16384 // (4 * TILE)  # columns of a tile that fill half of a first-leve
 _AT_ONCE = 6 if HAS_32_REGISTERS else 3  # centres whose 16-bit sums fit in the registers
 RUN = 32
 """Consecutive centres that a recheck can rule out together."""
+_LONG_ROW = 64  # columns
 _PROBES = 5  # centres that stand for all in choosing the frame
 _RIVALS = 512  # centres with which a probe is compared
 SHARED_FROM = 2**15
@@ -224,9 +225,14 @@ def _pack_rows(X: Floats, rows: I64, first: int, shift: Floats, scale: float, ti
     d = X.shape[1]
     if d >= 4:
         for lane in range(0, TILE, LANES):
+            ahead = (rows[first + lane + LANES - 1] + 1) * d
             for block in range(0, d, 4):
                 c = min(block, d - 4)  # the last block overlaps the one before it
                 transpose(X, rows, first + lane, c, shift, scale, tile, c * TILE + lane)
+                # So many long rows at once are more than the processor can follow by itself.
+                for line in range(LANES * X.itemsize // 16 if d >= _LONG_ROW else 0):
+                    prefetch(X, ahead + line * (64 // X.itemsize))
+                ahead += 4 * LANES
     else:
         for c in range(d):
             origin = widen(shift, c)

@@ -13,7 +13,7 @@ import numpy as np
 from numba import prange
 
 from fastclust_kernels.arrays import F64, I8, Reads, Writes, signed
-from fastclust_kernels.discrete.neighbour_lists import SCRATCH, NeighbourLists, span, trimmed_sum
+from fastclust_kernels.discrete.neighbour_lists import NeighbourLists, span
 from fastclust_kernels.runtime.jit import (
     allocating_routine,
     kernel,
@@ -22,6 +22,7 @@ from fastclust_kernels.runtime.jit import (
 )
 from fastclust_kernels.simd.rows import stripe
 from fastclust_kernels.trim.select import largest_kept
+from fastclust_kernels.trim.total import SCRATCH, trimmed_sum
 
 OUT, FREE, IN = 0, 1, 2
 """A candidate's status: barred from the choice, undecided, or fixed in it."""

@@ -22,8 +22,9 @@ from fastclust_kernels.discrete.multipliers import (
     ascend_serially,
     lagrangian_gain,
 )
-from fastclust_kernels.discrete.neighbour_lists import SCRATCH, NeighbourLists, span, trimmed_sum
+from fastclust_kernels.discrete.neighbour_lists import NeighbourLists, span
 from fastclust_kernels.runtime.jit import allocating_routine, inline_routine, kernel, routine
+from fastclust_kernels.trim.total import SCRATCH, trimmed_sum
 
 
 def cutoff(upper: float, grain: float) -> float:

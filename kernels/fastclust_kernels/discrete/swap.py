@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclust_kernels.arrays import F64, I64, U32, Reads, Writes, signed
-from fastclust_kernels.discrete.neighbour_lists import SCRATCH, NeighbourLists, span, trimmed_sum
-from fastclust_kernels.runtime.by_address import job, own_address
+from fastclust_kernels.discrete.neighbour_lists import NeighbourLists, span
+from fastclust_kernels.runtime.by_address import job
 from fastclust_kernels.runtime.jit import allocating_routine, inline_routine, routine
+from fastclust_kernels.trim.total import SCRATCH, trimmed_sum
 
 LEAST_COST, LAST_COST, ENDED, OUTCOME = range(4)
 """The columns of a chain's outcome, and their number."""
@@ -220,7 +221,7 @@ def swap_search(
     bests: Writes[I64, "chains, k"],
     prices: Writes[F64, "chains, t"],
     outcomes: Writes[F64, "chains, OUTCOME"],
-) -> int:
+) -> None:
     """Offer each candidate its best swap, in a chain's order, until ``work`` entries are read.
 
     The first three arrays are the ``NeighbourLists``. The temperature falls from ``hot`` to
@@ -228,8 +229,6 @@ def swap_search(
     ``choices`` moves with the search, ``bests`` gets the best choice seen, and ``prices`` what each
     candidate's swap would have added to the cost when last offered.
     """
-    if chain < 0:
-        return signed(own_address())
     order, chosen, best, changes = orders[chain], choices[chain], bests[chain], prices[chain]
     n, k, t, seed = len(weights), len(chosen), len(order), seeds[chain]
     lists, state = NeighbourLists(starts, rows, costs), _blank_state(weights, penalties, k)
@@ -286,4 +285,3 @@ def swap_search(
                 break
     outcome = outcomes[chain]
     outcome[LEAST_COST], outcome[LAST_COST], outcome[ENDED] = least, cost, ended
-    return 0

@@ -6,9 +6,9 @@ import numpy as np
 from numba import prange
 
 from fastclust_kernels.arrays import F64, I32, Floats, Reads, Writes, signed
-from fastclust_kernels.layout import COST, COUNT, WEIGHT
+from fastclust_kernels.layout import COST, COUNT, FARTHEST, WEIGHT
 from fastclust_kernels.runtime.jit import kernel, reordering_routine
-from fastclust_kernels.sample.d2 import FARTHEST, capped_cost
+from fastclust_kernels.sample.d2 import capped_cost
 from fastclust_kernels.simd.rows import squared_distance, stripe, weight
 from fastclust_kernels.trim.select import is_counted
 

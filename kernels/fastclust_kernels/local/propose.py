@@ -11,7 +11,7 @@ import numpy as np
 from fastclust_kernels.arrays import F32, F64, I32, I64, Floats, Reads, Writes, signed
 from fastclust_kernels.assign.screen import aligned
 from fastclust_kernels.local.members import factor_of, fetch_part, first_from, square_to
-from fastclust_kernels.runtime.by_address import job, own_address
+from fastclust_kernels.runtime.by_address import job
 from fastclust_kernels.runtime.jit import inline_routine, routine
 from fastclust_kernels.simd.products import difference, pack, packed_words, two_by_four
 from fastclust_kernels.simd.rows import squared_distance, stripe
@@ -79,14 +79,12 @@ def propose(
     stop: int,
     squares: Writes[F64, "n"],
     targets: Writes[I32, "n"],
-) -> int:
+) -> None:
     """Give a piece of ``order[start:stop]`` their squared distances to their means, and a target.
 
     That is the neighbour which it seems to pay most to join, by Hartigan's criterion, or else the
     row's own cluster.
     """
-    if piece < 0:
-        return signed(own_address())
     first, last = stripe(stop - start, piece, pieces)
     start, stop = start + first, start + last
     words, width = packed_words(X.shape[1]), (neighbours.shape[1] + 3) // 4 * 4
@@ -145,4 +143,3 @@ def propose(
                 squares[i] = own_square * unscale
                 if not _LEAST < own_square < _MOST:
                     squares[i] = square_to(X[i], factor_of(scales, i), means[own])
-    return 0

@@ -8,7 +8,7 @@ import numpy as np
 from fastclust_kernels.arrays import F32, F64, I32, I64, Bools, Floats, Reads, Writes, signed
 from fastclust_kernels.local.members import factor_of, fetch_part
 from fastclust_kernels.local.propose import frame_scale
-from fastclust_kernels.runtime.by_address import job, own_address
+from fastclust_kernels.runtime.by_address import job
 from fastclust_kernels.runtime.jit import reordering_routine, routine
 from fastclust_kernels.simd.products import difference
 from fastclust_kernels.simd.rows import squared_distance
@@ -142,7 +142,7 @@ def split(
     sizes: Writes[F64, "k, 2"],
     halves: Writes[F64, "k, 2, d"],
     gains: Writes[F64, "k"],
-) -> int:
+) -> None:
     """Give each row its side of its cluster, and each side its size and its exact mean.
 
     A piece is every ``pieces``-th of ``clusters``. With the largest first, none is left to the end.
@@ -150,8 +150,6 @@ def split(
     split has all its rows on the first side. ``means`` are made exact too, since they lose digits
     when a far row leaves.
     """
-    if piece < 0:
-        return signed(own_address())
     d, most = X.shape[1], 0
     for j in clusters[piece::pieces]:
         most = max(most, starts[j + 1] - starts[j])
@@ -195,4 +193,3 @@ def split(
             means[j, c] = (1.0 - share) * halves[j, 0, c] + share * halves[j, 1, c]
         joint = sizes[j, 0] * share
         gains[j] = joint * squared_distance(halves[j], zero, halves[j], one) if joint else 0.0
-    return 0

@@ -3,8 +3,9 @@
 import numpy as np
 from numba import prange
 
-from fastclust_kernels.arrays import I64, Floats, Reads, Writes
+from fastclust_kernels.arrays import I64, Floats, Reads, Writes, signed
 from fastclust_kernels.runtime.jit import inline_routine, kernel
+from fastclust_kernels.simd.rows import AHEAD, fetch_ahead
 
 
 @inline_routine
@@ -22,4 +23,5 @@ def copy_rows(
 ) -> None:
     """``target[places] = source[rows]``. Without places, the rows go to the target in order."""
     for r in prange(len(rows)):
+        fetch_ahead(source, rows, signed(r) + AHEAD, min(len(rows), signed(r) + AHEAD + 1))
         copy_row(source[rows[r]], target[places[r] if len(places) else np.int64(r)])

@@ -4,17 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastclust_kernels.arrays import U32, Reads, Writes
-from fastclust_kernels.runtime.jit import inline_routine, serial_kernel
+from fastclust_kernels.runtime.jit import serial_kernel
+from fastclust_kernels.sample.random import mix
 
 U64 = NDArray[np.uint64]
-
-
-@inline_routine
-def _mix(x: np.uint64) -> np.uint64:
-    """SplitMix64's finaliser: each bit of the input changes about half of the output's."""
-    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return x ^ (x >> np.uint64(31))
 
 
 @serial_kernel
@@ -29,4 +22,4 @@ def hash_rows(words: Reads[U32, "n, w"], keys: Reads[U64, "w"], hashes: Writes[U
         for j in range(len(keys)):
             word = np.uint64(words[i, j])
             total += (word ^ (word >> np.uint64(16))) * keys[j]
-        hashes[i] = _mix(total)
+        hashes[i] = mix(total)

@@ -6,14 +6,15 @@ import numpy as np
 from numba import prange
 
 from fastclust_kernels.arrays import F64, I64, Floats, Reads, Writes, signed
-from fastclust_kernels.layout import HEAD
-from fastclust_kernels.runtime.by_address import job, own_address
+from fastclust_kernels.layout import COST, HEAD
+from fastclust_kernels.runtime.by_address import job
 from fastclust_kernels.runtime.jit import allocating_routine, kernel, reordering_routine
 from fastclust_kernels.simd.rows import squared_distance, weight
 from fastclust_kernels.trim.select import largest_kept
-from fastclust_kernels.update.sums import add_row, carry, move_centers
+from fastclust_kernels.update.step import move_centers
+from fastclust_kernels.update.sums import add_row, carry
 
-_MOST_STEPS, _LEAST_GAIN = 50, 1e-5
+_MOST_STEPS, _LEAST_GAIN = 50, 5e-6
 
 
 @allocating_routine
@@ -61,7 +62,7 @@ def _median(X: Floats, rows: I64, out: F64) -> None:
         carry(center, center, one, tally)
         for row in rows:
             add_row(X, row, center, zero, 1.0, one, tally)
-        settled = move_centers(tally, center, one, 0.0, _LEAST_GAIN, moved)
+        settled = move_centers(tally, center, one, moved)[0] <= _LEAST_GAIN * tally[0, COST]
         if not squared_distance(center, zero, moved, zero) < np.inf:
             break  # the rows are so far apart that their distances overflow
         center, moved = moved, center
@@ -103,14 +104,12 @@ def costs_with(
     bar: float,
     candidates: Reads[F64, "t, d"],
     outcomes: Writes[F64, "t, 2"],
-) -> int:
+) -> None:
     """The trimmed k-median cost, and its threshold, with candidate ``t`` added to ``centers``.
 
     ``distances`` are the rows' to those centres, and no row costs more than ``cap``. A cost
     above ``bar`` may be given as infinite, if a guess at the ``threshold`` proves it to be.
     """
-    if t < 0:
-        return signed(own_address())
     n, own, count = len(X), np.inf, 0
     values, rows = np.empty(n), np.empty(n, np.int32)
     for j in range(len(centers)):
@@ -127,4 +126,3 @@ def costs_with(
     else:
         cut = largest_kept(values, weights, m, np.empty(n), np.empty(n)) if m > 0.0 else np.inf
         outcomes[t, 0], outcomes[t, 1] = _capped_cost(values, weights, m, cut), cut
-    return 0

@@ -1,7 +1,7 @@
-"""Calling a large routine from a parallel loop through its address.
+"""Calling one kernel from another through its address.
 
-Numba optimises everything that a parallel loop can reach four times over. For a routine that holds
-a whole descent, that would be a quarter of the time to compile a first fit.
+A plain call would compile the callee again for each caller, and four times over inside a parallel
+loop. By address, a search can use the very kernels that Python calls, as either of their twins.
 """
 
 from collections.abc import Callable
@@ -14,6 +14,7 @@ from numba.core import cgutils
 
 from fastclust_kernels.arrays import I64
 from fastclust_kernels.runtime.jit import Kernel, SerialKernel
+from fastclust_kernels.runtime.numba_internals import entry_point
 from fastclust_kernels.runtime.signatures import Signatures, Variant
 from fastclust_kernels.runtime.threads import shares
 from fastclust_kernels.simd.vector import intrinsic
@@ -21,30 +22,28 @@ from fastclust_kernels.simd.vector import intrinsic
 P = ParamSpec("P")
 
 
+def address(kernel: Kernel[..., Any], variant: Variant, parallel: bool = False) -> int:
+    """Where a kernel's machine code is, for ``call``. It must return nothing.
+
+    A parallel twin may be called only from a kernel that ``threads.launch`` runs, and not from a
+    parallel loop.
+    """
+    return entry_point(kernel.compiled(variant, parallel))
+
+
 @intrinsic
-def own_address(typer: Any) -> Any:
-    """The address of the compiled function that calls this."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.ptrtoint(builder.function, ir.IntType(64))
-
-    return types.int64(), emit
-
-
-@intrinsic
-def call(typer: Any, address: Any, index: Any, arguments: Any) -> Any:
-    """Call the job at an address. Nothing checks that the arguments have its types."""
+def call(typer: Any, address: Any, arguments: Any) -> Any:
+    """Call the kernel at an address. Nothing checks that the arguments have its types."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        convention, kinds = context.call_conv, (types.int64, *arguments)
-        function = ir.PointerType(convention.get_function_type(types.int64, kinds))
-        values = [args[1], *cgutils.unpack_tuple(builder, args[2])]
-        callee = builder.inttoptr(args[0], function)
-        status, _ = convention.call_function(builder, callee, types.int64, kinds, values)
+        convention, kinds = context.call_conv, tuple(arguments)
+        function = ir.PointerType(convention.get_function_type(types.none, kinds))
+        callee, values = builder.inttoptr(args[0], function), cgutils.unpack_tuple(builder, args[1])
+        status, _ = convention.call_function(builder, callee, types.none, kinds, values)
         with cgutils.if_unlikely(builder, status.is_error):
             convention.return_status_propagate(builder, status)
 
-    return types.void(types.int64, types.int64, arguments), emit
+    return types.void(types.int64, arguments), emit
 
 
 @intrinsic
@@ -64,7 +63,7 @@ def _for_each(
     for _ in prange(threads):
         index = _take_next(taken)
         while index < count:
-            call(address, index, arguments)
+            call(address, (index, *arguments))
             index = _take_next(taken)
 
 
@@ -79,32 +78,17 @@ class _LoopSignatures(Signatures):
         return *[types.int64] * 3, types.int64[::1], types.BaseTuple.from_types(arguments)
 
 
-def _blank(kind: Any) -> Any:
-    """Any value of a Numba type."""
-    if isinstance(kind, types.Array):
-        return np.empty((0,) * kind.ndim, kind.dtype.name)
-    return kind.cast_python_value(0)
+class Job(SerialKernel[Concatenate[int, P], None], Generic[P]):
+    """A serial kernel to run for many indices at once."""
 
-
-class Job(SerialKernel[Concatenate[int, P], int], Generic[P]):
-    """A serial kernel to run for many indices at once. Given -1, it returns ``own_address()``."""
-
-    def __init__(self, function: Callable[Concatenate[int, P], int]) -> None:
+    def __init__(self, function: Callable[Concatenate[int, P], None]) -> None:
         super().__init__(function)
-        self._addresses: dict[Variant, int] = {}
         self.loop = Kernel(_for_each)
         self.loop.name, self.loop._digest = f"{self.name}.loop", self._digest
         self.loop.signatures = _LoopSignatures(function)
 
     def family(self) -> list[Kernel[..., Any]]:
         return [self, self.loop]
-
-    def address(self, variant: Variant) -> int:
-        """Where a variant's machine code is, for ``call``."""
-        if variant not in self._addresses:
-            _, *kinds = self.signatures.argument_types(variant)
-            self._addresses[variant] = self.compiled(variant, False)(-1, *map(_blank, kinds))
-        return self._addresses[variant]
 
     def for_each(self, count: int, /, *args: P.args, **kwargs: P.kwargs) -> None:
         """Run ``job(index, *args)`` for each index below ``count``.
@@ -114,8 +98,8 @@ class Job(SerialKernel[Concatenate[int, P], int], Generic[P]):
         if count == 1:
             self(0, *args, **kwargs)
         elif count:
-            address = self.address(self.signatures.variant_of((0, *args)))
-            self.loop(address, count, min(count, shares()), np.zeros(1, np.int64), args)
+            code = address(self, self.signatures.variant_of((0, *args)))
+            self.loop(code, count, min(count, shares()), np.zeros(1, np.int64), args)
 
 
 job = Job

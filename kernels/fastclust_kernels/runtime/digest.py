@@ -17,7 +17,13 @@ _NUMBA_SETTINGS = (
     "NUMBA_BOUNDSCHECK", "NUMBA_DEBUGINFO", "NUMBA_LOOP_VECTORIZE", "NUMBA_OPT",
     "NUMBA_SLP_VECTORIZE",
 )  # fmt: skip
-_NO_MACHINE_CODE = {"digest.py", "numba_internals.py", "store.py", "threads.py"}  # of runtime/
+_NO_MACHINE_CODE = {
+    "digest.py",
+    "load.py",
+    "numba_internals.py",
+    "store.py",
+    "threads.py",
+}  # of runtime/
 # Parsing all files with `ast` would add a tenth of a second to each start. Relative imports,
 # which this misses, are banned by the linter.
 _IMPORT = re.compile(

@@ -1,5 +1,6 @@
 """All that the store asks of Numba's private names. A test fails when one of them changes."""
 
+import functools
 import pickle
 from collections.abc import Callable
 from typing import Any
@@ -68,3 +69,14 @@ def load_or_compile(
     dispatcher._cache = _Cache(read, write)
     dispatcher.compile(argument_types)
     dispatcher.disable_compile()
+
+
+@functools.cache
+def entry_point(dispatcher: Any) -> int:
+    """The address of a dispatcher's one function, as compiled code calls it."""
+    (result,) = dispatcher.overloads.values()
+    # The library itself knows only the names in its bitcode, which a stored kernel no longer has.
+    found = int(result.library.codegen._engine.get_function_address(result.fndesc.llvm_func_name))
+    if not found:
+        raise RuntimeError(f"Numba has no machine code for {result.fndesc.qualname}.")
+    return found

@@ -16,13 +16,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import joblib
-
 import fastclust_kernels
 from fastclust_kernels.runtime import store
 from fastclust_kernels.runtime.jit import Kernel
 from fastclust_kernels.runtime.levels import LEVEL, LEVELS, TARGET, Level
 from fastclust_kernels.runtime.signatures import Variant
+from fastclust_kernels.runtime.threads import cores
 
 # The longest kernel takes over a sixteenth of the whole, so more processes would only take memory.
 _MOST_PROCESSES = 16
@@ -79,7 +78,7 @@ def compile_all(
     for build in builds:
         by_level[build.level].append(build)
     for share in by_level.values():
-        _compile_level(share, jobs or min(joblib.cpu_count(), _MOST_PROCESSES), done)
+        _compile_level(share, jobs or min(cores(), _MOST_PROCESSES), done)
 
 
 def _compile_level(builds: list[Build], jobs: int, done: Callable[[], None]) -> None:

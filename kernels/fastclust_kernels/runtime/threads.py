@@ -14,6 +14,8 @@ import joblib
 import numba
 import threadpoolctl
 
+from fastclust_kernels.runtime.load import Load
+
 R = TypeVar("R")
 
 _FORKED_WITHOUT_EXEC = 0x40
@@ -44,20 +46,25 @@ class _Process:
     """Numba's workqueue layer aborts on concurrent launches. The first launch picks the layer."""
     forked_from_openmp = _numba_started_openmp() and _is_forked()
     """GNU OpenMP kills a forked child that starts threads."""
+    load = Load()
 
 
 class _Thread(threading.local):
     serial = False
     shares = 0
-    fixed = 0
-    """The count within ``at_most``, where launches need not ask for it again."""
+    sparing = False
+    """Whether the work at hand is too small to share. An inner step may say otherwise."""
+    fixed: tuple[int, int] | None = None
+    """Within ``at_most``, its count and Numba's own, so that launches need not ask for them."""
+    free = sys.maxsize
+    """The cores that other processes left free, as of this thread's last kernel."""
 
 
 _thread = _Thread()
 
 
 def _after_fork() -> None:
-    _Process.launch = threading.Lock()
+    _Process.launch, _Process.load = threading.Lock(), Load()
     _Process.forked_from_openmp = _numba_started_openmp()
 
 
@@ -85,29 +92,33 @@ def divided_into(count: int) -> contextlib.AbstractContextManager[None]:
     return _setting("shares", count)
 
 
-@contextlib.contextmanager
-def at_most(count: int = sys.maxsize) -> Iterator[None]:
+def sparing(is_small: bool) -> contextlib.AbstractContextManager[None]:
+    """Say whether the following launches are too short to repay waking other threads."""
+    return _setting("sparing", is_small)
+
+
+def at_most(count: int = sys.maxsize) -> contextlib.AbstractContextManager[None]:
     """Launch this thread's kernels on no more than ``count`` threads, nor more than are allowed.
 
     Finding out what is allowed takes longer than a small kernel, so a fit does it once, here.
     """
-    if is_serial():
-        yield
-        return
-    count, before = min(count, threads()), _thread.fixed or numba.get_num_threads()
-    if count != before:
-        numba.set_num_threads(count)
-    try:
-        with _setting("fixed", count):
-            yield
-    finally:
-        if count != before:
-            numba.set_num_threads(before)
+    if _must_be_serial():
+        return contextlib.nullcontext()
+    allowed, numbas = _counts()
+    _thread.free = _Process.load.free_cores()
+    return _setting("fixed", (min(count, allowed), numbas))
+
+
+def _must_be_serial() -> bool:
+    return _thread.serial or _Process.forked_from_openmp
 
 
 def is_serial() -> bool:
-    """Whether kernels must run as their serial twins here."""
-    return _thread.serial or _Process.forked_from_openmp
+    """Whether the next kernel is to run as its serial twin."""
+    if _thread.sparing or _must_be_serial():
+        return True
+    _thread.free = _Process.load.free_cores()
+    return _useful() == 1
 
 
 def control_groups(controller: str) -> Iterator[Path]:
@@ -171,23 +182,42 @@ def _allowed() -> int:
     return min(most, int(allowed))
 
 
+def _counts() -> tuple[int, int]:
+    """The threads that are allowed, and the number that Numba is set to."""
+    if _thread.fixed:
+        return _thread.fixed
+    numbas = int(numba.get_num_threads())
+    return min(_allowed(), numbas), numbas
+
+
 def threads() -> int:
-    """Return the number of threads that a kernel launched from here would use."""
-    return 1 if is_serial() else _thread.fixed or min(_allowed(), int(numba.get_num_threads()))
+    """Return the most threads that a kernel launched from here may use."""
+    return 1 if _must_be_serial() else _counts()[0]
+
+
+def _useful() -> int:
+    return 1 if _thread.sparing else min(threads(), _thread.free)
 
 
 def shares() -> int:
-    """Return the number of parts to divide a launch into. No result may depend on it."""
-    return _thread.shares or threads()
+    """Return the number of parts to divide a launch into. No result may depend on it.
+
+    It follows the load of the machine, so it may change whenever a kernel is called.
+    """
+    return _thread.shares or _useful()
 
 
 def launch(parallel: Callable[..., R], args: tuple[Any, ...]) -> R:
-    """Call a parallel kernel on ``threads()`` threads."""
-    if not _thread.fixed and _allowed() < numba.get_num_threads():
-        with at_most():
-            return launch(parallel, args)
-    if _Process.launches_may_overlap:
-        return parallel(*args)
-    with _Process.launch:
-        _Process.launches_may_overlap = numba.threading_layer() != "workqueue"  # type: ignore[attr-defined]
-        return parallel(*args)
+    """Call a parallel kernel, or one that calls such by address, on the threads that are useful."""
+    allowed, numbas = _counts()
+    if (count := min(allowed, _thread.free)) != numbas:
+        numba.set_num_threads(count)
+    try:
+        if _Process.launches_may_overlap:
+            return parallel(*args)
+        with _Process.launch:
+            _Process.launches_may_overlap = numba.threading_layer() != "workqueue"  # type: ignore[attr-defined]
+            return parallel(*args)
+    finally:
+        if count != numbas:
+            numba.set_num_threads(numbas)

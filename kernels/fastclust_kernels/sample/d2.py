@@ -18,6 +18,7 @@ from fastclust_kernels.assign.screen import (
     screen,
     tile_size,
 )
+from fastclust_kernels.layout import FARTHEST
 from fastclust_kernels.runtime.jit import (
     allocating_routine,
     inline_routine,
@@ -27,7 +28,6 @@ from fastclust_kernels.runtime.jit import (
 )
 from fastclust_kernels.simd.rows import (
     BATCH,
-    FAR,
     append_rest,
     fetch_ahead,
     stripe,
@@ -57,8 +57,6 @@ RUN = 256
 """Rows for each partial sum of a draw."""
 MARKS = 24
 """Candidates that one float32 can flag."""
-FARTHEST = FAR * 1e-10
-"""Distances stop here, so that weighted sums of their squares stay finite."""
 
 
 @inline_routine

@@ -4,22 +4,14 @@ import numpy as np
 from numba import prange
 
 from fastclust_kernels.arrays import F32, F64, I32, I64, Reads, Writes, signed
-from fastclust_kernels.runtime.jit import inline_routine, kernel, routine
+from fastclust_kernels.runtime.jit import kernel, routine
 from fastclust_kernels.sample.d2 import capped_cost
+from fastclust_kernels.sample.random import uniform
 from fastclust_kernels.simd.rows import FAR, stripe
 from fastclust_kernels.trim.select import close_ranks
 
 STRATA = 4096
 """One for each power of two in a distance, on each side of the cut."""
-
-
-@inline_routine
-def _uniform(seed: int, row: int) -> float:
-    """A SplitMix64 draw that depends on the row's number alone, not on its block."""
-    z = np.uint64(seed) + np.uint64(row) * np.uint64(0x9E3779B97F4A7C15)
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return float(signed(z >> np.uint64(11))) * 2.0**-53
 
 
 @routine
@@ -46,7 +38,7 @@ def _thin_rows(
         mass, dropped = weights[i] if len(weights) else 1.0, counted[i] < 0
         cost = 0.0 if dropped else capped_cost(distances[i], FAR, power)
         chance = min(1.0, mass * (rates[counted[i]] + per_cost * cost))
-        if _uniform(seed, offset + signed(i)) < chance:
+        if uniform(seed, offset + signed(i)) < chance:
             rows[end], chances[end] = i, chance
             end += 1
         strata[np.uint64(((bits[i] >> 52) & 2047) * 2 + dropped)] += mass

@@ -1,4 +1,4 @@
-"""Weighted sums over the kept rows of each cluster, and the centre update that they give.
+"""Weighted sums over the kept rows of each cluster.
 
 ``layout.py`` describes the sums. A *tally* is a running copy of them, kept between passes: for
 k-means only rows that changed cluster are touched, while for k-median every row is added again.
@@ -25,7 +25,6 @@ from fastclust_kernels.runtime.jit import (
     inline_routine,
     kernel,
     routine,
-    serial_kernel,
 )
 from fastclust_kernels.simd.rows import (
     AHEAD,
@@ -44,6 +43,7 @@ from fastclust_kernels.simd.vector import (
     load16,
     multiply,
     multiply_add,
+    prefetch,
     root,
     splat4,
     splat16,
@@ -58,6 +58,7 @@ from fastclust_kernels.trim.select import is_counted
 _CANCELLATION = 1e4  # a cluster is summed afresh before subtraction costs it more digits
 _MERGE_ALONE = 2**15  # fewer values are merged before other threads would have woken
 _GLANCE = 32  # rows whose labels are compared at once: late in a descent, most such runs are equal
+_FETCHED = 1024  # values ahead of those being summed, which is where the next rows usually are
 _RUN = 32  # rows whose distances are taken together; they must still be in cache for their sums
 
 
@@ -102,6 +103,63 @@ def add_row(X: Floats, i: int, centers: F64, j: int, mass: float, power: int, ta
     tally[cluster, PULL] += factor
     _add_gaps(X, i, centers, j, factor, tally)
     return distance
+
+
+@inline_routine
+def _add_squares(
+    X: Floats, i: int, centers: F64, j: int, mass: float, costs: F64, tally: F64
+) -> None:
+    """``add_row`` for k-means, in one reading of the row and with no sum across a register.
+
+    The cost goes to the cluster's quad of ``costs`` instead of the tally.
+    """
+    d, cluster = X.shape[1], np.uint64(j)
+    at, c, squares, factors = j * (HEAD + d) + HEAD, 0, splat4(0.0), splat4(mass)
+    rest = 0.0
+    if d >= 16:
+        wide_squares = splat16(0.0)
+        while c + 16 <= d:
+            wide = subtract(load16(X, i * d + c), load16(centers, j * d + c))
+            store(tally, at + c, multiply_add(wide, splat16(mass), load16(tally, at + c)))
+            wide_squares = multiply_add(wide, wide, wide_squares)
+            prefetch(X, i * d + c + _FETCHED)
+            c += 16
+        rest = total(wide_squares)
+    while c + 4 <= d:
+        gaps = subtract(load4(X, i * d + c), load4(centers, j * d + c))
+        store(tally, at + c, multiply_add(gaps, factors, load4(tally, at + c)))
+        squares = multiply_add(gaps, gaps, squares)
+        c += 4
+    for extra in range(3):
+        if c + extra < d:
+            gap = widen(X, i * d + c + extra) - widen(centers, j * d + c + extra)
+            tally[cluster, np.uint64(HEAD + c + extra)] += mass * gap
+            rest += gap * gap
+    store(costs, 4 * j, multiply_add(squares, factors, load4(costs, 4 * j)))
+    tally[cluster, WEIGHT] += mass
+    tally[cluster, COST] += mass * rest
+    tally[cluster, COUNT] += 1.0
+    tally[cluster, PULL] += mass
+
+
+@routine
+def _add_run(
+    X: Floats, weights: F64, centers: F64, labels: I32, rows: I64, costs: F64, tally: F64
+) -> None:
+    """Add the listed rows for k-means.
+
+    Each row's number and label are read a turn early. Many hosts keep a load waiting until all
+    earlier stores have their addresses, which would then be one long chain.
+    """
+    last = len(rows) - 1
+    row, following = rows[0], rows[min(1, last)]
+    label = labels[np.uint64(row)]
+    for r in range(len(rows)):
+        later, next_label = rows[np.uint64(min(r + 2, last))], labels[np.uint64(following)]
+        mass = weight(weights, row)
+        if mass > 0.0:  # a row without weight may be infinitely far
+            _add_squares(X, row, centers, signed(label), mass, costs, tally)
+        row, following, label = following, later, next_label
 
 
 @inline_routine
@@ -154,6 +212,39 @@ def _records(clusters: tuple[int, int], k: int) -> bool:
     return size == 0 or size == k
 
 
+@routine
+def _list_kept(
+    labels: I32,
+    upper: F64,
+    cut: tuple[float, int],
+    span: tuple[int, int],
+    clusters: tuple[int, int],
+    records: bool,
+    counted: I32,
+    rows: I64,
+) -> int:
+    """List those of a span of rows that some clusters keep, where none is counted yet."""
+    (threshold, boundary), (low, high), count = cut, clusters, np.uint64(0)
+    for i in range(np.uint64(span[0]), np.uint64(span[1])):
+        label = labels[i]
+        if threshold < np.inf and not is_counted(upper[i], signed(i), threshold, boundary):
+            label = np.int32(-1)
+        if records:
+            counted[i] = label
+        if low <= label < high:
+            rows[count] = i
+            count += np.uint64(1)
+    return signed(count)
+
+
+@inline_routine
+def _none_counted(counted: I32, start: int, stop: int) -> bool:
+    highest = np.int32(-1)
+    for i in range(np.uint64(start), np.uint64(stop)):
+        highest = max(highest, counted[i])
+    return bool(highest < 0)
+
+
 @allocating_routine
 def _sum_afresh(
     X: Floats,
@@ -170,21 +261,16 @@ def _sum_afresh(
     tally: F64,
 ) -> None:
     """``accumulate_rows`` for k-median, whose tally starts empty."""
-    (low, high), rows, work = clusters, np.empty(_RUN, np.int64), np.empty((3, _RUN))
+    rows, work = np.empty(BATCH, np.int64), np.empty((3, _RUN))
     for lane in range(_RUN):  # a last quad may reach past the rows, and must meet plain numbers
         work[0, lane] = work[1, lane] = 1.0
-    records, count = _records(clusters, len(centers)), 0
-    for i in range(start, stop):
-        at = np.uint64(i)
-        kept = (threshold == np.inf) | is_counted(upper[at], i, threshold, boundary)
-        label = signed(labels[at]) if kept else -1
-        if records:
-            counted[at] = label
-        rows[np.uint64(count)] = i
-        count += (low <= label) & (label < high)
-        if count == _RUN or i == stop - 1:
-            _add_pulls(X, weights, centers, labels, rows[:count], upper, work, tally)
-            count = 0
+    cut, records = (threshold, boundary), _records(clusters, len(centers))
+    for first in range(start, stop, BATCH):
+        span = first, min(stop, first + BATCH)
+        count = _list_kept(labels, upper, cut, span, clusters, records, counted, rows)
+        for run in range(0, count, _RUN):
+            listed = rows[run : min(count, run + _RUN)]
+            _add_pulls(X, weights, centers, labels, listed, upper, work, tally)
 
 
 @inline_routine
@@ -244,9 +330,16 @@ def accumulate_rows(
     low, high = clusters
     records = _records(clusters, len(centers))
     rows: I64 = np.empty(BATCH + 4, np.int64)
+    costs = np.zeros(4 * len(centers))
     for first in range(start, stop, BATCH):
-        last = min(stop, first + BATCH)
-        count = _list_changes(labels, counted, upper, threshold, first, last, rows)
+        last, joining, count = min(stop, first + BATCH), signed(0), signed(0)
+        if counted[first] < 0 and _none_counted(counted, first, last):
+            cut = threshold, boundary
+            joining = _list_kept(
+                labels, upper, cut, (first, last), clusters, records, counted, rows
+            )
+        else:
+            count = _list_changes(labels, counted, upper, threshold, first, last, rows)
         if not records:
             count = _touching(rows, count, labels, counted, low, high)
         fetched = count * (high > low and 2 * count < last - first)  # dense rows come by themselves
@@ -262,7 +355,12 @@ def accumulate_rows(
             if old != new and low <= old < high:
                 add_row(X, row, centers, old, -weight(weights, row), power, tally)
             if old != new and low <= new < high:
-                upper[at] = add_row(X, row, centers, new, weight(weights, row), power, tally)
+                rows[np.uint64(joining)] = row
+                joining += 1
+        if joining:
+            _add_run(X, weights, centers, labels, rows[:joining], costs, tally)
+    for j in range(low, high):
+        tally[j, COST] += total(load4(costs, 4 * j))
 
 
 @routine
@@ -383,55 +481,3 @@ def accumulate(
         if not forget_worn(counted, tally):
             break
     close(X, centers, power, labels, boundary, kept, tally, out)
-
-
-@inline_routine
-def _square(value: float) -> float:
-    return value * value
-
-
-@routine
-def move_centers(
-    sums: F64, centers: F64, power: int, tol: float, least_gain: float, out: F64
-) -> bool:
-    """Step to the means, or take a Weiszfeld step, and return whether the step was negligible.
-
-    It is negligible if the squared shifts add up to at most ``tol`` times the variance within
-    clusters, or if it promises at most ``least_gain`` of the cost. Neither sees an outlier.
-    """
-    k, d = centers.shape
-    mass, cost, shift, gain = 0.0, 0.0, 0.0, 0.0
-    for j in range(k):
-        pull, factor, length = sums[j, PULL], 0.0, 0.0
-        if sums[j, COUNT] > 0.0 and pull > 0.0:
-            factor = 1.0 / pull
-        for c in range(d if power == 1 else 0):
-            length += _square(factor * sums[j, HEAD + c])
-        if length > 0.0:
-            # Vardi and Zhang: rows on the centre hold it back, or hold it still.
-            factor *= max(0.0, 1.0 - sums[j, RESTING] * factor / math.sqrt(length))
-            # Any multiple below 2 descends, and d / (d - 1) is Newton's step for a round cloud.
-            # Where one near row dominates the pull, the plain step is the right one.
-            if sums[j, COUNT] > 8.0:
-                evenness = min(1.0, sums[j, WEIGHT] / pull * sums[j, WEIGHT] / sums[j, COST])
-                factor *= 1.0 + 0.9 * evenness / max(1, d - 1)
-        for c in range(d):
-            out[j, c] = centers[j, c] + factor * sums[j, np.uint64(HEAD + c)]
-        length = squared_distance(out, j, centers, j)
-        mass, cost = mass + sums[j, WEIGHT], cost + sums[j, COST]
-        shift, gain = shift + length, gain + pull * length
-    spread = cost / mass if power == 2 else _square(cost / mass)
-    return shift * d <= max(tol, 1e-22) * spread or gain <= least_gain * cost
-
-
-@serial_kernel
-def move(
-    sums: Reads[F64, "k, HEAD + d"],
-    centers: Reads[F64, "k, d"],
-    power: int,
-    tol: float,
-    least_gain: float,
-    out: Writes[F64, "k, d"],
-) -> bool:
-    """``move_centers`` for callers in Python."""
-    return move_centers(sums, centers, power, tol, least_gain, out)

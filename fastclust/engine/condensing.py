@@ -1,0 +1,80 @@
+"""The same problem in a form that is quicker to pass over: in memory, dense, and without repeats.
+
+Any centres cost exactly as much on it as on the original.
+"""
+
+from typing import NamedTuple, TypeVar
+
+from fastclust.data import Data, InMemory
+from fastclust.data.distinct import distinct_rows, seems_repetitive
+from fastclust.engine.problem import Problem
+from fastclust.engine.repair import evaluate_repaired
+from fastclust.engine.solution import Solution
+from fastclust.metrics import EUCLIDEAN
+from fastclust_kernels.arrays import I32
+
+_SMALL_COPY = 2**26  # bytes
+_DISTINCT = 0.6  # of the rows: with more of them distinct, merging saves less than it takes
+
+P = TypeVar("P", bound=Problem)
+
+
+def _dense_rows(data: Data) -> InMemory:
+    X = data.all_rows()
+    return InMemory(X.toarray() if data.sparse else X, data.weights)
+
+
+def _is_worth_holding(data: Data, most_bytes: float) -> bool:
+    at_hand = data.resident and not data.sparse
+    small = data.shape[0] * data.width * data.dtype.itemsize < most_bytes
+    return small and not (at_hand or data.is_mostly_zeros)
+
+
+def held_rows(data: Data) -> Data:
+    """A dense copy in memory, if it is small. No pass then reads, converts and checks rows again.
+
+    Lazy rows stay, since their labels must be lazy too.
+    """
+    return _dense_rows(data) if not data.lazy and _is_worth_holding(data, _SMALL_COPY) else data
+
+
+def dense(problem: P) -> P:
+    """The problem with its rows as a dense array in memory, however large."""
+    if problem.data.resident and not problem.data.sparse:
+        return problem
+    metric = EUCLIDEAN if problem.data.sparse else problem.metric
+    return problem.replace(metric=metric).on_data(_dense_rows(problem.data))
+
+
+def held(problem: P) -> P:
+    """``held_rows`` for the time of a search: of lazy rows, or of the directions of a few rows."""
+    most = _SMALL_COPY if problem.data.lazy else _SMALL_COPY / 4
+    return dense(problem) if _is_worth_holding(problem.data, most) else problem
+
+
+class Merged(NamedTuple):
+    """A problem, and the same with each row once, weighing as much as all its repeats."""
+
+    whole: Problem
+    distinct: Problem
+    numbers: I32 | None = None
+    """Which of the distinct rows each row is, if any were merged."""
+
+    def on_whole(self, solution: Solution) -> Solution:
+        """What a solution of the distinct rows gives on all."""
+        if self.numbers is None:
+            return solution
+        source, target = self.distinct.data.whole(), self.whole.data.whole()
+        self.whole.backend.pass_on(source, self.numbers, target)
+        return evaluate_repaired(self.whole, solution.centers).replace(n_iter=solution.n_iter)
+
+
+def merge_repeats(problem: Problem, wanted: bool = True) -> Merged:
+    """Merge the repeats among dense rows in memory, if a sample shows that it pays."""
+    data = problem.data
+    if wanted and data.resident and not data.sparse and seems_repetitive(data, _DISTINCT):
+        rows, weights, numbers = distinct_rows(data.whole().X, data.weights)
+        if problem.k <= len(rows) <= _DISTINCT * data.shape[0]:
+            distinct = problem.on_rows(rows, weights, problem.m)
+            return Merged(problem, distinct.replace(shrinkage=problem.shrinkage), numbers)
+    return Merged(problem, problem)

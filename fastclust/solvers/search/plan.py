@@ -1,0 +1,181 @@
+"""What the default solver will do with a problem, as a function of its shape and the effort alone.
+
+Every number that trades its time against its cost stands here. Work is counted as in
+``support/work.py``. ``tests/solvers/test_plan.py`` shows the answers as a table.
+"""
+
+import enum
+import math
+from typing import NamedTuple
+
+from fastclust.engine.problem import Problem
+from fastclust.support.work import scan_work
+
+# What a pass takes, and what its time is worth.
+_READING = 64
+"""Reading a row and adding it to its sums takes as long as its distances to so many centres."""
+_NARROW = 32
+"""Up to so many columns, bounds spare later passes most of that reading, and swaps most scans."""
+_SHORT_FIT = 3e9
+"""About 25 ms. Any fit may spend as if it took this much longer, so short ones favour the cost."""
+_PRICE = 0.008
+"""The share of the cost that doubling a fit's time must save."""
+
+# The sample on which the centres converge. Its means cost about k / rows more than those of all
+# rows, and it takes rows / n of some passes. The two balance at the root of a multiple of k n.
+_SAMPLE_ROWS, _WIDE_SAMPLE_ROWS = 128, 32
+"""That multiple. For wide rows it is lower, as their passes are dearer and their tails shorter."""
+_SAMPLE_VALUES = 2**26
+"""A larger sample would take too much memory."""
+
+# The search.
+_LEAST_ROWS, _SWAP_ROWS, _GROWTH_ROWS = 4096, 48, 256
+"""Its rows in all, and for each centre. With fewer, it takes their noise for better centres."""
+_DEAREST_SWAPS = 1e8
+"""The work of a scan of those rows from which growth reaches about the same cost sooner."""
+_SPARSE_COLUMNS, _SPARSE_VALUES, _FEW_VALUES = 1024, 2**23, 2**17
+"""Sparse rows are searched as a dense copy of up to so many values, or few if they are wider."""
+_GROWTH_GAIN = 1e-3
+"""The share of the cost that a step of growth must save."""
+
+# Swaps.
+_NEIGHBOURHOOD = 10
+"""Fewer centres are quicker to try, but understate what a swap gains."""
+_LEAST_WIDTH = 6
+"""More swaps in a round fill more threads, but more of them clash. Many centres get more."""
+_LEAST_PATIENCE, _PATIENCE = 30, 2
+"""The swaps that may fail in a row, in all and for each centre. More find rarer gains."""
+_SAMPLE_PATIENCE = 0.4
+"""The share of those on a sample, whose last small gains do not carry over to all rows."""
+_PROGRESS = 0.01
+"""A round has failed unless it saves this share of a cluster's cost, or 0.1% of the whole."""
+_SWAP_WORK = 0.02
+"""The rounds' scans may add up to this share of a fit's work. A round takes some twenty scans."""
+_LONGEST_SCAN = 2e9
+"""Beyond this there are no swaps, since Ctrl-C must wait for a whole search."""
+_POPULATION_FROM, _POPULATION_CENTRES = 3.0, 2000
+"""From this effort, crossing several searches beats one long one. Pairing centres takes k³."""
+
+
+class Method(enum.Enum):
+    SWAPS = enum.auto()
+    GROWTH = enum.auto()
+    MERGING = enum.auto()
+
+
+class Shape(NamedTuple):
+    """All that a plan depends on. Where the rows are stored is not among it."""
+
+    n: int
+    d: int
+    k: int
+    power: int = 2
+    trims: bool = False
+    mostly_zeros: bool = False
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Shape":
+        data = problem.data
+        return cls(*data.shape, problem.k, problem.power, problem.m > 0, data.is_mostly_zeros)
+
+    @property
+    def pass_work(self) -> float:
+        """A first pass over all rows, which every fit must make."""
+        return scan_work(self.n, self.k + _READING, self.d)
+
+
+class Plan(NamedTuple):
+    method: Method
+    sample_rows: int
+    """The rows on which the centres converge before they meet all. It may be all."""
+    search_rows: int
+    """The rows, drawn from those by their importance, on which the search runs."""
+    merges_repeats: bool
+    """Whether it can pay to merge the repeats among all rows, and not only in the sample."""
+    growth_gain: float
+    sample_gain: float
+    final_gain: float
+    """The share of the cost that a step must save: in growth, on the sample, and on all rows."""
+    frugal: bool
+    """Whether a last pass only to reach the means is too slow, unless the clusters stand apart."""
+
+
+class Swaps(NamedTuple):
+    """The budget of one search, which ``fastclust_kernels.search.swaps`` explains."""
+
+    neighbourhood: int
+    width: int
+    patience: int
+    rounds: int
+    progress: float
+
+
+def _least_gain(shape: Shape, rows: int, effort: float) -> float:
+    """The share of the cost that a further pass over some rows must save, to be worth its time.
+
+    In many columns, k centres can take only a small share off the cost. A short pass need only
+    save in proportion to that.
+    """
+    reading = _READING / 8 if shape.d <= _NARROW else _READING
+    time = scan_work(rows, shape.k + reading, shape.d) / (shape.pass_work + _SHORT_FIT)
+    within_reach = 1 - shape.k ** (-2 / shape.d)
+    return float(_PRICE * time * max(time, within_reach) / effort**2)
+
+
+def _method(shape: Shape, effort: float) -> Method:
+    n, d, k = shape.n, shape.d, shape.k
+    values = min(n, _GROWTH_ROWS * k) * d
+    if shape.mostly_zeros and values > (_SPARSE_VALUES if d <= _SPARSE_COLUMNS else _FEW_VALUES):
+        return Method.MERGING
+    scan = scan_work(min(n, max(_LEAST_ROWS, _SWAP_ROWS * k)), k, d) * max(1, d / _NARROW)
+    return Method.GROWTH if shape.power == 2 and scan > _DEAREST_SWAPS * effort**2 else Method.SWAPS
+
+
+def make_plan(shape: Shape, effort: float = 1.0, method: Method | None = None) -> Plan:
+    """``method`` overrules the choice of the search."""
+    n, d, k = shape.n, shape.d, shape.k
+    effort, more = max(effort, 0.1), max(effort, 1.0)
+    method, least = method or _method(shape, effort), max(_LEAST_ROWS, _SWAP_ROWS * k) * more**0.5
+    affordable = max(least, more * _SAMPLE_VALUES / d)
+    search = {
+        Method.SWAPS: least,
+        Method.GROWTH: min(max(least, more * _GROWTH_ROWS * k), affordable),
+        Method.MERGING: n,
+    }[method]
+    balanced = effort * math.sqrt((_SAMPLE_ROWS if d <= _NARROW else _WIDE_SAMPLE_ROWS) * k * n)
+    sample = max(search, min(balanced, affordable))
+    # Drawing a sample takes time too, and one of many rows would save too little.
+    sample_rows = n if n <= 4 * sample else int(sample)
+    return Plan(
+        method,
+        sample_rows,
+        search_rows=sample_rows if sample_rows <= 2 * search else int(search),
+        merges_repeats=sample_rows == n or k >= 2 * _READING,
+        growth_gain=_GROWTH_GAIN / effort**2,
+        sample_gain=_least_gain(shape, sample_rows, effort),
+        final_gain=_least_gain(shape, n, effort),
+        frugal=shape.pass_work > _SHORT_FIT * effort**2 / 4,
+    )
+
+
+def population_size(k: int, effort: float) -> tuple[int, int]:
+    """How many solutions to keep, and how many searches by swaps to run in all."""
+    if effort < _POPULATION_FROM or k > _POPULATION_CENTRES:
+        return 1, 1
+    return math.ceil(1.5 * math.sqrt(effort)), math.ceil(effort)
+
+
+def plan_swaps(shape: Shape, rows: int, effort: float = 1.0) -> Swaps:
+    """The budget of one search by swaps, on so many ``rows`` of a problem."""
+    k, scan = shape.k, scan_work(rows, shape.k, shape.d)
+    swaps = effort * (max(_LEAST_PATIENCE, _PATIENCE * k) + _LEAST_PATIENCE * shape.trims)
+    swaps *= _SAMPLE_PATIENCE if rows < shape.n else 1
+    patience = max(1, round(swaps / max(_LEAST_WIDTH, k / 4)))
+    rounds = effort * _SWAP_WORK * (shape.pass_work + _SHORT_FIT) / scan
+    return Swaps(
+        _NEIGHBOURHOOD,
+        math.ceil(swaps / patience),
+        patience,
+        math.ceil(min(rounds, _LONGEST_SCAN // scan)),
+        min(1e-3, _PROGRESS / k),
+    )
