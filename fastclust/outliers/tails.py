@@ -1,0 +1,151 @@
+"""Which scores are far beyond their own tail, whatever its shape.
+
+A *fence* stands well beyond the upper quartile, where a normal tail has long ended. A heavier tail
+crosses it, and is continued as the power law that it follows on its way there. Normal, exponential,
+lognormal and Student's tails all thin out at least as fast as that. Outliers begin where the rows
+are far more frequent than the continued tail would make them.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastclust_kernels.arrays import F64, I64, Bools
+from fastclust_kernels.layout import FARTHEST
+
+BULK = 0.75
+"""The share of the weight that is taken to be ordinary from the start."""
+_GAPS = 8.0
+"""A fence lies beyond the upper quartile by so many times that quartile's gap from the median.
+For the distances in a normal cluster of any width, that is five or six standard deviations."""
+_LEAST_POWER = 2.0
+"""A tail that thins out more slowly has no variance, and its farthest rows would decide a fit."""
+_ODDS = 2.0
+"""Leaving out an ordinary row is so many times as bad as keeping an outlier."""
+_ROUNDING = 1e-6  # of a score: smaller differences are ties
+
+
+class _Levels(NamedTuple):
+    """The different scores of each group in ascending order, one group after the other."""
+
+    scores: F64
+    weights: F64
+    groups: I64
+
+    @classmethod
+    def of(cls, scores: F64, weights: F64, groups: I64) -> "_Levels":
+        order = np.flatnonzero(weights > 0)
+        order = order[np.argsort(scores[order])]
+        order = order[np.argsort(groups[order], kind="stable")] if groups.any() else order
+        scores, groups = np.minimum(scores[order], FARTHEST), groups[order]
+        new = (np.diff(scores, prepend=-1.0) > _ROUNDING * scores) | (
+            np.diff(groups, prepend=-1) > 0
+        )
+        return cls(scores[new], np.bincount(np.cumsum(new) - 1, weights[order]), groups[new])
+
+    def at(self, chosen: Bools) -> "_Levels":
+        return _Levels(*(field[chosen] for field in self))
+
+    def quantiles(self, count: int, *shares: float) -> F64:
+        """For each share a line, with each group's quantile, or 0 if it has no rows.
+
+        A mass of equal rows says nothing of the spread, so no level outweighs a third of the rest.
+        """
+        scores, weights, groups = self
+        rest = np.bincount(groups, weights, count)[groups] - weights
+        weights = np.where(rest > 0, np.minimum(weights, rest / 3), 1.0)
+        weights /= np.bincount(groups, weights, count)[groups]
+        places, ends = np.cumsum(weights) - weights / 2, np.searchsorted(groups, range(count + 1))
+        filled, found = np.flatnonzero(np.diff(ends)), np.zeros((len(shares), count))
+        wanted = np.add.outer(shares, np.arange(len(filled)))
+        wanted = wanted.clip(places[ends[filled]], places[ends[filled + 1] - 1])
+        found[:, filled] = np.interp(wanted, places, scores)
+        return found
+
+
+def fences(scores: F64, weights: F64, groups: I64, starts: F64) -> tuple[F64, F64]:
+    """Each group's median and fence. If its rows are all equal, the fence is at those.
+
+    They are measured on the rows up to the group's score in ``starts``, then on those within its
+    fence, and so on. So far rows never count, however many of them a group has.
+    """
+    levels, count = _Levels.of(scores, weights, groups), len(starts)
+    inside = levels.scores <= starts[levels.groups]
+    while True:
+        medians, quartiles = levels.at(inside).quantiles(count, 0.5, BULK)
+        gaps = quartiles - medians
+        if count > 1 and (spread := (gaps > 0) & (medians > 0)).any():
+            # In a small group the two may nearly meet by chance, so no gap is below the usual one.
+            gaps = np.maximum(gaps, np.median(gaps[spread] / medians[spread]) * medians)
+        found = np.maximum(quartiles + _GAPS * gaps, quartiles * (1 + 2 * _ROUNDING))
+        if not (admitted := ~inside & (levels.scores <= found[levels.groups])).any():
+            return medians, found
+        inside |= admitted
+
+
+def fence(scores: F64, weights: F64) -> float:
+    """The fence of a single group, of which at least the lowest three quarters are ordinary."""
+    groups = np.zeros(len(scores), np.int64)
+    start = _Levels.of(scores, weights, groups).quantiles(1, BULK)[0]
+    return float(fences(scores, weights, groups, start)[1][0])
+
+
+class Tail(NamedTuple):
+    """The weight ``crossing * (fence / score) ** power`` is expected beyond a score."""
+
+    fence: float
+    crossing: float = 0.0
+    power: float = math.inf
+
+    @classmethod
+    def of(cls, scores: F64, weights: F64, fence: float) -> "Tail":
+        """Divide the way from the upper quartile to the fence into three steps of equal ratio.
+
+        Each step beyond the fence then loses as much of the weight as the third did of the second.
+        """
+        inside = (scores <= fence) & (weights > 0)
+        scores, weights = scores[inside], weights[inside]
+        quartile = _Levels.of(scores, weights, np.zeros(len(scores), np.int64)).quantiles(1, BULK)
+        step = float(quartile[0, 0] / fence) ** (1 / 3) if fence else 0.0
+        third = float(weights[scores > fence * step].sum())
+        second = float(weights[scores > fence * step**2].sum()) - third
+        if not (third and 0 < step < 1):
+            return cls(fence)
+        ratio = min(third / max(second, third), step**_LEAST_POWER)
+        return cls(fence, third * ratio / (1 - ratio), math.log(ratio, step))
+
+    def end(self, weight: float) -> float:
+        """The score beyond which a single row of this weight is an outlier."""
+        return float(self.fence * max(1.0, _ODDS * self.crossing / weight) ** (1 / self.power))
+
+    def outliers(self, scores: F64, weights: F64) -> Bools:
+        """The highest scores, as many as most exceed the weight that is expected there."""
+        rows = np.flatnonzero((scores > self.fence) & (weights > 0))
+        rows = rows[np.argsort(-scores[rows])]
+        expected = self.crossing * (self.fence / scores[rows]) ** self.power
+        return scores >= _best_cut(scores[rows], np.cumsum(weights[rows]) - _ODDS * expected)
+
+
+def _best_cut(descending: F64, gains: F64) -> float:
+    """The score down to which it gains most to drop the rows. Equal scores go together."""
+    gains = np.where(np.diff(descending, append=-1.0) != 0, gains, 0.0)
+    return float(descending[gains.argmax()]) if gains.max(initial=0.0) > 0 else math.nan
+
+
+def highest_of(marked: Bools, scores: F64, weights: F64) -> Bools:
+    """The highest scores, as many as best match the ``marked`` rows, erring on keeping."""
+    order = np.argsort(-scores)
+    gains = np.cumsum(np.where(marked, weights, -_ODDS * weights)[order])
+    return scores >= _best_cut(scores[order], gains)
+
+
+def far_beyond_tail(scores: F64, weights: F64) -> Bools:
+    """Mark the rows whose scores are far beyond the tail of the others, which may have any shape.
+
+    Scores are lengths, such as distances to a centre or to a neighbour: not negative, and possibly
+    infinite. There is a weight for each, and some are positive. The marked rows have the highest
+    scores, and neither the order of the rows nor the unit of the scores or weights matters.
+    """
+    scores = np.minimum(scores, FARTHEST)
+    return Tail.of(scores, weights, fence(scores, weights)).outliers(scores, weights)
