@@ -42,10 +42,11 @@ class _Levels(NamedTuple):
         new = (np.diff(scores, prepend=-1.0) > _ROUNDING * scores) | (
             np.diff(groups, prepend=-1) > 0
         )
-        return cls(scores[new], np.bincount(np.cumsum(new) - 1, weights[order]), groups[new])
+        totals = np.add.reduceat(weights[order], np.flatnonzero(new))
+        return cls(scores[new], totals, groups[new])
 
     def at(self, chosen: Bools) -> "_Levels":
-        return _Levels(*(field[chosen] for field in self))
+        return _Levels(self.scores[chosen], self.weights[chosen], self.groups[chosen])
 
     def quantiles(self, count: int, *shares: float) -> F64:
         """For each share a line, with each group's quantile, or 0 if it has no rows.
