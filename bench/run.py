@@ -36,7 +36,13 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     add(
         "--gallery", type=Path, help="where the paper section draws its gallery (default: in --out)"
     )
-    add("--estimators", nargs="+", metavar="NAME", default=[], help="for stress (default: all)")
+    add(
+        "--estimators",
+        nargs="+",
+        metavar="NAME",
+        default=[],
+        help="for stress; for breadth, any part of a case's name (default: all)",
+    )
     add("--scale", type=amount, default=1.0, help="multiply the rows or cases, for a trial run")
     add("--repeats", type=count, default=3, help="runs of each program (default: 3)")
     add("--patience", type=amount, default=2.0, help="seconds before repeats stop (default: 2)")

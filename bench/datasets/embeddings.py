@@ -21,6 +21,8 @@ _MATRICES = {
     ),
     "GPT-2": ("openai-community/gpt2", "wte.weight"),
     "BERT": ("google-bert/bert-base-uncased", "bert.embeddings.word_embeddings.weight"),
+    "E5": ("intfloat/e5-small-v2", "embeddings.word_embeddings.weight"),
+    "RoBERTa": ("FacebookAI/roberta-base", "roberta.embeddings.word_embeddings.weight"),
 }
 _ENCODER = "Xenova/all-MiniLM-L6-v2"
 _KEPT = Path(__file__).resolve().parents[1] / "results" / "sentences.npy"

@@ -53,6 +53,7 @@ SECTIONS = {
     "certificates": Entry("medoids", Runs.IN_FULL),
     "choosing": Entry("choosing", Runs.IN_FULL),
     "detection": Entry("detection", Runs.IN_FULL),
+    "breadth": Entry("breadth", Runs.IN_FULL),
     "variants": Entry("variants", Runs.IN_FULL),
     "stochastic": Entry("variants", Runs.IN_FULL),
     "silhouette": Entry("scores", Runs.IN_FULL),
