@@ -7,6 +7,7 @@ from typing import NamedTuple
 from fastclust.engine.problem import Problem
 from fastclust.engine.repair import evaluate_repaired
 from fastclust.engine.solution import S, Solution
+from fastclust.support.stopping import stop_requested
 from fastclust_kernels import pace
 from fastclust_kernels.arrays import F64
 
@@ -73,7 +74,7 @@ def iterate(
     the solution after each step.
     """
     step, move, promised, earlier = 0, pace.PLAIN, math.inf, solution.centers
-    while step < how.max_iter and move != pace.SETTLED:
+    while step < how.max_iter and move != pace.SETTLED and not stop_requested():
         centers, gain, short = _step(problem, solution, how, step)
         move = pace.next_move(
             solution.cost, gain, promised, move == pace.AHEAD, how.least_gain, how.rival

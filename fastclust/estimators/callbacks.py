@@ -8,6 +8,7 @@ import sklearn
 from sklearn.utils.metadata_routing import process_routing
 
 from fastclust.support.progress import Report, silent
+from fastclust.support.stopping import stop_requested, stoppable
 
 try:
     from sklearn.callback import CallbackSupportMixin, with_callbacks
@@ -19,7 +20,10 @@ _ROUTES = not sklearn.__version__.startswith("1.9.")
 
 
 class CallsBack(CallbackSupportMixin):  # type: ignore[misc]
-    """A fit is a task, and each step that it reports is a subtask named after its phase."""
+    """A fit is a task, and each step that it reports is a subtask named after its phase.
+
+    A callback that returns True at the end of a step asks the whole fit to stop.
+    """
 
     @contextlib.contextmanager
     def _calling_back(self, X: Any, y: Any, sample_weight: Any) -> Iterator[Report]:
@@ -28,10 +32,13 @@ class CallsBack(CallbackSupportMixin):  # type: ignore[misc]
             return
 
         def report(phase: str, step: int, cost: float) -> None:
+            if stop_requested():
+                return
             task = fit.subcontext(task_name=phase)
             facts = {} if _ROUTES else {"step": step, "cost": cost}
             task.call_on_fit_task_begin(estimator=self, X=X, y=y, metadata=facts)
-            task.call_on_fit_task_end(estimator=self, X=X, y=y, metadata=facts)
+            if task.call_on_fit_task_end(estimator=self, X=X, y=y, metadata=facts):
+                request_stop()
 
         first = last = {} if sample_weight is None else {"sample_weight": sample_weight}
         if _ROUTES and sklearn.get_config()["enable_metadata_routing"]:
@@ -40,7 +47,8 @@ class CallsBack(CallbackSupportMixin):  # type: ignore[misc]
         try:
             fit = self._init_callback_context(max_subtasks=None)
             fit.call_on_fit_task_begin(estimator=self, X=X, y=y, metadata=first)
-            yield report
+            with stoppable() as request_stop:
+                yield report
             fit.call_on_fit_task_end(
                 estimator=self, X=X, y=y, metadata=last, reconstruction_attributes={}
             )

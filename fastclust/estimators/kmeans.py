@@ -11,6 +11,7 @@ from fastclust.estimators.starts import as_start, count_runs, is_array, search_s
 from fastclust.solvers.lloyd import lloyd
 from fastclust.solvers.search.solver import search
 from fastclust.support import parameters
+from fastclust.support.stopping import until_stopped
 
 
 class KMeans(MeansClusterer):
@@ -108,5 +109,6 @@ class KMeans(MeansClusterer):
         plain = algorithm != "auto" or is_array(self.init)
         runs = count_runs(self.n_init, self.init, 10 if plain else 1)
         if plain:
-            return least_costly(lloyd(problem, rng, start, max_iter, tol) for _ in range(runs))
+            each_run = until_stopped(range(runs))
+            return least_costly(lloyd(problem, rng, start, max_iter, tol) for _ in each_run)
         return search(problem, rng, search_start(self.init), max_iter, tol, effort, runs=runs)

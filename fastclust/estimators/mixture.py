@@ -35,6 +35,7 @@ from fastclust.solvers.soft.mixture import (
 from fastclust.support import notices, parameters
 from fastclust.support.blas import one_thread
 from fastclust.support.limits import check_memory, check_work
+from fastclust.support.stopping import stop_requested
 from fastclust_kernels.arrays import F64
 
 _INITS = {
@@ -314,7 +315,7 @@ class GaussianMixture(Clusterer):
                 "there are no more distinct rows to keep, or the others started far from all rows."
             )
             notices.warn(message, ConvergenceWarning, stacklevel=3)
-        if fit.likelihoods and not fit.converged:
+        if fit.likelihoods and not (fit.converged or stop_requested()):
             message = (
                 f"The fit did not converge in max_iter={self.n_iter_} passes. Raise it, or tol."
             )

@@ -18,6 +18,7 @@ from fastclust.engine.solution import Solution
 from fastclust.solvers.relocation import kept_sizes, kept_weights, propose_jumps
 from fastclust.solvers.search.compiled import Trial, descend_each
 from fastclust.solvers.search.solver import search
+from fastclust.support.stopping import until_stopped
 from fastclust.support.work import SCALAR, rows_per_call, tables
 from fastclust_kernels.arrays import F64, I32
 from fastclust_kernels.search.anneal import jump, wander
@@ -66,7 +67,7 @@ def _cool_centers(
     block, state, stages = problem.data.whole(), best, []
     quota = math.ceil(effort * _OFFERS * (problem.k + 4))
     batch = min(_OFFERS_PER_CALL, rows_per_call(SCALAR * block.X.size))
-    for level in levels:
+    for level in until_stopped(levels):
         temperature, offered, taken = level * best.cost / problem.k, 0, 0
         while offered < quota and taken < effort * _TAKEN * (problem.k + 10) and best.cost > 0:
             movers, targets = propose_jumps(problem, state, batch, rng)
@@ -104,7 +105,7 @@ def _cool_rows(
     rows = np.flatnonzero(kept_weights(problem, start))
     labels, sizes, means = start.labels.copy(), kept_sizes(problem, start), start.centers.copy()
     choices, cost = _nearest_few(problem, means), start.cost
-    for level in levels:
+    for level in until_stopped(levels):
         temperature = level * start.cost / sizes.sum()
         sweeps, moves = math.ceil(effort * _SWEEPS), 0
         for _ in range(sweeps):

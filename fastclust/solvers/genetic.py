@@ -18,6 +18,7 @@ from fastclust.engine.solution import Solution
 from fastclust.solvers.relocation import kept_sizes, kept_weights, propose_jumps
 from fastclust.solvers.search.compiled import Trial, descend_each
 from fastclust.solvers.search.solver import search
+from fastclust.support.stopping import stop_requested
 from fastclust.support.work import EXACT, calls, scan_work, slices
 from fastclust_kernels.arrays import F64, I64
 from fastclust_kernels.search.mutate import mutate
@@ -100,7 +101,8 @@ def _breed(
         failures = 0 if best.cost < record * (1 - _PROGRESS) else failures + 1
         record = best.cost
         hopeless = problem.k == 1 or not 0 < best.cost < math.inf
-        if hopeless or failures >= how.patience or generation == how.generations:
+        is_last = generation == how.generations or stop_requested()
+        if hopeless or failures >= how.patience or is_last:
             break
         parents = (population[i] for i in select(costs, how.size - 1, rng))
         population = [best, *_operate(problem, [_mutated(problem, p, how, rng) for p in parents])]

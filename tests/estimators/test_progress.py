@@ -133,3 +133,86 @@ def test_callbacks_hear_every_partial_fit(three_groups):
     costs = [model.partial_fit(three_groups[start::3]).inertia_ for start in range(3)]
     assert [event[1] for event in recorder.events if event[0] == "fit"] == costs
     assert recorder.events.count("setup") == recorder.events.count("teardown") == 3
+
+
+class Stopper(Recorder):
+    """Asks to stop at the end of a given step, and notes how much had been read by then."""
+
+    def __init__(self, steps, source=None):
+        super().__init__()
+        self.steps, self.source = steps, source
+
+    def on_fit_task_end(self, estimator, context):
+        self.events.append(context.task_name)
+        if context.parent and len(self.events) == 1 + self.steps:
+            self.passes = self.source and self.source.passes
+            return True
+
+
+NOISE = np.random.default_rng(0).normal(size=(600, 3))
+
+
+@pytest.mark.filterwarnings("error", "ignore:.*tight group")
+@pytest.mark.parametrize("steps", [1, 3, 9])
+@pytest.mark.parametrize("name", estimator_names())
+def test_a_stopped_fit_gives_a_whole_model(name, steps):
+    pytest.importorskip("sklearn.callback")
+    stopper = Stopper(steps)
+    model = getattr(fastclust, name)(4, n_outliers=6, random_state=0)
+    model.set_callbacks(stopper).fit(NOISE)
+    assert len(stopper.events) <= steps + 3 and stopper.events[-2:] == ["fit", "teardown"]
+    assert np.unique(model.labels_).tolist() == [-1, 0, 1, 2, 3]
+    assert (model.labels_ == -1).sum() == 6
+    if name != "SpectralClustering":
+        kept = model.labels_ >= 0
+        np.testing.assert_array_equal(model.predict(NOISE[kept]), model.labels_[kept])
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("KMeans", {"effort": 1000}),
+        ("KMeans", {"n_init": 10**5}),
+        ("KMeans", {"n_init": 10**5, "algorithm": "lloyd"}),
+        ("KMedian", {"effort": 1000}),
+        ("MiniBatchKMeans", {"max_iter": 10**6, "max_no_improvement": None}),
+        ("GaussianMixture", {"n_init": 10**5}),
+        ("FuzzyCMeans", {"n_init": 10**5}),
+        ("ConstrainedKMeans", {"n_init": 10**5, "size_max": 150}),
+    ],
+)
+def test_a_stop_spares_the_remaining_draws(name, settings):
+    pytest.importorskip("sklearn.callback")
+    rng = np.random.Generator(np.random.Philox(0))  # which counts its draws
+    getattr(fastclust, name)(4, random_state=rng, **settings).set_callbacks(Stopper(1)).fit(NOISE)
+    assert 0 < rng.bit_generator.state["state"]["counter"][0] < 10_000
+
+
+@pytest.mark.parametrize("steps", [1, 4])
+def test_a_stop_leaves_one_exact_pass(steps, monkeypatch):
+    pytest.importorskip("sklearn.callback")
+    monkeypatch.setattr("fastclust.engine.condensing._SMALL_COPY", 0)
+    X = np.random.default_rng(0).normal(size=(20_000, 4))
+    stopper = Stopper(steps, source := Sliceable(X))
+    model = KMeans(8, init=X[:8], tol=0).set_callbacks(stopper).fit(source)
+    assert model.n_iter_ == steps and source.passes <= stopper.passes + 1
+    whole = KMeans(8, init=X[:8], tol=0, max_iter=steps).fit(X)
+    np.testing.assert_array_equal(model.labels_, whole.labels_)
+    assert model.inertia_ == pytest.approx(whole.inertia_)
+
+
+@pytest.mark.parametrize("steps", [1, 5, 12])
+def test_constraints_hold_after_a_stop(steps):
+    pytest.importorskip("sklearn.callback")
+    model = fastclust.ConstrainedKMeans(4, size_min=148, size_max=152, random_state=0)
+    model.set_callbacks(Stopper(steps)).fit(NOISE, must_link=[(0, 1)], cannot_link=[(1, 2)])
+    sizes, labels = np.bincount(model.labels_), model.labels_
+    assert sizes.min() >= 148 and sizes.max() <= 152 and labels[0] == labels[1] != labels[2]
+
+
+def test_a_stop_ends_with_its_fit():
+    pytest.importorskip("sklearn.callback")
+    model = KMeans(8, init=NOISE[:8], tol=0)
+    before = model.fit(NOISE).n_iter_
+    assert model.set_callbacks(Stopper(1)).fit(NOISE).n_iter_ == 1
+    assert model.set_callbacks().fit(NOISE).n_iter_ == before > 1

@@ -24,6 +24,7 @@ from fastclust.links import Links
 from fastclust.solvers.constrained.coloring import cheapen, find_colors, try_colors
 from fastclust.solvers.constrained.groups import Groups
 from fastclust.solvers.constrained.sums import from_sums
+from fastclust.support.stopping import stop_requested
 from fastclust_kernels.arrays import F64, I32, I64
 
 _DROP_ALL = Cut.below(0.0)
@@ -140,6 +141,8 @@ def linked(
 
     best = run(centers, first.colors)
     for start in starts[1:]:
+        if stop_requested():
+            break
         best = challenge(best, start(problem, rng))
     # Among dense cannot-links the descent can hardly change the colours, which were chosen for
     # the first centres. So colour from scratch, now that the centres are good.

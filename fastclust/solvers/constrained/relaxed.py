@@ -18,6 +18,7 @@ from fastclust.solvers.constrained.cargo import Cargo
 from fastclust.solvers.constrained.sizes import Sizes
 from fastclust.solvers.constrained.sums import from_sums, labelled_sums
 from fastclust.solvers.constrained.transport import Shipment, priced_table, transport, weight_by
+from fastclust.support.stopping import stop_requested
 from fastclust_kernels.arrays import F64, I32, I64, Bools
 from fastclust_kernels.layout import COST, FARTHEST
 
@@ -153,7 +154,7 @@ class Relaxed:
         count, failures, places = 1 + int(_MOVED * self.problem.k), 0, 0
         tried = np.zeros(self.problem.k, np.bool_)
         for _ in range(_RELOCATIONS):
-            if failures == _FAILURES or self.problem.k == 1 or best.cost == 0:
+            if failures == _FAILURES or self.problem.k == 1 or best.cost == 0 or stop_requested():
                 break
             start = self._relocated(best, count, places, tried, rng)
             other = self.descend(start, how._replace(rival=best.cost))

@@ -22,6 +22,7 @@ from fastclust.solvers.constrained.relaxed import Priced, Relaxed
 from fastclust.solvers.constrained.sizes import Sizes
 from fastclust.solvers.constrained.whole import SizedSolution, Whole, has_unit_weights
 from fastclust.solvers.grouping import by_label
+from fastclust.support.stopping import stop_requested
 from fastclust_kernels.arrays import I32
 
 # The first sample's rows, in all and for each cluster. Fewer make the search faster, but let it
@@ -77,6 +78,8 @@ def _descend_split(
         centers = balanced(first.problem, unlimited.centers, first.sizes, rng)
         best = first.descend(first.start(centers), how)
         for start in starts:
+            if stop_requested():
+                break
             other = first.descend(
                 first.start(start(first.problem, rng)), how._replace(rival=best.cost)
             )

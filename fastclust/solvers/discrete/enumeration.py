@@ -18,6 +18,7 @@ from fastclust.solvers.discrete.lagrangian import (
     relax,
 )
 from fastclust.solvers.discrete.swaps import after_swaps
+from fastclust.support.stopping import stop_requested
 from fastclust.support.work import SCALAR, rows_per_call, rows_per_table, tables
 from fastclust_kernels.arrays import F64, I64, frozen
 from fastclust_kernels.discrete.multipliers import FREE, IN, Dual, Relaxation
@@ -186,5 +187,7 @@ def best_columns(
             bound = max(batch[b].bound, float(found.bounds[b, depth]))
             frontier.add(bound, found.branches[b, depth].copy(), multipliers[b])
         problem.report("enumeration", int(spent), upper)
+        if stop_requested():
+            break
     bound = frontier.bound if frontier.bound < cutoff(upper, grain) else upper
     return Enumerated(columns, upper, bound, round(spent))

@@ -24,6 +24,7 @@ from fastclust.solvers.lloyd import lloyd
 from fastclust.solvers.search.solver import search
 from fastclust.solvers.spectral import affinity, normalised_cuts, precomputed
 from fastclust.solvers.spectral.solver import cluster_matrix, cluster_rows
+from fastclust.support.stopping import until_stopped
 from fastclust_kernels.arrays import F64, I64, Floats
 
 # The rows sampled for a spectral start. More would follow thinner shapes. A precomputed matrix
@@ -107,7 +108,7 @@ def kernel_k_means(
     mapped = kind(data, problem.k, problem.m, report=problem.report)
 
     solutions: Iterable[Solution]
-    limits, runs = (options.max_iter, options.tol), range(options.runs)
+    limits, runs = (options.max_iter, options.tol), until_stopped(range(options.runs))
     if isinstance(init, Labelled):
         solutions = [descend(mapped, init.means(mapped), *limits)]
     elif isinstance(init, np.ndarray):

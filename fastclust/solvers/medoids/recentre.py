@@ -20,6 +20,7 @@ from fastclust.engine.solution import Solution
 from fastclust.metrics import Metric
 from fastclust.solvers.discrete.choice import HUGE
 from fastclust.solvers.grouping import by_label
+from fastclust.support.stopping import until_stopped
 from fastclust.support.work import stripe_count, tables
 from fastclust_kernels.arrays import F64, I64, frozen
 from fastclust_kernels.distance.table import column_costs, row_costs
@@ -138,7 +139,7 @@ def recentre(
     rows closest to the medoid. Nominees are judged on all kept rows, so the cost never rises.
     """
     witnesses = _witnesses(coreset, solution.centers, rng)
-    for step in range(math.ceil(_ROUNDS * max(1.0, effort))):
+    for step in until_stopped(range(math.ceil(_ROUNDS * max(1.0, effort)))):
         trial = evaluate_medoids(problem, _elect(problem, solution, witnesses))
         enough = step > 0 and trial.cost >= solution.cost * (1 - _LEAST_GAIN / effort)
         if trial.cost < solution.cost:

@@ -10,6 +10,7 @@ from fastclust.solvers.discrete.choice import ALL, HUGE, KEPT_COSTS, Choice, Sta
 from fastclust.solvers.discrete.enumeration import best_columns
 from fastclust.solvers.discrete.swaps import Swaps
 from fastclust.solvers.medoids.recentre import Medoids, evaluate_medoids, recentre
+from fastclust.support.stopping import stop_requested
 from fastclust_kernels.arrays import F64, I64
 
 # Each of these buys a lower cost with time.
@@ -80,7 +81,7 @@ class _Search:
         n, current = len(self.changes), self.best
         phases = int(np.clip(work / (6 * n * min(n, self.pool_size)), 1, _PHASES))
         for phase in range(phases):
-            if self.best.cost == 0:
+            if self.best.cost == 0 or stop_requested():
                 return
             pool = self.pool(current)
             swaps = Swaps(self.choice, current, pool, self.rng)
@@ -108,7 +109,7 @@ class _Search:
         rows = self.eligible
         parts = np.array_split(rows, -(-len(rows) * len(self.changes) // KEPT_COSTS))
         quiet = turn = 0
-        while quiet < len(parts):
+        while quiet < len(parts) and not stop_requested():
             gain = self.descend(np.union1d(self.best.chosen, parts[turn % len(parts)]))
             quiet, turn = 0 if gain > 0 else quiet + 1, turn + 1
 

@@ -18,6 +18,7 @@ from fastclust.solvers.minibatch.means import cost_of, nearest
 from fastclust.solvers.minibatch.seeding import Seeding, first_centers
 from fastclust.solvers.minibatch.steps import optimism, step
 from fastclust.solvers.search.merging import is_wide_and_sparse
+from fastclust.support.stopping import until_stopped
 
 _FIRST_READ, _READ_VALUES = 16, 2**23  # batches; and the most values in any later read
 _REVIEW_EVERY = 16  # steps
@@ -69,7 +70,7 @@ def minibatch(
     smoothing = min(1.0, 2 * size / (min(n, _SMOOTHED_ROWS) + 1))
     smooth, least, failures = optimism(coreset) * first.cost / first.sizes.sum(), math.inf, 0
     steps = itertools.islice(_batches(problem, size, rng), stopping.max_iter * n // size)
-    for count, batch in enumerate(steps, 1):
+    for count, batch in enumerate(until_stopped(steps), 1):
         review = (count - 1) % _REVIEW_EVERY == 0
         if review:
             threshold = coreset.evaluate(stream.centers).cut.threshold

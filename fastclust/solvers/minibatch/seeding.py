@@ -12,6 +12,7 @@ from fastclust.engine.seeding import Start
 from fastclust.engine.solution import in_standard_order
 from fastclust.solvers.search.merging import is_wide_and_sparse
 from fastclust.solvers.search.population import improve
+from fastclust.support.stopping import until_stopped
 from fastclust_kernels.arrays import F64
 from fastclust_kernels.layout import COST
 
@@ -43,5 +44,6 @@ def first_centers(sample: Problem, rng: np.random.Generator, seeding: Seeding) -
     if not seeding.search or is_wide_and_sparse(sample):
         centers: F64 = seeding.start(sample, rng)
         return centers
-    runs = (_improved(sample, seeding.start(sample, rng), rng) for _ in range(seeding.runs))
+    each_run = until_stopped(range(seeding.runs))
+    runs = (_improved(sample, seeding.start(sample, rng), rng) for _ in each_run)
     return in_standard_order(min(runs, key=lambda run: run[0])[1])

@@ -16,6 +16,7 @@ from fastclust.solvers.ptas.algorithm import algorithm_1
 from fastclust.solvers.ptas.beam import Beam, Plan, level_count
 from fastclust.solvers.ptas.guarantee import guarantee
 from fastclust.support.limits import check_memory, check_work
+from fastclust.support.stopping import until_stopped
 from fastclust.support.work import EXACT, scan_work
 from fastclust_kernels.arrays import F64
 
@@ -73,7 +74,7 @@ def ptas(
         budget = math.ceil(_DEFAULT_WIDTH * k * levels / max(epsilon, 1 / 64))
     _check_budget(coreset, budget, levels)
     best, solution, tried, repeats = None, None, 0, 0
-    for plan in _plans(coreset, epsilon, levels):
+    for plan in until_stopped(_plans(coreset, epsilon, levels)):
         if repeats and tried + plan.candidates(k) > budget:
             break
         beam = Beam(coreset, plan, plan.cap * _spacing(coreset, best.centers) if best else math.inf)

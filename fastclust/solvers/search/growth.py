@@ -22,6 +22,7 @@ from fastclust.engine.seeding import Start, plus_plus
 from fastclust.solvers.search.exchange import exchange
 from fastclust.solvers.search.partition import Partition
 from fastclust.solvers.search.plan import Plan
+from fastclust.support.stopping import until_stopped
 from fastclust_kernels.arrays import F64, I32
 
 _COARSER = 4  # a scan at a larger share of k costs more than the splitting that it saves
@@ -83,7 +84,7 @@ def _refine(
     """Make steps and exchanges, each for as long as it saves the share ``least`` of the cost."""
     lists: Iterator[I32] = iter(())
     optimistic_steps, exchanging = math.floor(2 * effort), True
-    for step in itertools.count():
+    for step in until_stopped(itertools.count()):
         if (neighbours := next(lists, None)) is None:
             neighbours = next(lists := _neighbours_in_turn(partition.means, step, effort))
         gain = partition.step(neighbours)

@@ -19,6 +19,7 @@ from fastclust.metrics import EUCLIDEAN
 from fastclust.solvers.search.plan import Method, Shape, make_plan
 from fastclust.solvers.search.population import improve
 from fastclust.support.blas import one_thread
+from fastclust.support.stopping import stop_requested
 from fastclust_kernels.arrays import F64
 from fastclust_kernels.layout import FARTHEST
 
@@ -69,6 +70,8 @@ def crowd_and_merge(problem: Problem, rng: np.random.Generator, start: Start, ef
     """Make a round for each unit of ``effort``. Later rounds merge the best centres in as well."""
     centers, found = _merged_crowd(problem, rng, start, None), list[Solution]()
     for _ in range(1, math.ceil(effort)):
+        if stop_requested():
+            break
         found = [least_costly([*found, _settled(problem, centers)])]
         centers = _merged_crowd(problem, rng, start, found[0])
     return least_costly([*found, _settled(problem, centers)]).centers if found else centers

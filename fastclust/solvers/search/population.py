@@ -10,6 +10,7 @@ from fastclust.metrics import EUCLIDEAN
 from fastclust.solvers.search.compiled import Trial, swap
 from fastclust.solvers.search.plan import Shape, plan_swaps, population_size
 from fastclust.support.progress import silent
+from fastclust.support.stopping import until_stopped
 from fastclust_kernels.arrays import F64
 from fastclust_kernels.layout import FARTHEST
 
@@ -45,7 +46,7 @@ def improve(
     shape, rows = shape or Shape.of(problem), problem.data.shape[0]
     budget = plan_swaps(shape, rows, effort / searches)
     members: list[Trial] = []
-    for step in range(searches):
+    for step in until_stopped(range(searches)):
         if step >= size and len(members) > 1:
             mother, father = rng.choice(len(members), 2, replace=False)
             centers = _child(members[mother].centers, members[father].centers, rng)

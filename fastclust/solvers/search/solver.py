@@ -26,6 +26,7 @@ from fastclust.solvers.search.growth import grow_and_refine
 from fastclust.solvers.search.judging import costs_far_more, missed_rows, stand_apart
 from fastclust.solvers.search.merging import crowd_and_merge
 from fastclust.solvers.search.plan import Method, Plan, Shape, make_plan
+from fastclust.support.stopping import stop_requested, until_stopped
 from fastclust_kernels.arrays import F64
 
 _DEFAULT_TOL = 1e-4
@@ -70,7 +71,8 @@ class _Solver(NamedTuple):
         """Draw a sample, search and converge on it, try once more if it misled, and finish."""
         sample = self._draw_sample()
         first = self._attempt(sample, start, runs)
-        solution = self._retry(first.solution) if first.was_misled else first.solution
+        retries = first.was_misled and not stop_requested()
+        solution = self._retry(first.solution) if retries else first.solution
         return self._finish(solution, sample, max_iter, tol)
 
     def _draw_sample(self) -> Problem:
@@ -96,7 +98,8 @@ class _Solver(NamedTuple):
 
     def _attempt(self, sample: Problem, start: Start | None, runs: int = 1) -> _Attempt:
         problem, plan = self.problem, self.plan
-        found, hopes = zip(*(self._search(sample, start) for _ in range(runs)), strict=True)
+        searches = (self._search(sample, start) for _ in until_stopped(range(runs)))
+        found, hopes = zip(*searches, strict=True)
         solution = least_costly(_evaluate(sample, in_standard_order(each)) for each in found)
         how, missed = Descent(least_gain=plan.sample_gain, momentum=True), False
         if plan.method is Method.SWAPS:

@@ -13,6 +13,7 @@ from fastclust.data import Data
 from fastclust.engine.problem import Problem
 from fastclust.engine.trimming import Hint, find_cut
 from fastclust.support.limits import check_memory
+from fastclust.support.stopping import stop_requested
 from fastclust_kernels.arrays import F64
 from fastclust_kernels.update import soft
 from fastclust_kernels.update.soft import Components
@@ -114,6 +115,8 @@ def alternate(
         moments = sweeper.moments(model.components, precise_to)
         model, settled = update(model, moments)
         sweeper.problem.report("soft descent", step, moments.cost)
+        if stop_requested():
+            break
     return model, step, settled
 
 

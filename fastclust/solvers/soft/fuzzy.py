@@ -16,6 +16,7 @@ from fastclust.engine.problem import Problem
 from fastclust.engine.solution import Solution
 from fastclust.solvers.soft.alternation import Moments, Sweeper, alternate, around
 from fastclust.solvers.soft.starts import Starts
+from fastclust.support.stopping import until_stopped
 from fastclust.support.work import tables
 from fastclust_kernels.arrays import F64, I64
 from fastclust_kernels.layout import COST
@@ -123,7 +124,7 @@ def fuzzy_c_means(
 ) -> Fuzzy:
     """Return the run of least objective. The first run chooses the exponent for all of them."""
     fits: list[Fuzzy] = []
-    for start in starts.centers(problem, rng):
+    for start in until_stopped(starts.centers(problem, rng)):
         allowed = (fits[0].fuzziness,) if fits else exponents
         fits.append(_run(problem, start, rng, allowed, max_iter, tol))
     if len(exponents) > 1:

@@ -26,6 +26,7 @@ from fastclust.solvers.soft.gaussians import (
 from fastclust.solvers.soft.starts import Starts
 from fastclust.solvers.soft.whitening import whitened_k_means
 from fastclust.support.progress import silent
+from fastclust.support.stopping import until_stopped
 from fastclust_kernels.arrays import F64
 from fastclust_kernels.update.soft import Components
 
@@ -180,6 +181,6 @@ def likeliest_mixture(
         and not np.isnan([limits.reg_covar, limits.ratio]).any()
     ):
         return _expect_and_maximise(problem, Gaussians(**given), limits, stopping)
-    runs = _runs(problem, rng, limits, starts, given, stopping)
+    runs = until_stopped(_runs(problem, rng, limits, starts, given, stopping))
     # A later run must win by more than rounding, which would only renumber the components.
     return functools.reduce(lambda a, b: b if b.likelihood > a.likelihood + 1e-9 else a, runs)
