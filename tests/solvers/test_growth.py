@@ -83,7 +83,8 @@ def test_steps_splits_and_exchanges_keep_true_means_and_lower_the_cost(seed, d, 
         assert p.masses.sum() == pytest.approx(p.weights.sum() - m)
     assert (np.diff(costs) <= 1e-9 * before).all()
     saved = exchange(p, 1.0, rng) * p.cost
-    assert m or true_cost(p) == pytest.approx(costs[-1] - saved, rel=1e-3)  # screened prices
+    # A light cluster is priced at the worse of its mate and that one's better half.
+    assert m or true_cost(p) <= (costs[-1] - saved) * (1 + 1e-3)  # screened prices
 
 
 def test_a_split_finds_a_small_far_group():

@@ -219,3 +219,13 @@ def test_clusters_that_stand_far_apart_get_no_trials(monkeypatch):
     assert made[0].outcomes[0, descent.WORK] <= 3 * 900 * 3  # the scans of one descent
     mended = population.improve(problem, data.X[data.labels == 0][:3], np.random.default_rng(0))
     assert mended.cost == pytest.approx(right.cost)
+
+
+@pytest.mark.parametrize("power", [1, 2])
+def test_the_swaps_of_a_round_leave_a_cluster_one_of_its_surplus_centres(power):
+    rng = np.random.default_rng(0)
+    truth = np.vstack([np.zeros(200), 100 + 5 * rng.normal(size=(5, 200))])
+    X = truth.repeat([600] + [40] * 5, axis=0) + rng.normal(size=(800, 200))
+    problem, start = Problem(InMemory(X), 6, 0.0, power), [*X[:5], X[600:].mean(axis=0)]
+    for seed in range(10):
+        assert searched(problem, start, seed=seed).cost <= 1.001 * settled(problem, truth).cost

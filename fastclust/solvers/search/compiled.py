@@ -13,7 +13,7 @@ from fastclust.engine.problem import Problem
 from fastclust.engine.repair import evaluate_repaired
 from fastclust.solvers.search.plan import Swaps
 from fastclust.support.work import is_worth_threads, sparing_threads
-from fastclust_kernels.arrays import F64, I32, I64
+from fastclust_kernels.arrays import F64, I32, I64, Bools
 from fastclust_kernels.layout import COST
 from fastclust_kernels.local import pairing
 from fastclust_kernels.runtime.by_address import address
@@ -133,11 +133,11 @@ def keeping_costs(sizes: F64, costs: F64, weights: F64) -> F64:
     return prices
 
 
-def pair_off(prices: F64, mates: I64, gains: F64) -> tuple[I64, I64]:
-    """Pair the cheapest removals with the best additions that gain, using no cluster twice."""
+def pair_off(prices: F64, mates: I64, light: Bools, gains: F64) -> tuple[I64, I64]:
+    """Pair the cheapest removals with the best additions, for as long as a pair gains."""
     pairs = np.empty((2, len(prices)), np.int64)
     removals, additions = np.argsort(prices, kind="stable"), np.argsort(-gains, kind="stable")
-    count = pairing.pair_off(prices, removals, mates, gains, additions, pairs)
+    count = pairing.pair_off(prices, removals, mates, light, gains, additions, pairs)
     return pairs[0, :count], pairs[1, :count]
 
 

@@ -13,6 +13,7 @@ from fastclust.backends import Cut
 from fastclust.data import Block
 from fastclust.data.memory import take_rows
 from fastclust.engine.problem import Assign, Problem
+from fastclust.engine.removal import merging_prices
 from fastclust.engine.repair import check_cost
 from fastclust.engine.solution import Solution
 from fastclust.metrics import EUCLIDEAN
@@ -43,6 +44,14 @@ class Splits(NamedTuple):
 def _nearest(block: Block, assign: Assign) -> F64:
     assignment = assign(block)
     return np.column_stack([assignment.nearest(), assignment.distances()])
+
+
+def _take_in(means: F64, sizes: F64, into: I64, other_means: F64, other_sizes: F64) -> None:
+    """Add other clusters to those numbered ``into``, where one may receive several."""
+    np.add.at(sizes, into, other_sizes)
+    shares = other_sizes / np.where(sizes[into] > 0, sizes[into], 1.0)
+    for target, shift in zip(into, shares[:, None] * (other_means - means[into]), strict=True):
+        means[target] += shift
 
 
 class Partition:
@@ -147,12 +156,24 @@ class Partition:
         if len(clusters):
             self.masses[np.isin(self.labels, clusters)], self.sizes[clusters] = 0.0, 0.0
 
-    def merge(self, clusters: I64, into: I64) -> None:
-        """Empty each of ``clusters`` into another. All these clusters must be different."""
-        joint = self.sizes[clusters] + self.sizes[into]
-        share = self.sizes[clusters] / np.where(joint > 0, joint, 1.0)
-        self.means[into] += share[:, None] * (self.means[clusters] - self.means[into])
-        self.sizes[into], self.sizes[clusters] = joint, 0.0
-        numbers = np.arange(self.k, dtype=np.int32).repeat(2).reshape(-1, 2)
-        numbers[clusters] = into[:, None]
-        renumber(numbers, np.zeros(len(self.labels), np.bool_), self.labels)
+    def prices_of_halves(self, clusters: I64, mates: I64, splits: Splits) -> F64:
+        """What each of ``clusters`` would add to the cost by joining either half of its mate."""
+        gaps, halves = splits.means[mates] - self.means[clusters, None], splits.sizes[mates]
+        spans = np.sqrt(np.einsum("jsc,jsc->js", gaps, gaps))
+        return np.where(
+            halves > 0, merging_prices(self.sizes[clusters, None], halves, spans), np.inf
+        )
+
+    def merge(self, clusters: I64, into: I64, splits: Splits) -> None:
+        """Empty each of ``clusters`` into one that stays, and into the cheaper of its ``splits``."""
+        means, sizes = self.means[clusters], self.sizes[clusters]
+        sides = self.prices_of_halves(clusters, into, splits).argmin(axis=1)
+        halves = splits.means.reshape(2 * self.k, -1), splits.sizes.reshape(-1)
+        _take_in(*halves, 2 * into + sides, means, sizes)
+        self.sizes[clusters] = 0.0
+        _take_in(self.means, self.sizes, into, means, sizes)
+        targets, own_sides = np.full(self.k, -1, np.int32), np.zeros(self.k, np.bool_)
+        targets[clusters], own_sides[clusters] = into, sides
+        rows = np.flatnonzero(targets[self.labels] >= 0)
+        homes = self.labels[rows]
+        splits.sides[rows], self.labels[rows] = own_sides[homes], targets[homes]

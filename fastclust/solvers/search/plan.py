@@ -83,6 +83,11 @@ class Shape(NamedTuple):
         """A first pass over all rows, which every fit must make."""
         return scan_work(self.n, self.k + _READING, self.d)
 
+    def step_work(self, rows: int) -> float:
+        """A later pass over some rows. For k-median it must add them all up again."""
+        spared = self.d <= _NARROW and self.power == 2
+        return scan_work(rows, self.k + _READING / (8 if spared else 1), self.d)
+
 
 class Plan(NamedTuple):
     method: Method
@@ -116,8 +121,7 @@ def _least_gain(shape: Shape, rows: int, effort: float) -> float:
     In many columns, k centres can take only a small share off the cost. A short pass need only
     save in proportion to that.
     """
-    reading = _READING / 8 if shape.d <= _NARROW else _READING
-    time = scan_work(rows, shape.k + reading, shape.d) / (shape.pass_work + _SHORT_FIT)
+    time = shape.step_work(rows) / (shape.pass_work + _SHORT_FIT)
     within_reach = 1 - shape.k ** (-2 / shape.d)
     return float(_PRICE * time * max(time, within_reach) / effort**2)
 
@@ -128,7 +132,7 @@ def _method(shape: Shape, effort: float) -> Method:
     if shape.mostly_zeros and values > (_SPARSE_VALUES if d <= _SPARSE_COLUMNS else _FEW_VALUES):
         return Method.MERGING
     scan = scan_work(min(n, max(_LEAST_ROWS, _SWAP_ROWS * k)), k, d) * max(1, d / _NARROW)
-    return Method.GROWTH if shape.power == 2 and scan > _DEAREST_SWAPS * effort**2 else Method.SWAPS
+    return Method.GROWTH if scan > _DEAREST_SWAPS * effort**2 else Method.SWAPS
 
 
 def make_plan(shape: Shape, effort: float = 1.0, method: Method | None = None) -> Plan:
@@ -167,7 +171,7 @@ def population_size(k: int, effort: float) -> tuple[int, int]:
 
 def plan_swaps(shape: Shape, rows: int, effort: float = 1.0) -> Swaps:
     """The budget of one search by swaps, on so many ``rows`` of a problem."""
-    k, scan = shape.k, scan_work(rows, shape.k, shape.d)
+    k, scan = shape.k, shape.step_work(rows)
     swaps = effort * (max(_LEAST_PATIENCE, _PATIENCE * k) + _LEAST_PATIENCE * shape.trims)
     swaps *= _SAMPLE_PATIENCE if rows < shape.n else 1
     patience = max(1, round(swaps / max(_LEAST_WIDTH, k / 4)))

@@ -6,7 +6,8 @@ guarantee, but the last pass is exact.
 
 import contextlib
 import functools
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -81,25 +82,30 @@ class _Solver(NamedTuple):
         sample = uniform_sample(self.problem, self.plan.sample_rows, self.rng)
         return merge_repeats(sample if sample.data.is_mostly_zeros else dense(sample)).distinct
 
-    def _search(self, sample: Problem, start: Start | None) -> tuple[F64, float]:
-        """Return centres, and what a unit of kept weight cost where they were found."""
+    def _search(self, sample: Problem, start: Start | None) -> Iterator[tuple[F64, float]]:
+        """Give centres, and what a unit of kept weight cost where they were found, if known."""
         _, plan, rng, effort, improve = self
         if plan.method is Method.MERGING:
-            return crowd_and_merge(sample, rng, start or plus_plus, effort), np.inf
+            yield crowd_and_merge(sample, rng, start or plus_plus, effort), np.inf
+            return
         if plan.method is Method.GROWTH:
-            # Growth starts with too few centres, which absurdly far rows can overwhelm.
+            # Swaps take over if absurdly far rows overwhelm the few centres that growth starts
+            # with. For k-median they run as well, since growth gives far rows too many centres.
             with contextlib.suppress(CostOverflow):
-                centers, cost = grow_and_refine(sample, start, rng, plan, effort)
-                return centers, cost / sample.kept_weight
+                centers, cost = grow_and_refine(sample.replace(power=2), start, rng, plan, effort)
+                yield centers, cost / sample.kept_weight if sample.power == 2 else 0.0
+                if sample.power == 2:
+                    return
+            plan = make_plan(Shape.of(sample), effort, Method.SWAPS)
         with sample.sparing_threads():
             coreset, seeds = seeded_coreset(sample, rng, plan.search_rows, start)
         trial = improve(dense(coreset), seeds, rng, effort)
-        return trial.centers, trial.cost / coreset.kept_weight
+        yield trial.centers, trial.cost / coreset.kept_weight
 
     def _attempt(self, sample: Problem, start: Start | None, runs: int = 1) -> _Attempt:
         problem, plan = self.problem, self.plan
         searches = (self._search(sample, start) for _ in until_stopped(range(runs)))
-        found, hopes = zip(*searches, strict=True)
+        found, hopes = zip(*itertools.chain.from_iterable(searches), strict=True)
         solution = least_costly(_evaluate(sample, in_standard_order(each)) for each in found)
         how, missed = Descent(least_gain=plan.sample_gain, momentum=True), False
         if plan.method is Method.SWAPS:

@@ -12,6 +12,7 @@ import numpy as np
 from numba import prange
 
 from fastclust_kernels.arrays import F64, I32, I64, Floats, Reads, Writes, signed
+from fastclust_kernels.layout import HIGHEST_COST
 from fastclust_kernels.local.members import factor_of, fetch_part, square_to
 from fastclust_kernels.runtime.jit import inline_routine, kernel, routine
 from fastclust_kernels.simd.rows import stripe, weight
@@ -142,7 +143,7 @@ def _review_rows(
     count, cost, reweighed = 0, 0.0, False
     for i in range(start, stop):
         at, kept = np.uint64(i), _kept_weight(squares, weights, i, cut)
-        cost += kept * min(squares[at], 1e300)
+        cost += kept * min(squares[at], HIGHEST_COST)
         listed[np.uint64(start + count)] = i
         count += (kept != masses[at]) | (labels[at] != targets[at])
         reweighed |= kept != masses[at]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastclust_kernels.arrays import F64, I32, I64, Reads, Writes
+from fastclust_kernels.arrays import F64, I32, I64, Bools, Reads, Writes
 from fastclust_kernels.runtime.jit import serial_kernel
 
 
@@ -11,20 +11,26 @@ def pair_off(
     prices: Reads[F64, "k"],
     removals: Reads[I64, "k"],
     mates: Reads[I64, "k"],
+    light: Reads[Bools, "k"],
     gains: Reads[F64, "k + more"],
     additions: Reads[I64, "k + more"],
     pairs: Writes[I64, "2, k"],
 ) -> int:
     """Pair ``removals`` with ``additions``, each in its order, while the gain exceeds the price.
 
-    A removal takes up a cluster and its mate, and each of the first k additions takes up the
-    cluster that it splits. No cluster is used twice. Returns the number of pairs.
+    Each of the first k additions splits the cluster of that number. A cluster is removed, split or
+    joined by its like only once. But it can also take in any number of ``light`` ones, which hardly
+    change it: one giant cluster is often the only mate, and also the only one worth a split.
+    Returns the number of pairs.
     """
     busy, count, at = np.zeros(len(gains), np.bool_), 0, 0
+    gone, joined = np.zeros(len(prices), np.bool_), np.zeros(len(prices), np.bool_)
     for removed in removals:
-        if busy[removed] or busy[mates[removed]]:
+        mate = mates[removed]
+        if busy[removed] or joined[removed] or gone[mate] or (busy[mate] and not light[removed]):
             continue
-        busy[removed] = busy[mates[removed]] = True
+        busy[removed] = gone[removed] = joined[mate] = True
+        busy[mate] |= not light[removed]
         while at < len(additions) and busy[additions[at]]:
             at += 1
         if at == len(additions) or not gains[additions[at]] > prices[removed]:

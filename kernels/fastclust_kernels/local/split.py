@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastclust_kernels.arrays import F32, F64, I32, I64, Bools, Floats, Reads, Writes, signed
+from fastclust_kernels.layout import HIGHEST_COST
 from fastclust_kernels.local.members import factor_of, fetch_part
 from fastclust_kernels.local.propose import frame_scale
 from fastclust_kernels.runtime.by_address import job
@@ -65,13 +66,13 @@ def _choose_witnesses(
     """
     cost = 0.0
     for i in rows:
-        cost += masses[i] * min(squares[i], 1e290) if masses[i] > 0.0 else 0.0
+        cost += masses[i] * min(squares[i], HIGHEST_COST) if masses[i] > 0.0 else 0.0
     count, passed, step = 0, 0.0, cost / _WITNESSES
     if not 0.0 < step < np.inf:
         return 0
     for row in rows:
         i = signed(row)
-        share = masses[i] * min(squares[i], 1e290) / step if masses[i] > 0.0 else 0.0
+        share = masses[i] * min(squares[i], HIGHEST_COST) / step if masses[i] > 0.0 else 0.0
         if math.floor(passed + offset + share) > math.floor(passed + offset) and count < _WITNESSES:
             scale[0] = frame_scale(squares[i], X.itemsize)
             square = difference(X[i], factor_of(scales, i), mean, scale[0], witnesses[count])

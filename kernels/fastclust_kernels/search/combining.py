@@ -18,11 +18,19 @@ _NUDGE = 0.15  # of its cluster's radius: a centre that moved less is still free
 
 @routine
 def _mark_moved(power: int, best: Standing, group: I32, end: F64, moved: Bools) -> None:
-    """Which centres of a neighbourhood moved by more than a nudge. The first always did."""
+    """Which centres of a neighbourhood a swap depends on: those that moved by more than a nudge.
+
+    It also depends on the heir, which takes over the mover's rows. Among many columns that one
+    hardly moves, and other swaps would take it away too.
+    """
+    heir, least = 0, np.inf
     for rank, j in enumerate(group):
         shift = math.sqrt(squared_distance(end, rank, best.centers, signed(j))) / _NUDGE
-        far = best.sizes[j] * capped_cost(shift, FARTHEST, power) > best.costs[j]
-        moved[rank] = far or rank == 0
+        moved[rank] = best.sizes[j] * capped_cost(shift, FARTHEST, power) > best.costs[j]
+        apart = squared_distance(end, rank, best.centers, signed(group[0]))
+        if apart < least:
+            heir, least = rank, apart
+    moved[0] = moved[heir] = True
 
 
 @routine
