@@ -25,7 +25,7 @@ _MATRICES = {
     "RoBERTa": ("FacebookAI/roberta-base", "roberta.embeddings.word_embeddings.weight"),
 }
 _ENCODER = "Xenova/all-MiniLM-L6-v2"
-_KEPT = Path(__file__).resolve().parents[1] / "results" / "sentences.npy"
+_KEPT = Path(__file__).resolve().parents[1] / "results"
 
 
 def _download(model: str, file: str) -> str:
@@ -49,17 +49,17 @@ def _descriptions(count: int) -> list[str]:
     return [texts[i] for i in np.random.default_rng(0).permutation(len(texts))[:count]]
 
 
-def sentences() -> F32:
-    """10,000 unit vectors for the descriptions of Debian's packages."""
-    if not _KEPT.exists():
+def sentences(count: int = 10_000) -> F32:
+    """Unit vectors for the descriptions of Debian's packages."""
+    if not (kept := _KEPT / f"sentences-{count}.npy").exists():
         tokenizer = need("tokenizers").Tokenizer.from_file(_download(_ENCODER, "tokenizer.json"))
         tokenizer.padding = None
         encoder = need("onnxruntime").InferenceSession(_download(_ENCODER, "onnx/model.onnx"))
         vectors = []
-        for encoded in tokenizer.compile().encode_batch(_descriptions(10_000)):
+        for encoded in tokenizer.compile().encode_batch(_descriptions(count)):
             ids = np.array([encoded.ids])
             inputs = {"input_ids": ids, "attention_mask": 0 * ids + 1, "token_type_ids": 0 * ids}
             vectors.append(encoder.run(None, inputs)[0][0].mean(axis=0))
-        _KEPT.parent.mkdir(exist_ok=True)
-        np.save(_KEPT, vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
-    return np.load(_KEPT)
+        _KEPT.mkdir(exist_ok=True)
+        np.save(kept, vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+    return np.load(kept)

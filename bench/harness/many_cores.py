@@ -11,16 +11,19 @@ any kernel is loaded, in a process of its own, with ``NUMBA_NUM_THREADS`` at lea
 
 import ctypes
 import heapq
+import itertools
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 from unittest import mock
 
 import numba
+import numpy as np
 from llvmlite import binding
 
+from fastclust.support import work
 from fastclust_kernels.runtime import threads
-from fastclust_kernels.runtime.by_address import Job
+from fastclust_kernels.runtime.by_address import Job, address
 
 _Sizes = ctypes.POINTER(ctypes.c_ssize_t)
 _Share = ctypes.CFUNCTYPE(None, _Sizes, _Sizes, _Sizes, ctypes.c_void_p)
@@ -51,7 +54,9 @@ def dealt(lengths: list[float], count: int) -> list[float]:
 
 
 class Model:
-    def __init__(self) -> None:
+    def __init__(self, launch: float = 0.0) -> None:
+        """``launch`` is the time of an empty launch, by which a fit decides what to share."""
+        self._launch_seconds = launch
         numba.get_num_threads()  # makes Numba install its own function first
         self._hook = _Launch(self._launch)
         binding.add_symbol("numba_parallel_for", ctypes.cast(self._hook, ctypes.c_void_p).value)
@@ -81,14 +86,15 @@ class Model:
         self._inside += time.thread_time() - entered
 
     def _for_each(self, job: Job[...], count: int, *args: Any) -> None:
-        function = job.compiled(job.signatures.variant_of((0, *args)), False)
+        variant = job.signatures.variant_of((0, *args))
+        loop, code = job.loop.compiled(variant, False), address(job, variant)
         entered, times = time.thread_time(), []
-        for index in range(-2, count):
-            start = time.thread_time()
-            function(index, *args)
-            times.append(time.thread_time() - start)
-        # A negative index does nothing. The first call is as a real one, and the second shows what
-        # a call from Python adds to each of the others.
+        for start, stop in [(0, 0), (0, 0), *itertools.pairwise(range(count + 1))]:
+            taken, began = np.array([start]), time.thread_time()
+            loop(code, stop, 1, taken, args)
+            times.append(time.thread_time() - began)
+        # The first two calls do nothing. One is as a real first call, and the other shows what a
+        # call from Python adds to each piece.
         first, extra, *pieces = times
         lengths = [max(0.0, seconds - extra) for seconds in pieces]
         self._slowest += first + max(dealt(lengths, threads.shares()))
@@ -104,6 +110,8 @@ class Model:
         self._slowest, self._launches = 0.0, 0
         with (
             mock.patch.object(threads, "_surroundings", lambda: (count, [])),
+            mock.patch.object(threads._Process.load, "free_cores", lambda: count),
+            mock.patch.object(work, "launch_seconds", lambda: self._launch_seconds),
             mock.patch.object(Job, "for_each", lambda *args: self._for_each(*args)),
         ):
             start = self.outside()

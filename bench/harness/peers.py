@@ -116,6 +116,18 @@ def need(module: str) -> Any:
     return installed(module)
 
 
+def default_faiss(k: int) -> Program:
+    """faiss as it comes, which trains on a sample, and then its labelling of all rows."""
+
+    def program(X: Floats, seed: int) -> Fitted:
+        model = need("faiss").Kmeans(X.shape[1], k, seed=seed, min_points_per_centroid=1)
+        model.train(X)
+        model.index.search(X, 1)
+        return Fitted(model.centroids)
+
+    return program
+
+
 def absent(full: bool) -> list[str]:
     """The peers that take no part, whether they are not installed or not asked for."""
     return [name for name, peer in OTHERS.items() if not (full and peer.load())]

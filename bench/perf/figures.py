@@ -1,5 +1,6 @@
 """Fixed fits, and the figures of theirs that repeat on any machine."""
 
+import collections
 import contextlib
 import functools
 import json
@@ -14,13 +15,13 @@ import numpy as np
 from bench import datasets
 from bench.harness import memory
 from bench.harness.machine import using_threads
-from bench.harness.many_cores import dealt
 from fastclust import KMeans, KMedian
+from fastclust.support import work
 from fastclust_kernels.arrays import F64
 from fastclust_kernels.assign import hamerly
-from fastclust_kernels.runtime.by_address import Job
-from fastclust_kernels.runtime.threads import divided_into, shares
-from fastclust_kernels.search import trials
+from fastclust_kernels.runtime.jit import Kernel
+from fastclust_kernels.runtime.threads import divided_into
+from fastclust_kernels.search import descent, swaps
 
 BASELINE = Path(__file__).with_name("baseline.json")
 _SEEDS = 16
@@ -57,6 +58,8 @@ FITS = {
     "weiszfeld": Fit(KMedian, _mixture(50_000, 8, 20), 20, _TRIM, True),
     "seeding": Fit(KMeans, _mixture(20_000, 4, 40), 40, {"algorithm": "lloyd", "max_iter": 1}),
     "search": Fit(KMeans, _mixture(40_000, 4, 40), 25, {}),
+    "search-sampled": Fit(KMeans, _mixture(400_000, 6, 30), 12, {}),
+    "growth": Fit(KMeans, _mixture(8_000, 128, 40), 40, {}),
     "search-junk": Fit(KMeans, _with_junk, 20, _TRIM),
     "search-median": Fit(KMedian, _with_junk, 20, _TRIM),
 }
@@ -68,31 +71,36 @@ class Figure(NamedTuple):
     """The standard error, if the value is a mean over seeds."""
 
 
+class Counts:
+    """What one fit has done."""
+
+    def __init__(self) -> None:
+        self.shared: list[F64] = []
+        """For each of the engine's launches that assign rows, the distances of each share."""
+        self.distances, self.rows, self.launches = 0.0, 0, 0
+
+
 @contextlib.contextmanager
-def _counting() -> Iterator[list[F64]]:
-    """Collect, for each launch that assigns rows, the distances computed by each share."""
-    launches: list[F64] = []
-    reassign = hamerly.reassign
+def counting() -> Iterator[Counts]:
+    """Count as on an idle machine whose launches take two microseconds."""
+    counts, call = Counts(), Kernel.__call__
 
-    def reassign_and_count(*args: Any) -> None:
-        reassign(*args)
-        launches.append(args[-1].astype(np.float64))
-
-    def counting(job: Job[...], column: int) -> Any:
-        for_each = job.for_each
-
-        def descend_and_count(*args: Any) -> None:
-            for_each(*args)
-            launches.append(np.array(dealt(args[-1][:, column].tolist(), shares())))
-
-        return mock.patch.object(job, "for_each", descend_and_count)
+    def call_and_count(kernel: Kernel[..., Any], *args: Any) -> Any:
+        result = call(kernel, *args)
+        counts.launches += kernel.modes[0] or kernel is swaps.search
+        if kernel is hamerly.reassign:
+            counts.shared.append(args[-1].astype(np.float64))
+            counts.distances += args[-1].sum()
+            counts.rows += len(args[0])
+        elif kernel is swaps.search:
+            counts.distances += args[-1][0, descent.WORK]
+        return result
 
     with (
-        mock.patch.object(hamerly, "reassign", reassign_and_count),
-        counting(trials.descend_one, trials.WORK),
-        counting(trials.descend_part, trials.PART_WORK),
+        mock.patch.object(Kernel, "__call__", call_and_count),
+        mock.patch.object(work, "launch_seconds", lambda: 2e-6),
     ):
-        yield launches
+        yield counts
 
 
 def _mean(values: list[float]) -> Figure:
@@ -102,23 +110,21 @@ def _mean(values: list[float]) -> Figure:
 
 @functools.cache
 def measure(name: str) -> dict[str, Figure]:
-    """The distances computed, their serial share, the cost and the peak of bytes allocated.
-
-    The serial share is the part of the distances that lies on the critical path of sixteen threads:
-    the largest share of each launch. It is 1/16 at best, and 1 if nothing is shared.
-    """
+    """The figures of a fit, which ``docs/speed-checks.md`` explains."""
     fit = FITS[name]
-    X, distances, serial_shares, costs = fit.rows(), [], [], []
+    X, figures = fit.rows(), collections.defaultdict(list)
     for seed in range(1 if fit.from_first_rows else _SEEDS):
-        with divided_into(1), _counting() as launches:
-            costs.append(fit.model(X, seed).fit(X).inertia_)
-        distances.append(float(sum(map(np.sum, launches))))
-        with divided_into(16), _counting() as launches:
+        with divided_into(1), counting() as counts:
+            figures["cost"].append(fit.model(X, seed).fit(X).inertia_)
+        figures["distances"].append(float(counts.distances))
+        figures["passes"].append(counts.rows / len(X))
+        figures["launches"].append(float(counts.launches))
+        with divided_into(16), counting() as counts:
             fit.model(X, seed).fit(X)
-        serial_shares.append(float(sum(map(np.max, launches))) / distances[-1])
+        longest, total = (sum(map(how, counts.shared)) for how in (np.max, np.sum))
+        figures["serial share"].append(float(longest / total))
     with using_threads(1):  # each thread has scratch space of its own
         peak = memory.allocated(functools.partial(fit.model(X, 0).fit, X))
-    figures = {"distances": distances, "serial share": serial_shares, "cost": costs}
     return {kind: _mean(values) for kind, values in figures.items()} | {"bytes": Figure(peak)}
 
 

@@ -9,6 +9,9 @@ from bench.perf.figures import FITS, Figure, baseline, measure
 MARGINS = {
     # Bounds come from the screen, in float32 or int16 by processor. The two differ by about 0.1%.
     "distances": 0.02,
+    # A near tie in a rule for stopping can add a step.
+    "passes": 0.05,
+    "launches": 0.05,
     # Shares are cut at whole tiles, whose size follows the vector width.
     "serial share": 0.10,
     # Labels are exact. Sums differ in their last digits where there is no fused multiply-add,
@@ -36,6 +39,12 @@ def _check(name, kind):
 def test_distances(name):
     share = _check(name, "distances")
     assert share > 0.5, f"Only {share:.0%} as many: is some work no longer counted? {WAY_OUT}"
+
+
+@pytest.mark.parametrize("name", FITS)
+@pytest.mark.parametrize("kind", ["passes", "launches"])
+def test_count(name, kind):
+    assert _check(name, kind) > 0.5, f"Is some work no longer counted? {WAY_OUT}"
 
 
 @pytest.mark.parametrize("name", FITS)

@@ -2,8 +2,6 @@
 
 import functools
 import os
-import statistics
-import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -20,7 +18,7 @@ from bench.harness.many_cores import Model
 from bench.harness.memory import in_fresh_process
 from bench.harness.report import Part, Table, Target
 from bench.harness.timing import geometric_mean, race
-from fastclust_kernels.prepare.finite import find_poison
+from fastclust.support.work import launch_seconds
 from fastclust_kernels.runtime.threads import threads
 
 _MANY = 16
@@ -48,23 +46,8 @@ def _fits(options: Namespace) -> Iterator[tuple[str, Callable[[], Any]]]:
         yield title, functools.partial(model.fit, X)
 
 
-def _launch_seconds() -> float:
-    """What waking this machine's threads and waiting for them adds to an empty loop."""
-    values, out = np.zeros(threads()), np.empty(threads())
-
-    def seconds(parallel: bool) -> float:
-        kernel, times = find_poison.compiled(("float64",), parallel), []
-        for _ in range(1000):
-            start = time.perf_counter()
-            kernel(values, out)
-            times.append(time.perf_counter() - start)
-        return statistics.median(times)
-
-    return max(0.0, seconds(True) - seconds(False))
-
-
 def _modelled(options: Namespace, launch: float) -> list[dict[int, float]]:
-    model, found = Model(), []
+    model, found = Model(launch), []
     for _, fit in _fits(options):
         model.path(fit, 1)  # loads the kernels
         # One thread is timed apart, since dividing the work adds a little to it.
@@ -82,7 +65,7 @@ def _on_threads(count: int, fit: Callable[[], Any]) -> None:
 
 def cores(options: Namespace) -> Iterator[Part]:
     counts = [count for count in (1, 2, _MANY) if count <= threads()]
-    launch, rows = _launch_seconds(), []
+    launch, rows = launch_seconds(), []
     wanted = str(max(_MANY, numba.config.NUMBA_NUM_THREADS))
     with mock.patch.dict(os.environ, NUMBA_NUM_THREADS=wanted):
         models = in_fresh_process(_modelled, options, launch)

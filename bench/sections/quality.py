@@ -63,7 +63,14 @@ def optima(options: Namespace) -> Iterator[Part]:
     }
     title = f"{len(cases)} published k-means costs, mean of {options.seeds} seeds"
     yield Table(title, list(rows.values()), Chart("program", _GAP))
-    yield Target("k-means: mean gap, %", rows["fastclust"][_GAP], "<=", 0.4)
+    yield Target("k-means: mean gap, %", rows["fastclust"][_GAP], "<=", 0.05)
+    worst = max(
+        KMeans(case.k, random_state=seed).fit(X).inertia_ / case.value
+        for case in cases
+        for X in [datasets.features(case.file)]
+        for seed in range(10)
+    )
+    yield Target("k-means: the worst gap of ten seeds on any case, %", 100 * (worst - 1), "<=", 1.5)
     yield Target(
         "k-means: mean gap at effort=20, %", rows["fastclust, effort=20"][_GAP], "<=", 0.05
     )

@@ -13,7 +13,7 @@ from bench.datasets.embeddings import sentences, word_vectors
 from bench.harness.cases import Case, need_real_sets, rows_at_scale, thinned
 from bench.harness.contest import EXCESS, RATIO, contest, table
 from bench.harness.memory import allocated
-from bench.harness.peers import OURS, Fitted, Program, estimator, need
+from bench.harness.peers import OURS, Fitted, Program, default_faiss, estimator, need
 from bench.harness.report import Chart, Part, Table, Target
 from bench.harness.timing import geometric_mean, race
 from fastclust import KMeans
@@ -45,16 +45,6 @@ def _case(name: str, load: Callable[[], F32], k: int, options: Namespace) -> Cas
     return Case(f"{name} {len(X):,} x {X.shape[1]}, k={k:,}", X, k)
 
 
-def _faiss(k: int) -> Program:
-    def program(X: F32, seed: int) -> Fitted:
-        model = need("faiss").Kmeans(X.shape[1], k, seed=seed, min_points_per_centroid=1)
-        model.train(X)
-        model.index.search(X, 1)
-        return Fitted(model.centroids)
-
-    return program
-
-
 def _superkmeans(k: int) -> Program:
     def program(X: F32, seed: int) -> Fitted:
         model = need("superkmeans").SuperKMeans(k, X.shape[1], seed=seed, n_threads=threads())
@@ -71,7 +61,7 @@ def embeddings(options: Namespace) -> Iterator[Part]:
         programs = {
             OURS: estimator(KMeans, case.k),
             _QUICK: estimator(KMeans, case.k, effort=0.25),
-            "faiss": _faiss(case.k),
+            "faiss": default_faiss(case.k),
             "superkmeans": _superkmeans(case.k),
         }
         contests.append(contest(case, programs, options))
@@ -105,7 +95,7 @@ def recall(options: Namespace) -> Iterator[Part]:
     X, queries = X[~asked], X[asked]
     truth = KMeans.from_centers(X).nearest_centers(queries, 10)[1]
     ours = KMeans(k, random_state=0).fit(X)
-    centers = {OURS: ours.cluster_centers_, "faiss": _faiss(k)(X, 0).centers}
+    centers = {OURS: ours.cluster_centers_, "faiss": default_faiss(k)(X, 0).centers}
     rows = [
         {"centres": name, **row}
         for name, found in centers.items()

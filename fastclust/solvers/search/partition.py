@@ -160,9 +160,8 @@ class Partition:
         """What each of ``clusters`` would add to the cost by joining either half of its mate."""
         gaps, halves = splits.means[mates] - self.means[clusters, None], splits.sizes[mates]
         spans = np.sqrt(np.einsum("jsc,jsc->js", gaps, gaps))
-        return np.where(
-            halves > 0, merging_prices(self.sizes[clusters, None], halves, spans), np.inf
-        )
+        prices = merging_prices(self.sizes[clusters, None], halves, spans)
+        return np.where(halves > 0, prices, np.inf)
 
     def merge(self, clusters: I64, into: I64, splits: Splits) -> None:
         """Empty each of ``clusters`` into one that stays, and into the cheaper of its ``splits``."""
