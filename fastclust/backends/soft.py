@@ -12,7 +12,7 @@ from fastclust.backends.cut import Cut
 from fastclust.backends.protocol import Ranking
 from fastclust.data import Block
 from fastclust_kernels.arrays import F64, Floats
-from fastclust_kernels.update.soft import Components
+from fastclust_kernels.distance.components import Components
 
 
 class Request(NamedTuple):
@@ -39,7 +39,7 @@ class SoftBackend(ABC):
 
     @abstractmethod
     def moments(self, block: Block, request: Request, cut: Cut) -> F64:
-        """Sum the kept rows by their shares, as ``fastclust_kernels.update.soft`` lays it out."""
+        """Sum the kept rows by their shares, as in ``fastclust_kernels.update.moments``."""
 
     @abstractmethod
     def shares(self, block: Block, components: Components) -> Floats:

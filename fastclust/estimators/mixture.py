@@ -2,6 +2,7 @@
 
 import math
 from typing import Any, ClassVar, Self
+from weakref import WeakValueDictionary
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -45,6 +46,7 @@ _INITS = {
     "random_from_data": "random",
 }
 _COPIES = 16  # of all covariances, at the peak of a pass
+_SOUND_ROOTS: WeakValueDictionary[int, Any] = WeakValueDictionary()
 
 
 def _number_or_auto(name: str, value: Any, least: float) -> float:
@@ -55,13 +57,24 @@ def _number_or_auto(name: str, value: Any, least: float) -> float:
 
 
 def _array(name: str, value: Any, shape: tuple[int, ...]) -> F64:
+    """Check the shape and the values. The result may share its memory with ``value``."""
     try:
         array = np.asarray(value, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold numbers: {error}") from None
     if array.shape != shape:
         raise ValueError(f"{name} has shape {array.shape}, but must have shape {shape}.")
-    return np.array(as_matrix(array.reshape(len(array), -1), name), np.float64).reshape(shape)
+    return np.asarray(as_matrix(array.reshape(len(array), -1), name), np.float64).reshape(shape)
+
+
+def _roots(value: Any, shape: tuple[int, ...]) -> F64:
+    """Looking at every value takes longer than scoring a row, so each array is looked at once."""
+    if id(value) in _SOUND_ROOTS and value.shape == shape:
+        return np.asarray(value, np.float64)
+    roots = _array("precisions_cholesky_", value, shape)
+    if isinstance(value, np.ndarray):
+        _SOUND_ROOTS[id(value)] = value
+    return roots
 
 
 def _weights(name: str, value: Any, k: int) -> F64:
@@ -260,7 +273,9 @@ class GaussianMixture(Clusterer):
                 raise ValueError(
                     "warm_start needs the last fit's n_components, covariance_type and columns."
                 )
-            given = self._gaussians(d)._asdict()
+            shape = covariance_shape(limits.kind, k, d)
+            covariances = stacked(limits.kind, _array("covariances_", self.covariances_, shape))
+            given = self._gaussians(d)._replace(covariances=covariances)._asdict()
             reg_covar = getattr(self, "reg_covar_", math.nan)
             ratio = getattr(self, "max_eigenvalue_ratio_", math.inf)
             if math.isnan(limits.ratio) and ratio < math.inf:
@@ -271,6 +286,7 @@ class GaussianMixture(Clusterer):
             reg_covar = USUAL_REG_COVAR if len(given) == len(Gaussians._fields) else math.nan
         if math.isnan(limits.reg_covar):
             limits = limits._replace(reg_covar=reg_covar)
+        given = {name: values.copy() for name, values in given.items()}
         starts = soft_starts(given.get("means", init), self.n_init, problem)
         return likeliest_mixture(problem, rng, limits, starts, given, stopping)
 
@@ -327,15 +343,17 @@ class GaussianMixture(Clusterer):
         return parameters.choice("covariance_type", kind, KINDS)
 
     def _gaussians(self, d: int) -> Gaussians:
-        """The fitted mixture. Users may have changed it, and the kernels trust its shape."""
+        """The fitted mixture. Users may have changed it, and the kernels trust its shape.
+
+        Nothing is copied, and only a fit needs the covariances, so that one row is quick to score.
+        """
         kind, k = self._fitted_kind(), max(1, np.size(self.weights_))
-        shape = covariance_shape(kind, k, d)
-        return Gaussians(
+        roots = _roots(self.precisions_cholesky_, covariance_shape(kind, k, d))
+        weights, means = (
             _weights("weights_", self.weights_, k),
             _array("means_", self.means_, (k, d)),
-            stacked(kind, _array("covariances_", self.covariances_, shape)),
-            stacked(kind, _array("precisions_cholesky_", self.precisions_cholesky_, shape)),
         )
+        return Gaussians(weights, means, np.empty(0), stacked(kind, roots))
 
     def _against(self, X: Any, sample_weight: Any = None) -> tuple[Data, Gaussians]:
         data = self._new_data(X, sample_weight)

@@ -32,6 +32,9 @@ def assert_moments(found, X, pulls):
     masses, means, scatter = twins.moments(X, pulls)
     assert_allclose(found.masses, masses, rtol=1e-11)
     assert_allclose(found.means, means, atol=1e-11)
+    assert_allclose(found.variances, scatter.diagonal(0, 1, 2), atol=1e-11)
+    if len(found.scatter) < len(scatter):
+        scatter = np.average(scatter, 0, masses)[None]
     scatter = scatter if found.scatter.ndim == 3 else scatter.diagonal(0, 1, 2)
     assert_allclose(found.scatter, scatter, atol=1e-11)
 

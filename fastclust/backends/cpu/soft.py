@@ -14,7 +14,6 @@ from fastclust.backends.cpu.ranking import ArrayRanking
 from fastclust.backends.soft import Request, SoftBackend
 from fastclust.data import Block
 from fastclust.support.work import (
-    EXACT,
     rows_per_call,
     rows_per_table,
     slices,
@@ -22,9 +21,10 @@ from fastclust.support.work import (
     tables,
 )
 from fastclust_kernels.arrays import F64, I32, I64, Floats, frozen
+from fastclust_kernels.distance.components import Components
 from fastclust_kernels.runtime import threads
 from fastclust_kernels.update import soft
-from fastclust_kernels.update.soft import Components
+from fastclust_kernels.update.moments import OWN
 
 # Partial sums may take as much memory as this many tables of distances. More would keep more
 # threads busy where the moments are large.
@@ -32,10 +32,11 @@ _SUM_TABLES = 8
 _STRIPE_WORK = 2**21  # less would not repay a stripe's own partial sums
 
 
-def _moments_shape(request: Request) -> tuple[int, int, int]:
-    k, d = request.components.centers.shape
-    rows = d + d % 2 if request.products else 1
-    return k, soft.SECOND + rows, request.components.anchors.shape[1]
+def _moments_shape(request: Request) -> tuple[int, int]:
+    components = request.components
+    k, d = components.centers.shape
+    triangles = (len(components.origin) or k) if request.products else 0
+    return OWN * k + triangles * (d + d % 2), components.anchors.shape[1]
 
 
 def _run(
@@ -44,14 +45,14 @@ def _run(
     """Return the scores, the labels and the moments of the rows that score below the limit."""
     shares = np.empty((0, 0), X.dtype) if shares is None else shares
     n, shape = len(X), _moments_shape(request)
-    work = math.prod(shape) + request.components.factors.size  # multiply-adds for a row, at most
+    work = math.prod(shape) + request.components.roots.size  # multiply-adds for a row, at most
     scores, labels = np.empty(n), np.empty(n, np.int32)
     if request.below > 0:
         most = max(4, rows_per_table(math.prod(shape) / _SUM_TABLES))
         parts = np.zeros((min(most, stripe_count(n, max(256, _STRIPE_WORK // work))), *shape))
     else:
-        parts = np.zeros((min(threads.shares(), n), 0, 0, 0))
-    for rows in slices(n, max(rows_per_call(EXACT * work), soft.WIDTH * len(parts))):
+        parts = np.zeros((min(threads.shares(), n), 0, 0))
+    for rows in slices(n, max(rows_per_call(work), soft.BATCH * len(parts))):
         soft.sweep(
             X[rows], weights[rows], request.components, request.below,
             scores[rows], labels[rows], shares[rows], parts,

@@ -4,6 +4,7 @@ Covariances are stacked: matrices in three dimensions, or variances in two.
 """
 
 import numpy as np
+from scipy.linalg import lapack
 
 from fastclust.solvers.soft.gaussians import invert_lower, lower_root
 from fastclust_kernels.arrays import F64
@@ -91,6 +92,8 @@ def support_few(covariances: F64, counts: F64, share: float) -> F64:
     root, supported = lower_root(typical, True), covariances.copy()
     inverse = invert_lower(root)
     for j in np.flatnonzero(floors):
+        if not lapack.dpotrf(covariances[j] - floors[j] * typical)[1]:
+            continue  # it is thin in no direction, which is far quicker to tell than to mend
         variances, axes = np.linalg.eigh(inverse @ covariances[j] @ inverse.T)
         thin = variances < floors[j]
         missing = root @ axes[:, thin] * np.sqrt(floors[j] - variances[thin])

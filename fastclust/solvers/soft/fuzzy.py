@@ -19,8 +19,8 @@ from fastclust.solvers.soft.starts import Starts
 from fastclust.support.stopping import until_stopped
 from fastclust.support.work import tables
 from fastclust_kernels.arrays import F64, I64
+from fastclust_kernels.distance.components import Components
 from fastclust_kernels.layout import COST
-from fastclust_kernels.update.soft import Components
 
 FALLING = tuple(1.0 + 0.5**halvings for halvings in range(8))
 """Exponents from 2 downwards. On round noise, centres merge unless it is below d / (d - 2)."""
@@ -31,12 +31,15 @@ _LEAST_TOL = 1e-26  # shifts this small are rounding
 
 
 class _Centers(NamedTuple):
-    centers: F64
+    means: F64
     fuzziness: float
 
     @property
     def components(self) -> Components:
-        return around(self.centers, self.fuzziness)
+        return around(self.means, self.fuzziness)
+
+    def ahead(self, earlier: "_Centers", share: float) -> "_Centers":
+        return self._replace(means=self.means + share * (self.means - earlier.means))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -63,30 +66,58 @@ def objective(problem: Problem, centers: F64, fuzziness: float) -> float:
     return Sweeper(problem).moments(around(centers, fuzziness)).cost
 
 
-def _merged(problem: Problem, solution: Solution) -> I64:
-    centers, (k, d) = solution.centers, solution.centers.shape
-    variances = solution.sums[:, COST] / np.where(solution.sizes > 0, d * solution.sizes, math.inf)
+def _hubs(problem: Problem, centers: F64, clusters: Solution) -> I64:
+    """Point each centre to the widest of the ``clusters`` whose centre it touches."""
+    (k, d), sizes = centers.shape, clusters.sizes
+    variances = clusters.sums[:, COST] / np.where(sizes > 0, d * sizes, math.inf)
     radii, hubs = _TOUCHING * np.sqrt(np.maximum(variances, 0.0)), np.arange(k)
-    for some in tables(k, k):  # each centre points to the widest cluster that it touches
+    for some in tables(k, k):
         touched = np.where(problem.metric.distances(centers[some], centers) < radii, radii, 0.0)
         hubs[some] = np.where(touched.any(axis=1), touched.argmax(axis=1), hubs[some])
+    return hubs
+
+
+def _merged(problem: Problem, solution: Solution) -> I64:
+    k, hubs = len(solution.centers), _hubs(problem, solution.centers, solution)
     for _ in range(k.bit_length()):  # follow the pointers to their ends
         hubs = hubs[hubs]
     _, firsts, groups = np.unique(hubs, return_index=True, return_inverse=True)
     return firsts[groups]
 
 
-def _descend(problem: Problem, start: F64, fuzziness: float, max_iter: int, tol: float) -> Fuzzy:
+class _Limits(NamedTuple):
+    max_iter: int
+    tol: float
+    start_is_apart: bool
+    """Centres from k-means are, so those that touch have merged. Random ones may yet part."""
+
+
+def _descend(
+    problem: Problem, start: F64, fuzziness: float, limits: _Limits, on_trial: bool
+) -> Fuzzy | None:
+    """An exponent that is ``on_trial`` gives None, as soon as it is seen to lose clusters."""
+    (max_iter, tol, start_is_apart), failed = limits, False
+    first = problem.evaluate(start) if on_trial and start_is_apart else None
+
     def update(model: _Centers, moments: Moments) -> tuple[_Centers, bool]:
-        shift = float(np.square(moments.means - model.centers).sum())
+        nonlocal failed
+        shift = float(np.square(moments.means - model.means).sum())
         spread = moments.cost / start.shape[1]
         settled = shift * float(moments.masses.sum()) <= max(tol, _LEAST_TOL) * spread
-        return _Centers(moments.means, fuzziness), settled
+        if first and not settled:
+            failed = bool((_hubs(problem, moments.means, first) != np.arange(len(start))).any())
+        return _Centers(moments.means, fuzziness), settled or failed
 
-    model, n_iter, _ = alternate(Sweeper(problem), _Centers(start, fuzziness), update, max_iter)
-    solution = problem.evaluate(model.centers)
+    model, n_iter, _ = alternate(
+        Sweeper(problem), _Centers(start, fuzziness), update, max_iter,
+        objective=lambda _, moments: moments.cost,
+    )  # fmt: skip
+    if failed:
+        return None
+    solution = problem.evaluate(model.means)
     merged = _merged(problem, solution)
-    return Fuzzy.extending(solution, n_iter=n_iter, fuzziness=fuzziness, merged=merged)
+    fit = Fuzzy.extending(solution, n_iter=n_iter, fuzziness=fuzziness, merged=merged)
+    return None if on_trial and fit.collapsed else fit
 
 
 def _run(
@@ -94,24 +125,26 @@ def _run(
     start: F64,
     rng: np.random.Generator,
     exponents: Sequence[float],
-    max_iter: int,
-    tol: float,
+    limits: _Limits,
 ) -> Fuzzy:
     """Descend from ``start`` with the first of ``exponents`` that keeps the clusters, or the last.
 
-    Large data first tries each on a coreset, where a failure costs little.
+    Large data first tries each on a coreset, where a failure costs little, and goes on from there.
     """
-    size, trials = coreset_size(problem.k), [problem]
+    size, coreset = coreset_size(problem.k), None
     if len(exponents) > 1 and problem.data.shape[0] > 4 * size:
-        trials.insert(0, coreset_around(problem, problem.evaluate(start), size, rng))
+        coreset = coreset_around(problem, problem.evaluate(start), size, rng)
     for fuzziness in exponents[:-1]:
-        for trial in trials:
-            fit = _descend(trial, start, fuzziness, max_iter, tol)
-            if fit.collapsed:
-                break
-        else:
+        centers = start
+        if coreset:
+            if not (fit := _descend(coreset, start, fuzziness, limits, True)):
+                continue
+            centers = fit.centers
+        if fit := _descend(problem, centers, fuzziness, limits, True):
             return fit
-    return _descend(problem, start, exponents[-1], max_iter, tol)
+    fit = _descend(problem, start, exponents[-1], limits, False)
+    assert fit is not None
+    return fit
 
 
 def fuzzy_c_means(
@@ -126,7 +159,7 @@ def fuzzy_c_means(
     fits: list[Fuzzy] = []
     for start in until_stopped(starts.centers(problem, rng)):
         allowed = (fits[0].fuzziness,) if fits else exponents
-        fits.append(_run(problem, start, rng, allowed, max_iter, tol))
+        fits.append(_run(problem, start, rng, allowed, _Limits(max_iter, tol, starts.by_k_means)))
     if len(exponents) > 1:
         fits = [fit for fit in fits if not fit.collapsed] or fits
     if len(fits) > 1:

@@ -8,7 +8,8 @@ from scipy.linalg import lapack
 
 from fastclust.solvers.soft.alternation import around
 from fastclust_kernels.arrays import F64, I64
-from fastclust_kernels.update.soft import GAUSSIAN, Components
+from fastclust_kernels.distance.components import Components, whiten
+from fastclust_kernels.update.soft import GAUSSIAN
 
 KINDS = ("full", "tied", "diag", "spherical")
 _JITTERS = (0.0, 1e-13, 1e-10, 1e-7)  # shares of the diagonal to add, tried in turn
@@ -64,7 +65,7 @@ def invert_lower(root: F64) -> F64:
 def precision_roots(covariances: F64, lenient: bool) -> F64:
     """For stacked covariances, the upper triangular ``U`` whose ``U Uᵀ`` is each one's inverse."""
     if covariances.ndim == 3:
-        return np.array([invert_lower(lower_root(c, lenient)).T for c in covariances])
+        return np.array([invert_lower(lower_root(c, lenient)).T for c in covariances], order="C")
     if not (covariances > 0).all():
         raise _singular()
     return 1.0 / np.sqrt(covariances)
@@ -112,16 +113,24 @@ class Gaussians(NamedTuple):
         penalties = 2.0 * (self.ceiling - self.log_peaks)
         plain = around(self.means, GAUSSIAN)._replace(penalties=penalties)
         if self.roots.ndim == 2:
-            return plain._replace(scales=plain.scales * self.roots)
-        factors = np.zeros((len(self.roots), d + d % 2, d))
-        factors[:, :d] = self.roots.mT
-        if len(factors) < k:  # tied, so that one transformation of each row can serve all
+            return plain._replace(scales=np.ones((k, d)) * self.roots)
+        roots = np.ascontiguousarray(self.roots)
+        if len(roots) < k:  # tied, so that one transformation of each row can serve all
             origin = plain.centers[[self.weights.argmax()]]
-            centers = np.einsum("kc,rc->kr", self.means - origin, factors[0, :d])
+            whiten(
+                np.subtract(self.means, origin, order="C"), roots[0], centers := np.empty((k, d))
+            )
             if np.abs(centers).max() < _FAR_APART:
-                return plain._replace(centers=centers, factors=factors, origin=origin)
-            factors = factors.repeat(k, axis=0)
-        return plain._replace(factors=factors)
+                return plain._replace(centers=centers, roots=roots, origin=origin)
+            roots = roots.repeat(k, axis=0)
+        return plain._replace(roots=roots)
+
+    def ahead(self, earlier: "Gaussians", share: float) -> "Gaussians":
+        """Go on by a ``share`` of the step from ``earlier``, with the means alone.
+
+        Covariances that went on could leave their constraints.
+        """
+        return self._replace(means=self.means + share * (self.means - earlier.means))
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[F64, I64]:
         """Random rows, and their components in rising order."""

@@ -28,7 +28,7 @@ from fastclust.solvers.soft.whitening import whitened_k_means
 from fastclust.support.progress import silent
 from fastclust.support.stopping import until_stopped
 from fastclust_kernels.arrays import F64
-from fastclust_kernels.update.soft import Components
+from fastclust_kernels.distance.components import Components
 
 USUAL_REG_COVAR = 1e-6
 """scikit-learn's default."""
@@ -56,6 +56,8 @@ class Convergence(NamedTuple):
     tol: float
     likelihood: float = -math.inf
     """Where an earlier fit left off, if this one continues it."""
+    momentum: bool = False
+    """Without it, every pass is one of the textbook's."""
 
 
 class Mixture(NamedTuple):
@@ -79,9 +81,9 @@ def weight_of_a_row(problem: Problem) -> float:
 
 
 def _maximise(moments: Moments, limits: CovarianceConstraints, row_weight: float) -> Gaussians:
-    masses, means, scatter, _ = moments
+    masses, means, _, scatter, _ = moments
     weights = np.maximum(masses / masses.sum(), _TINY)
-    if limits.kind == "tied":
+    if limits.kind == "tied" and len(scatter) > 1:
         scatter = np.tensordot(weights, scatter, 1)[None]
     elif limits.kind == "spherical":
         scatter = scatter.mean(axis=1, keepdims=True)
@@ -94,8 +96,7 @@ def _maximise(moments: Moments, limits: CovarianceConstraints, row_weight: float
 
 def _suitable_reg_covar(moments: Moments) -> float:
     """The usual value, unless the rows are on so small a scale that it would blur the clusters."""
-    scatter = moments.scatter
-    variances = (scatter.diagonal(0, 1, 2) if scatter.ndim == 3 else scatter).mean(axis=1)
+    variances = moments.variances.mean(axis=1)
     most = _MOST_REG_SHARE * float(np.average(variances, weights=moments.masses))
     return min(USUAL_REG_COVAR, most) if most > _LEAST_REG_COVAR else USUAL_REG_COVAR
 
@@ -105,6 +106,12 @@ def _first_mixture(
 ) -> tuple[Gaussians, CovarianceConstraints]:
     """Fit one Gaussian to the kept rows nearest each component, and complete the constraints."""
     sweeper, row_weight = Sweeper(problem, has_matrices(limits.kind)), weight_of_a_row(problem)
+    if limits.kind == "full" and len(nearest.origin):  # their scatter must not be pooled
+        centers, roots = (
+            nearest.anchors[:, : problem.data.width],
+            nearest.roots.repeat(problem.k, 0),
+        )
+        nearest = around(centers, _HARD)._replace(roots=roots, penalties=nearest.penalties)
     moments = sweeper.moments(nearest._replace(fuzziness=_HARD), precise_to=0.0)
     if math.isnan(limits.reg_covar):
         limits = limits._replace(reg_covar=_suitable_reg_covar(moments))
@@ -123,12 +130,18 @@ def _expect_and_maximise(
     kept, row_weight = problem.data.total_weight - problem.m, weight_of_a_row(problem)
     history = [stopping.likelihood]
 
+    def shortfall(gaussians: Gaussians, moments: Moments) -> float:
+        return moments.cost / kept - gaussians.ceiling
+
     def update(gaussians: Gaussians, moments: Moments) -> tuple[Gaussians, bool]:
-        history.append(gaussians.ceiling - moments.cost / kept)
+        history.append(-shortfall(gaussians, moments))
         return _maximise(moments, limits, row_weight), abs(history[-1] - history[-2]) < stopping.tol
 
     sweeper = Sweeper(problem, has_matrices(limits.kind))
-    gaussians, _, converged = alternate(sweeper, start, update, stopping.max_iter, limits.reg_covar)
+    gaussians, _, converged = alternate(
+        sweeper, start, update, stopping.max_iter, limits.reg_covar,
+        shortfall if stopping.momentum else None,
+    )  # fmt: skip
     return Mixture(gaussians, limits, history[1:], converged)
 
 
@@ -136,6 +149,9 @@ def _promise(
     sample: Problem, nearest: Components, limits: CovarianceConstraints, tol: float
 ) -> float:
     """The likelihood after a few passes."""
+    n, d = sample.data.shape
+    if limits.kind == "full" and n < 2 * d * sample.k:  # so few rows would fit any start well
+        limits = limits._replace(kind="tied")
     start, _ = _first_mixture(sample, nearest, limits)
     return _expect_and_maximise(sample, start, limits, Convergence(_TRIAL_PASSES, tol)).likelihood
 
@@ -150,6 +166,7 @@ def _runs(
 ) -> Iterator[Mixture]:
     """A run from each start, and one from whitened rows wherever that looks better on a coreset."""
     whitens = starts.by_k_means and not given and problem.k > 1 and limits.kind != "spherical"
+    stopping = stopping._replace(momentum=starts.given is None)
     for run, centers in enumerate(starts.centers(problem, rng)):
         plain = around(centers, _HARD)
         start, limits = _first_mixture(problem, plain, limits)

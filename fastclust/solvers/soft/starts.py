@@ -14,10 +14,12 @@ from fastclust.solvers.search.solver import search
 from fastclust_kernels.arrays import F64
 
 
-def k_means_centers(problem: Problem, rng: np.random.Generator, run: int) -> F64:
+def k_means_centers(
+    problem: Problem, rng: np.random.Generator, run: int, effort: float = 1.0
+) -> F64:
     """A search for run 0. Later runs only descend, since a search would find the same centres."""
     if run == 0:
-        return np.asarray(search(problem, rng).centers)
+        return np.asarray(search(problem, rng, effort=effort).centers)
     coreset = draw_coreset(problem, rng)
     return np.asarray(descend(coreset, plus_plus(coreset, rng), tol=1e-4).centers)
 

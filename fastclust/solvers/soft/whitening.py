@@ -16,6 +16,7 @@ from fastclust.solvers.soft.gaussians import Gaussians, precision_roots
 from fastclust.solvers.soft.starts import k_means_centers
 from fastclust.support.work import rows_per_table
 from fastclust_kernels.arrays import F64
+from fastclust_kernels.layout import FARTHEST
 
 _CLOSEST = 1 / 3
 """Of the 1 / k of all pairs that share a group. More would take in pairs from two groups."""
@@ -25,13 +26,13 @@ _ROUNDS = 8  # of choosing the pairs anew; each narrows the estimate by a modest
 # Whitening leaves each column at least this share of its variance over all rows. A column of few
 # values would otherwise have none within pairs.
 _MOST_SHRINKAGE = 1e-4
-_FAR = 1e100  # whitened outliers stop here, so that their squares stay finite
+_EFFORT = 0.5  # of the k-means: groups that whitening has parted need no long search
 
 
 def _whitened(rows: F64, root: F64) -> F64:
     with np.errstate(over="ignore", invalid="ignore"):
         points = rows @ root if root.ndim == 2 else rows * root
-    return np.nan_to_num(points, nan=_FAR).clip(-_FAR, _FAR)
+    return np.nan_to_num(points, nan=FARTHEST).clip(-FARTHEST, FARTHEST)
 
 
 def _scatter(gaps: F64, weights: F64, matrices: bool) -> F64:
@@ -46,7 +47,7 @@ def _within_covariance(sample: Problem, total: F64, rng: np.random.Generator) ->
     first, second = sample.data.draw_rows(2 * pairs, rng).reshape(2, -1)
     with np.errstate(over="ignore"):
         gaps = np.subtract(X[first], X[second], dtype=np.float64)
-    gaps, covariance = gaps[gaps.any(axis=1)].clip(-_FAR, _FAR), total
+    gaps, covariance = gaps[gaps.any(axis=1)].clip(-FARTHEST, FARTHEST), total
     if (count := int(share * len(gaps))) <= d:
         return None
     for _ in range(_ROUNDS):
@@ -73,6 +74,6 @@ def whitened_k_means(
         roots = precision_roots(covariance, True)
         points = _whitened(sample.data.whole().X - middle, roots[0])
         whitened = Problem(InMemory(points, sample.data.weights), sample.k, sample.m)
-        centers = k_means_centers(whitened, rng, run)
+        centers = k_means_centers(whitened, rng, run, _EFFORT)
         means = centers @ (roots[0].T @ covariance[0]) if matrices else centers / roots[0]
         yield Gaussians(np.full(sample.k, 1 / sample.k), middle + means, covariance, roots)

@@ -1,22 +1,19 @@
 """One pass of a soft clustering: each row's shares in all components, and the sums they weigh.
 
-Everything is float64. Shares are computed for a *strip* of ``WIDTH`` rows, one row to a lane, so
-a row's result never depends on its neighbours. Sums are made for a *batch* of strips, one column
-to a lane, over just the rows that have a share in the component.
-
-A component's *moments* are a float64 matrix whose columns are padded to a multiple of ``WIDTH``.
-Row ``TOTALS`` starts with its mass. Row ``FIRST`` is the weighted sum of ``x - anchor``. From
-``SECOND`` on come the sums of products of those differences: one row of squares, or else the lower
-triangle, padded to an even number of rows.
+Everything is float64. ``distance/components.py`` measures a batch of rows, the shares follow here
+strip by strip, and ``moments.py`` sums the batch.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numba import prange
 
-from fastclust_kernels.arrays import F64, I32, I64, Floats, Reads, Writes, signed
+from fastclust_kernels.arrays import F64, I32, Floats, Reads, Writes, signed
+from fastclust_kernels.distance.components import Components, gather, measure
+from fastclust_kernels.distance.gram import ROWS
 from fastclust_kernels.runtime.jit import allocating_routine, inline_routine, kernel, routine
+from fastclust_kernels.simd.blocks import WIDTH
 from fastclust_kernels.simd.elementary import LEAST_EXPONENT, exp16, log16
 from fastclust_kernels.simd.rows import stripe, weight
 from fastclust_kernels.simd.vector import (
@@ -26,99 +23,34 @@ from fastclust_kernels.simd.vector import (
     maximum,
     minimum,
     multiply,
-    multiply_add,
     splat16,
     store,
     subtract,
     where_less,
     widen,
 )
+from fastclust_kernels.update.moments import COST, OWN, TOTALS, Batch, add_batch
 
-WIDTH = 16
-TOTALS, FIRST, SECOND = 0, 1, 2
-MASS, COST = 0, 1
-"""Columns of ``TOTALS``. The first component's ``COST`` is the objective of all rows."""
 GAUSSIAN = 0.0
 """The ``fuzziness`` that stands for a mixture's posterior probabilities."""
-FARTHEST = 1e308
-"""Squared distances stop here, so that a row that overflows them still gets shares."""
-_BATCH = 8 * WIDTH
+OVERFLOWED = float(np.finfo(np.float64).max) / 2
+"""Stands for any greater squared distance, so that such a row still gets shares.
+
+``HIGHEST_COST`` would be too low: a far row's score is published, and ranks it among the outliers.
+"""
+BATCH = 8 * WIDTH
+_LINE = 8  # values in a cache line
 _NEGLIGIBLE = -50.0  # the log of a share that no float64 sum can tell from zero
 _BEST, _LABEL, _SCORE, _COST, _FACTOR, _VERDICT = range(0, 6 * WIDTH, WIDTH)
 
 
-class Components(NamedTuple):
-    """Each component's squared distance is its ``penalty`` plus one of three forms.
-
-    Without ``factors`` it is ``|scales (x - center)|²``. With one for each component it is
-    ``|factor (x - center)|²``. With an ``origin``, ``x`` first becomes ``factors[0] (x - origin)``.
-    """
-
-    centers: Reads[F64, "k, d"]
-    scales: Reads[F64, "k, d"]
-    factors: Reads[F64, "0 or 1 or k, even, d"]
-    """Lower triangular, with d rounded up to an even number of rows."""
-    origin: Reads[F64, "0 or 1, d"]
-    penalties: Reads[F64, "k"]
-    """Not negative."""
-    fuzziness: float
-    anchors: Reads[F64, "k, padded"]
-    """The points about which moments are taken, padded to a multiple of ``WIDTH``."""
-
-
 @routine
-def _gather(X: Floats, first: int, last: int, at: int, rows: F64, columns: F64) -> None:
-    """Copy a strip both ways: to ``rows[at:]``, and transposed. Row ``last`` pads it."""
-    d = X.shape[1]
-    for lane in range(WIDTH):
-        source = min(first + lane, last) * d
-        for c in range(d):
-            value = widen(X, source + c)
-            rows[np.uint64(at + lane), np.uint64(c)] = value
-            columns[np.uint64(c * WIDTH + lane)] = value
-
-
-@routine
-def _whiten(columns: F64, centers: F64, factors: F64, j: int, gaps: F64, out: F64) -> None:
-    """Write ``factors[j] (x - centers[j])``, and after it the sum of its squares."""
-    _, even, d = factors.shape
-    for c in range(d):
-        gap = subtract(load16(columns, c * WIDTH), splat16(widen(centers, j * d + c)))
-        store(gaps, c * WIDTH, gap)
-    squares = splat16(0.0)
-    for r in range(0, even, 2):
-        upper, lower, at = splat16(0.0), splat16(0.0), (j * even + r) * d
-        for c in range(min(d, r + 2)):
-            gap = load16(gaps, c * WIDTH)
-            upper = multiply_add(gap, splat16(widen(factors, at + c)), upper)
-            lower = multiply_add(gap, splat16(widen(factors, at + d + c)), lower)
-        store(out, r * WIDTH, upper)
-        store(out, (r + 1) * WIDTH, lower)
-        squares = add(squares, multiply_add(upper, upper, multiply(lower, lower)))
-    store(out, even * WIDTH, squares)
-
-
-@routine
-def _measure(
-    model: Components, columns: F64, gaps: F64, whitened: F64, table: F64, at: int, verdict: F64
-) -> None:
-    """Tabulate a strip's squared distances, and note each row's least. Ties go to the first."""
-    centers, scales, factors, origin, penalties, _, _ = model
-    k, d = centers.shape
-    if len(origin):
-        _whiten(columns, origin, factors, signed(0), gaps, columns)
+def _least(penalties: F64, table: F64, at: int, verdict: F64) -> None:
+    """Add the penalties to a strip's distances, and note each row's least. Ties go to the first."""
     best, label = splat16(np.inf), splat16(0.0)
-    for j in range(k):
-        if len(factors) > len(origin):
-            _whiten(columns, centers, factors, j, gaps, whitened)
-            squares = load16(whitened, factors.shape[1] * WIDTH)
-        else:
-            squares = splat16(0.0)
-            for c in range(d):
-                gap = subtract(load16(columns, c * WIDTH), splat16(widen(centers, j * d + c)))
-                gap = multiply(gap, splat16(widen(scales, j * d + c)))
-                squares = multiply_add(gap, gap, squares)
-        squares = minimum(add(squares, splat16(widen(penalties, j))), splat16(FARTHEST))
+    for j in range(len(penalties)):
+        squares = add(load16(table, at + j * WIDTH), splat16(widen(penalties, j)))
+        squares = minimum(squares, splat16(OVERFLOWED))
         store(table, at + j * WIDTH, squares)
         label = where_less(squares, best, splat16(float(j)), label)
         best = minimum(squares, best)
@@ -168,58 +100,12 @@ def _memberships(k: int, fuzziness: float, raised: bool, table: F64, at: int, ve
     store(verdict, _FACTOR, factor if raised else divide(one, total))
 
 
-@routine
-def _list_members(
-    table: F64, j: int, k: int, strips: int, masses: F64, members: I64, pulls: F64
-) -> int:
-    """List the rows of a batch that pull on component ``j``, without a branch."""
-    count = np.uint64(0)
-    for s in range(strips):
-        for lane in range(WIDTH):
-            pull = widen(table, (s * k + j) * WIDTH + lane) * widen(masses, s * WIDTH + lane)
-            members[count], pulls[count] = s * WIDTH + lane, pull
-            count += np.uint64(pull > 0.0)
-    return signed(count)
-
-
-@routine
-def _add_moments(
-    rows: F64, members: I64, pulls: F64, count: int, anchors: F64, j: int, gaps: F64, out: F64
-) -> None:
-    """Add the listed rows to one component's moments."""
-    wide, products = rows.shape[1], len(out) - SECOND
-    for c in range(0, wide, WIDTH):
-        anchor, first, second = load16(anchors, j * wide + c), splat16(0.0), splat16(0.0)
-        mass = 0.0
-        for r in range(count):
-            gap = subtract(load16(rows, members[np.uint64(r)] * wide + c), anchor)
-            pulled = multiply(gap, splat16(widen(pulls, r)))
-            first, mass = add(first, pulled), mass + widen(pulls, r)
-            if products == 1:
-                second = multiply_add(pulled, gap, second)
-            else:
-                store(gaps, r * wide + c, gap)
-        store(out, FIRST * wide + c, add(first, load16(out, FIRST * wide + c)))
-        store(out, SECOND * wide + c, add(second, load16(out, SECOND * wide + c)))
-        if c == 0:
-            out[TOTALS, MASS] += mass
-    for c in range(0, wide, WIDTH):
-        for a in range(c, products - 1, 2):
-            at = (SECOND + a) * wide + c
-            upper, lower = load16(out, at), load16(out, at + wide)
-            for r in range(count):
-                pull, gap = widen(pulls, r), load16(gaps, r * wide + c)
-                upper = multiply_add(gap, splat16(pull * widen(gaps, r * wide + a)), upper)
-                lower = multiply_add(gap, splat16(pull * widen(gaps, r * wide + a + 1)), lower)
-            store(out, at, upper)
-            store(out, at + wide, lower)
-
-
 @allocating_routine
-def _scratch(size: int) -> F64:
-    """Space that starts on a cache line."""
-    room = np.empty(size + 8)
-    return room[-(signed(room.ctypes.data) // 8) % 8 :]
+def _scratch(rows: int, columns: int) -> F64:
+    """A matrix that starts on a cache line."""
+    room = np.empty(rows * columns + _LINE)
+    first = -(signed(room.ctypes.data) // 8) % _LINE
+    return room[first : first + rows * columns].reshape(rows, columns)
 
 
 @allocating_routine
@@ -235,20 +121,31 @@ def _sweep_rows(
     shares: Floats,
     moments: F64,
 ) -> None:
-    (k, d), wide = model.centers.shape, model.anchors.shape[1]
-    rows, gaps, table = np.empty((_BATCH, wide)), _scratch(_BATCH * wide), _scratch(_BATCH * k)
-    columns, whitened = _scratch((d + 2) * WIDTH), _scratch((d + 2) * WIDTH)
-    verdict, masses, pulls = np.empty(_VERDICT), np.empty(_BATCH), np.empty(_BATCH)
-    members = np.empty(_BATCH, np.int64)
-    for r in range(_BATCH):
+    (k, d), wide, lanes = model.centers.shape, model.anchors.shape[1], signed(WIDTH)
+    size = min(BATCH, (stop - start + WIDTH - 1) // WIDTH * WIDTH)
+    # An odd number of cache lines to a row keeps a column from crowding into a few cache sets.
+    stride, factors = wide + _LINE, size if len(moments) > OWN * k else 0
+    rows, masses = _scratch(size, stride), np.empty(size)
+    batch = Batch(
+        rows, masses, np.empty(size + 1, np.int64), np.empty(size + 1),
+        _scratch(factors, stride), _scratch(factors, stride),
+    )  # fmt: skip
+    columns, table = (
+        _scratch(size // WIDTH, d * WIDTH),
+        _scratch(size // WIDTH * k + ROWS, lanes),
+    )
+    room, verdict = _scratch(signed(2), d * WIDTH), np.empty(_VERDICT)
+    for r in range(size):
         for c in range(d, wide):
             rows[r, c] = 0.0
-    for batch in range(start, stop, _BATCH):
-        strips, cost = (min(_BATCH, stop - batch) + WIDTH - 1) // WIDTH, 0.0
+    for head in range(start, stop, BATCH):
+        strips, cost = (min(BATCH, stop - head) + WIDTH - 1) // WIDTH, 0.0
         for s in range(strips):
-            first, at = batch + s * WIDTH, s * k * WIDTH
-            _gather(X, first, stop - 1, s * WIDTH, rows, columns)
-            _measure(model, columns, gaps, whitened, table, at, verdict)
+            gather(X, head + s * WIDTH, stop - 1, rows[s * WIDTH :], columns[s])
+        measure(model, columns[:strips], stop - head == 1, room[0], room[1], table)
+        for s in range(strips):
+            first, at = head + s * WIDTH, s * k * WIDTH
+            _least(model.penalties, table, at, verdict)
             if model.fuzziness == GAUSSIAN:
                 _posteriors(k, LEAST_EXPONENT if len(shares) else _NEGLIGIBLE, table, at, verdict)
             else:
@@ -265,11 +162,8 @@ def _sweep_rows(
                 for j in range(k if len(shares) else 0):
                     shares[i, np.uint64(j)] = factor * widen(table, at + j * WIDTH + lane)
         if below > 0.0:
-            moments[0, TOTALS, COST] += cost
-            for j in range(k):
-                count = _list_members(table, j, k, strips, masses, members, pulls)
-                if count:
-                    _add_moments(rows, members, pulls, count, model.anchors, j, gaps, moments[j])
+            moments[TOTALS, COST] += cost
+            add_batch(batch, strips, table, model, moments)
 
 
 @kernel
@@ -281,7 +175,7 @@ def sweep(
     scores: Writes[F64, "n"],
     labels: Writes[I32, "n"],
     shares: Writes[Floats, "n or 0, k"],
-    parts: Writes[F64, "stripes, k, moments, padded"],
+    parts: Writes[F64, "stripes, moments, padded"],
 ) -> None:
     """Score and label all rows, and add those that score ``below`` to each stripe's moments.
 
