@@ -48,14 +48,21 @@ class Routes(ArrayRanking):
         if not (known and all(map(np.array_equal, known.splits, splits))):
             known = _replay(InMemory(block.X), splits, backend)
         self._filled = [(j, rows) for j, rows in enumerate(known.members) if len(rows)]
-        if not np.array_equal(known.centers, centers):
-            known = known._replace(centers=centers, distances=np.empty(block.n))
-            for j, rows in self._filled:
-                known.distances[rows] = self._cluster(j, rows).distances()
-        block.memo["routes"], labels = known, np.empty(block.n, np.int32)
+        self._known = block.memo["routes"] = known
+        labels = np.empty(block.n, np.int32)
         for j, rows in self._filled:
             labels[rows] = j
         super().__init__(block, labels, known.distances)
+
+    def _exact_from(self, floor: float, step: int = 1) -> F64:
+        """Distances take a pass over the rows, and only trimming and scores need them."""
+        if not np.array_equal(self._known.centers, self._centers):
+            distances = np.empty(self._block.n)
+            for j, rows in self._filled:
+                distances[rows] = self._cluster(j, rows).distances()
+            known = self._known._replace(centers=self._centers, distances=distances)
+            self._known = self._block.memo["routes"] = known
+        return self._known.distances
 
     def _cluster(self, j: int, rows: I64, weights: F64 = UNIT_WEIGHTS) -> Assignment:
         block = InMemory(self._rows.take(rows), weights).whole()
@@ -63,15 +70,14 @@ class Routes(ArrayRanking):
 
     def sums(self, cut: Cut) -> F64:
         block, (k, d) = self._block, self._centers.shape
-        kept = cut.counted_from(block.start).kept_weights(self.distances(), block.row_weights)
-        sums = np.zeros((k, HEAD + d))
+        kept, sums = block.row_weights, np.zeros((k, HEAD + d))
+        if cut.trims:
+            kept = cut.counted_from(block.start).kept_weights(self.distances(), kept)
         for j, rows in self._filled:
             sums[j] = self._cluster(j, rows, kept[rows]).sums(Cut())[0]
         return sums
 
 
-def remember(
-    block: Block, splits: Splits, members: list[I64], centers: F64, distances: F64
-) -> None:
+def remember(block: Block, splits: Splits, members: list[I64]) -> None:
     """Take what was found while making the splits, which saves repeating them."""
-    block.memo["routes"] = _Known(splits, members, centers, distances)
+    block.memo["routes"] = _Known(splits, members)

@@ -10,7 +10,8 @@ from fastclust.engine.problem import Problem
 from fastclust.engine.solution import Solution
 from fastclust.estimators.centers import CenterClusterer
 from fastclust.estimators.starts import as_start, count_runs, is_array
-from fastclust.solvers.bisecting import Splitting, bisect, grow_tree
+from fastclust.solvers.bisecting import bisect, grow_tree
+from fastclust.solvers.halving import Splitting
 from fastclust.solvers.routing import Routed, Splits
 from fastclust.support import parameters
 from fastclust_kernels.arrays import F64, I32
@@ -125,7 +126,7 @@ class BisectingKMeans(CenterClusterer):
             "bisecting_strategy", self.bisecting_strategy, ["biggest_inertia", "largest_cluster"]
         )
         how = Splitting(
-            as_start(self.init),
+            None if self.init == "k-means++" else as_start(self.init),
             count_runs(self.n_init, self.init, 1),
             parameters.whole("max_iter", self.max_iter),
             parameters.number("tol", self.tol),

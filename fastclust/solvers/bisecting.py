@@ -21,14 +21,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclust.backends import Cut
-from fastclust.data import UNIT_WEIGHTS
-from fastclust.engine.coreset import coreset_size, draw_coreset
-from fastclust.engine.descent import descend
+from fastclust.engine.coreset import draw_coreset
+from fastclust.engine.descent import as_published, descend
 from fastclust.engine.problem import Problem
 from fastclust.engine.removal import cheapest_merges
 from fastclust.engine.repair import evaluate_repaired
-from fastclust.engine.seeding import Start, plus_plus
-from fastclust.engine.solution import Solution, least_costly
+from fastclust.engine.seeding import plus_plus
+from fastclust.engine.solution import Solution
+from fastclust.solvers.halving import Halver, Leaf, Splitting
 from fastclust.solvers.routing import Routed, Splits
 from fastclust.support.progress import silent
 from fastclust_kernels.arrays import F64, I32, I64
@@ -36,21 +36,7 @@ from fastclust_kernels.layout import COST, HEAD, WEIGHT
 
 _GROWTH = 1.4  # of the clusters in a round: less chooses the outliers more often, in more time
 _MENDS = 16  # the most splits to undo; each takes two passes over the coreset
-
-
-class Splitting(NamedTuple):
-    start: Start
-    runs: int
-    max_iter: int
-    tol: float
-    by_weight: bool
-    """Split the heaviest cluster, instead of the costliest."""
-    refine: bool
-
-    @property
-    def least_gain(self) -> float:
-        """Passes over many rows also stop once they gain less than this share of the cost."""
-        return 10 * self.tol
+_LAST_GAIN = 10  # times tol: the share of the cost that a pass of refining over all rows must save
 
 
 class Tree(NamedTuple):
@@ -95,19 +81,6 @@ def grow_tree(parents: I64, solution: Solution) -> Tree:
     return tree
 
 
-def _halve(leaf: Problem, rng: np.random.Generator, how: Splitting) -> Solution:
-    """The best of some 2-means runs. In a large leaf, a sample does the early iterations."""
-    sample, size = leaf, coreset_size(2)
-    if leaf.data.shape[0] > 2 * size:
-        rows = np.sort(leaf.data.draw_rows(size, rng))
-        sample = leaf.on_rows(rows, UNIT_WEIGHTS, 0.0)
-    runs = (descend(sample, how.start(sample, rng), how.max_iter, how.tol) for _ in range(how.runs))
-    best = least_costly(runs)
-    if sample is leaf:
-        return best
-    return descend(leaf, best.centers, how.max_iter, how.tol, how.least_gain)
-
-
 class _Leaves:
     """A partition of all rows, outliers too, with each row's distance to its own centre."""
 
@@ -132,21 +105,19 @@ class _Leaves:
         costs = kept * np.square(np.where(kept > 0, self.distances, 0.0))
         return (costs[rows].sum() for rows in self.members)
 
-    def _split(self, j: int, kept: F64, rng: np.random.Generator, how: Splitting) -> F64 | None:
+    def _split(self, j: int, kept: F64, rng: np.random.Generator, halver: Halver) -> F64 | None:
         """Split leaf ``j`` and return its halves' sums, unless its kept rows are all equal."""
         rows = self.members[j]
         if np.count_nonzero(weights := kept[rows]) < 2:
             return None
-        leaf = self.problem.replace(k=2).on_rows(rows, weights, 0.0)
-        halves = _halve(leaf, rng, how)
+        halves = halver.halve(Leaf(rows, weights, self.distances[rows]), rng)
         if len(halves.empty):
             return None
-        assignment = leaf.assign(halves.centers)
-        self.distances[rows] = assignment.distances()
-        second = assignment.nearest() == 1
-        self.members[j], self.centers[j] = rows.compress(~second), halves.centers[0]
+        self.distances[rows], second = halves.distances, halves.sides == 1
+        means = self.problem.means(halves)
+        self.members[j], self.centers[j] = rows.compress(~second), means[0]
         self.members.append(rows.compress(second))
-        self.centers.append(halves.centers[1])
+        self.centers.append(means[1])
         self.parents.append(j)
         self.pairs.append(halves.centers)
         return halves.sums
@@ -159,9 +130,10 @@ class _Leaves:
         )
         kept = cut.kept_weights(self.distances, self.block.row_weights)
         queue = sorted((-score, j) for j, score in enumerate(self._scores(kept, how.by_weight)))
+        halver = Halver(self.problem, how)
         while queue and len(self.centers) < count:
             _, j = heapq.heappop(queue)
-            sums = self._split(j, kept, rng, how)
+            sums = self._split(j, kept, rng, halver)
             if sums is not None:
                 left, right = sums[:, WEIGHT if how.by_weight else COST]
                 heapq.heappush(queue, (-left, j))
@@ -234,12 +206,12 @@ def bisect(problem: Problem, rng: np.random.Generator, how: Splitting) -> Bisect
     centers = np.array(leaves.centers + leaves.centers[:1] * spare)
     parents, pairs = np.array(leaves.parents + [0] * spare), None
     if how.refine:
-        solution = descend(problem, centers, how.max_iter, how.tol, how.least_gain)
+        solution = descend(problem, centers, how.max_iter, how.tol, _LAST_GAIN * how.tol)
     else:
         pairs = np.reshape(leaves.pairs, (-1, 2, centers.shape[1]))
         routed = Routed(problem, Splits(parents, pairs))
-        routed.remember(leaves.members, centers, leaves.distances)
-        solution = routed.evaluate(centers)
+        routed.remember(leaves.members)
+        solution = routed.evaluate(as_published(problem, centers))
         if problem.m:  # the outliers have changed since the early splits
             solution = routed.recentred(solution)
     return Bisected.extending(

@@ -27,9 +27,9 @@ class Routed(Problem):
             Routes, centers=centers, splits=self.splits, backend=self._in_memory
         )
 
-    def remember(self, members: list[I64], centers: F64, distances: F64) -> None:
+    def remember(self, members: list[I64]) -> None:
         """Take what was found while making the splits, which saves repeating them."""
-        remember(self.data.whole(), self.splits, members, centers, distances)
+        remember(self.data.whole(), self.splits, members)
 
     def recentred(self, solution: Solution) -> Solution:
         """Move each centre to the mean of its kept rows, or without any, onto its nearest row."""
