@@ -8,18 +8,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastclust.engine.problem import Problem
-from fastclust.metrics.precomputed import columns_of
+from fastclust.metrics import EUCLIDEAN
+from fastclust.metrics.kernel_functions import squared_distances
+from fastclust.metrics.precomputed import Precomputed, columns_of
 from fastclust.support.limits import check_memory
 from fastclust.support.work import rows_per_table, stripe_count, tables
 from fastclust_kernels.arrays import F64, I64, frozen
 from fastclust_kernels.discrete import neighbour_lists
 from fastclust_kernels.discrete.neighbour_lists import NeighbourLists
+from fastclust_kernels.discrete.pricing import add_prices
+from fastclust_kernels.layout import FARTHEST, HIGHEST_COST
 from fastclust_kernels.runtime.threads import shares
 from fastclust_kernels.trim.total import trim
 
 ALL = slice(None)
-HUGE = 1e280
-"""Stands for any greater cost, so that weighted sums stay finite."""
+HUGE = HIGHEST_COST
 KEPT_COSTS = 4 * rows_per_table(1)
 """A table of up to so many costs is kept. A larger one is computed a part at a time, as needed."""
 DEPTH = 4
@@ -43,12 +46,18 @@ class Standing(NamedTuple):
 
 
 def powered(distances: F64, power: int) -> F64:
-    return distances if power == 1 else np.square(np.minimum(distances, HUGE**0.5))
+    return distances if power == 1 else np.square(np.minimum(distances, FARTHEST))
 
 
-def _computed(problem: Problem, rows: slice, candidates: I64) -> F64:
-    X = problem.data.whole().X[rows]
-    return powered(problem.metric.distances(X, problem.centers_at(candidates)), problem.power)
+def computed_costs(problem: Problem, rows: slice, candidates: I64) -> F64:
+    """What some rows of a problem in memory pay to centres at other rows."""
+    X, metric = problem.data.whole().X[rows], problem.metric
+    if isinstance(metric, Precomputed):  # its centres are mere numbers, so no row need be copied
+        return powered(metric.distances(X, problem.sources(candidates)), problem.power)
+    if metric is not EUCLIDEAN:
+        return powered(metric.distances(X, problem.centers_at(candidates)), problem.power)
+    table = squared_distances(X, problem.data.take(candidates))
+    return np.sqrt(table, out=table) if problem.power == 1 else table
 
 
 def _with_room(values: Any, room: int) -> Any:
@@ -70,7 +79,7 @@ class Choice:
         """The candidates are a table's columns, or else all rows of a problem in memory."""
         n, weights = problem.data.shape[0], frozen(problem.data.row_weights)
         if table is None and n * n > KEPT_COSTS:
-            return cls(functools.partial(_computed, problem), weights, problem.m)
+            return cls(functools.partial(computed_costs, problem), weights, problem.m)
         if table is None:
             X, metric = problem.data.whole().X, problem.metric
             centers = metric.as_centers(X, problem.sources(np.arange(n)))
@@ -84,15 +93,31 @@ class Choice:
             neighbour_lists.least_costs(
                 frozen(self.costs(rows, chosen)), least[rows], nearest[rows], farthest[rows]
             )
-        np.minimum(least, HUGE, out=least)
+        np.minimum(least, HIGHEST_COST, out=least)
         cost, threshold = trim(least[:, 0].copy(), self.weights, self.m)
         return Standing(chosen, cost, threshold, least, nearest, farthest)
 
     def ceilings(self, cost: float) -> F64:
         """For each row, more than it pays in any choice that costs ``cost`` or less."""
         with np.errstate(all="ignore"):
-            most = HUGE if self.m else np.minimum(2 * cost / self.weights, HUGE)
+            most = HIGHEST_COST if self.m else np.minimum(2 * cost / self.weights, HIGHEST_COST)
         return np.where(self.weights > 0, most, 0.0)
+
+    def prices(self, standing: Standing, candidates: I64) -> F64:
+        """What each candidate's best swap would add to the cost; with outliers, a lower bound."""
+        (n, k), changes = (len(self.weights), len(standing.chosen)), np.empty(len(candidates))
+        caps = np.minimum(self.ceilings(standing.cost), standing.threshold)
+        least = np.minimum(standing.least[:, :2], caps[:, None])
+        for columns in tables(len(candidates), k):
+            some = candidates[columns]
+            gains, losses = np.zeros(len(some)), np.zeros((k, len(some)))
+            for rows in tables(n, len(some)):
+                add_prices(
+                    frozen(self.costs(rows, some)), self.weights[rows], least[rows],
+                    standing.nearest[rows], shares(), gains, losses,
+                )  # fmt: skip
+            changes[columns] = losses.min(axis=0) - gains
+        return changes
 
     def within(self, pool: I64, radii: F64) -> NeighbourLists:
         """List the pool's costs that are below their row's radius."""

@@ -18,12 +18,12 @@ from fastclust.engine.problem import Assign, Problem
 from fastclust.engine.repair import check_cost, evaluate_repaired
 from fastclust.engine.solution import Solution
 from fastclust.metrics import Metric
-from fastclust.solvers.discrete.choice import HUGE
 from fastclust.solvers.grouping import by_label
 from fastclust.support.stopping import until_stopped
 from fastclust.support.work import stripe_count, tables
 from fastclust_kernels.arrays import F64, I64, frozen
 from fastclust_kernels.distance.table import column_costs, row_costs
+from fastclust_kernels.layout import HIGHEST_COST
 
 _WITNESSES = 128  # for each cluster: more nominate better, and slow the first pass
 _NOMINEES = {1: 20, 16: 6, 256: 6}
@@ -43,7 +43,7 @@ def evaluate_medoids(problem: Problem, rows: I64) -> Medoids:
     """Evaluate medoids on all rows, after moving any that serves none onto a far kept row."""
     rows = rows.copy()
     solution = evaluate_repaired(problem, problem.centers_at(rows), rows)
-    check_cost(solution.cost, HUGE)  # the search could not tell such costs apart
+    check_cost(solution.cost, HIGHEST_COST)  # the search could not tell such costs apart
     return Medoids.extending(solution, medoids=rows)
 
 

@@ -6,21 +6,26 @@ import numpy as np
 
 from fastclust.engine.coreset import coreset_size, draw_coreset
 from fastclust.engine.problem import Problem
-from fastclust.solvers.discrete.choice import ALL, HUGE, KEPT_COSTS, Choice, Standing
+from fastclust.metrics import EUCLIDEAN
+from fastclust.solvers.discrete.choice import ALL, KEPT_COSTS, Choice, Standing, computed_costs
 from fastclust.solvers.discrete.enumeration import best_columns
 from fastclust.solvers.discrete.swaps import Swaps
 from fastclust.solvers.medoids.recentre import Medoids, evaluate_medoids, recentre
 from fastclust.support.stopping import stop_requested
+from fastclust.support.work import slices, tables
 from fastclust_kernels.arrays import F64, I64
+from fastclust_kernels.layout import HIGHEST_COST
 
 # Each of these buys a lower cost with time.
 _POOL_PER_CENTRE, _LEAST_POOL = 32, 128  # candidates that the swaps choose among at one time
 _CORESET_ROWS = 2**14  # where distances are cheap enough to search on so many
 _ENUMERATED_ROWS = 1200  # the most for branch and bound, which keeps all their costs
 _POOL_WORK, _SWEEP_WORK = 5e8, 2e9  # the most for one pool's distances, and for those of all pairs
+_WIDE, _TABLE_VALUES, _TABLE_WORK = 64, 10 * KEPT_COSTS, 4e10  # limits on keeping all costs
 _PHASES = 6  # the most pools in one cooling
 _CHAIN_WORK = 1.6e7  # the least for each chain, times effort: one long chain is a little better
 _MOST_CHAINS = 16
+_ROUNDING = 1e-12  # of the cost
 
 
 def _draw(masses: F64, count: int, rng: np.random.Generator) -> I64:
@@ -30,11 +35,26 @@ def _draw(masses: F64, count: int, rng: np.random.Generator) -> I64:
     return np.argpartition(arrivals, count - 1)[:count]
 
 
+def _kept_table(problem: Problem, effort: float) -> F64 | None:
+    """All costs among few, wide rows, where reading one is far quicker than computing it again."""
+    n, d = problem.data.shape
+    affordable = n * n <= min(_TABLE_VALUES, effort * _TABLE_WORK / problem.metric.work(d))
+    if not (problem.metric is EUCLIDEAN and d >= _WIDE and affordable):
+        return None
+    table, rows = np.empty((n, n)), np.arange(n)
+    for part in tables(n, n):  # the table is symmetric
+        table[part.start :, part] = computed_costs(problem, slice(part.start, n), rows[part])
+        table[part, part.stop :] = table[part.stop :, part].T
+    return table
+
+
 class _Search:
     """The best medoids so far of a problem in memory, and what is known of the other rows."""
 
-    def __init__(self, problem: Problem, start: I64 | None, rng: np.random.Generator) -> None:
-        self.problem, self.rng, self.choice = problem, rng, Choice.of(problem)
+    def __init__(
+        self, problem: Problem, table: F64 | None, start: I64 | None, rng: np.random.Generator
+    ) -> None:
+        self.problem, self.rng, self.choice = problem, rng, Choice.of(problem, table)
         (n, d), k, weights = problem.data.shape, problem.k, self.choice.weights
         self.eligible = np.flatnonzero(weights)
         self.best = self.choice.standing(_draw(weights, k, rng) if start is None else start)
@@ -100,25 +120,27 @@ class _Search:
     def enumerate(self, effort: float) -> None:
         """Look for better medoids among all rows by branch and bound."""
         pool = np.union1d(self.best.chosen, self.eligible)
-        table = np.minimum(self.choice.costs(ALL, pool), HUGE)
+        table = np.minimum(self.choice.costs(ALL, pool), HIGHEST_COST)
         start = np.searchsorted(pool, self.best.chosen)
         self.offer(pool[best_columns(self.problem, table, start, None, effort).columns])
 
     def sweep(self) -> None:
-        """Offer every row a swap, until none helps."""
-        rows = self.eligible
-        parts = np.array_split(rows, -(-len(rows) * len(self.changes) // KEPT_COSTS))
-        quiet = turn = 0
-        while quiet < len(parts) and not stop_requested():
-            gain = self.descend(np.union1d(self.best.chosen, parts[turn % len(parts)]))
-            quiet, turn = 0 if gain > 0 else quiet + 1, turn + 1
+        """Price every row's best swap, and search among the most promising, until none helps."""
+        rows, gained = self.eligible, True
+        while gained and self.best.cost > 0:
+            changes = self.choice.prices(self.best, rows)
+            order = rows[changes.argsort(kind="stable")]
+            hopeful = np.count_nonzero(changes < -_ROUNDING * self.best.cost)
+            pools = (order[some] for some in slices(int(hopeful), self.pool_size))
+            gained = any(self.descend(np.union1d(self.best.chosen, pool)) > 0 for pool in pools)
 
 
 def _search_in_memory(
     problem: Problem, start: I64 | None, rng: np.random.Generator, effort: float
 ) -> tuple[_Search, bool]:
     """Search a problem in memory. Also return whether every swap was tried at the end."""
-    search, (n, d) = _Search(problem, start, rng), problem.data.shape
+    table = _kept_table(problem, effort)
+    search, (n, d) = _Search(problem, table, start, rng), problem.data.shape
     while search.descend(search.pool(search.best)) > 0.5:
         pass
     # Slow cooling pays more than restarts do. A small problem needs, and gets, few sweeps.
@@ -128,8 +150,8 @@ def _search_in_memory(
         search.anneal(work / cycles, chains)
     if effort >= 4 and n <= _ENUMERATED_ROWS and search.best.cost > 0:
         search.enumerate(effort / 20)
-    thorough = n * n <= max(KEPT_COSTS, _SWEEP_WORK * effort / problem.metric.work(d))
-    if thorough:
+    affordable = max(KEPT_COSTS, _SWEEP_WORK * effort / problem.metric.work(d))
+    if thorough := table is not None or n * n <= affordable:
         search.sweep()
     return search, thorough
 

@@ -20,6 +20,9 @@ LEAST_COST, LAST_COST, ENDED, OUTCOME = range(4)
 """The columns of a chain's outcome, and their number."""
 _REMEMBERED = 6  # centres that each row keeps track of: more survive more swaps, but slow each one
 _LONGEST_REST = 12  # sweeps that a hopeless candidate sits out: longer is faster, but goes stale
+# A candidate's rows mostly share their owner, and adding to one place waits for the last addition.
+# So a long list is added up in several banks, in turn.
+_BANKS = 4
 
 
 class SwapState(NamedTuple):
@@ -34,6 +37,7 @@ class SwapState(NamedTuple):
     owner: U32
     loss: F64  # for each slot, what closing it would add to the cost
     relief: F64  # the part of that which the candidate at hand would save
+    banks: F64  # (_BANKS, k + 1), zero between candidates
     scratch: F64
 
 
@@ -47,7 +51,7 @@ def _blank_state(weights: F64, penalties: F64, k: int) -> SwapState:
             costs[i, place], slots[i, place] = penalties[i], k
     return SwapState(
         weights, penalties, costs, slots, np.empty(n), np.empty(n), np.empty(n, np.uint32),
-        np.zeros(k + 1), np.zeros(k + 1), np.empty((SCRATCH, n)),
+        np.zeros(k + 1), np.zeros(k + 1), np.zeros((_BANKS, k + 1)), np.empty((SCRATCH, n)),
     )  # fmt: skip
 
 
@@ -129,13 +133,22 @@ def _cheapest(state: SwapState) -> tuple[int, float]:
 @inline_routine
 def _gain(lists: NeighbourLists, state: SwapState, j: int) -> float:
     """What adding candidate ``j`` would save. Fills in the relief."""
-    gain = 0.0
+    gain, slots = 0.0, len(state.relief)
     start, stop = span(lists, j)
+    banked = stop - start > 4 * _BANKS * slots
     for e in range(start, stop):
         i, cost = lists.rows[e], lists.costs[e]
         first, second, mass = state.first[i], state.second[i], state.weights[i]
         gain += mass * (first - min(cost, first))
-        state.relief[state.owner[i]] += mass * (second - min(max(cost, first), second))
+        relief = mass * (second - min(max(cost, first), second))
+        if banked:
+            state.banks[e % np.uint64(_BANKS), state.owner[i]] += relief
+        else:
+            state.relief[state.owner[i]] += relief
+    for bank in range(_BANKS if banked else 0):
+        for slot in range(slots):
+            state.relief[slot] += state.banks[bank, slot]
+            state.banks[bank, slot] = 0.0
     return gain
 
 
