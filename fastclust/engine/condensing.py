@@ -3,7 +3,11 @@
 Any centres cost exactly as much on it as on the original.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple, TypeVar
+
+import numpy as np
+from scipy.sparse import csr_array
 
 from fastclust.data import Data, InMemory
 from fastclust.data.distinct import distinct_rows, seems_repetitive
@@ -12,9 +16,10 @@ from fastclust.engine.repair import evaluate_repaired
 from fastclust.engine.solution import Solution
 from fastclust.metrics import EUCLIDEAN
 from fastclust_kernels.arrays import I32
+from fastclust_kernels.layout import HEAD
 
 _SMALL_COPY = 2**26  # bytes
-_DISTINCT = 0.6  # of the rows: with more of them distinct, merging saves less than it takes
+_DISTINCT = 0.6  # of the rows or columns: leaving out fewer than the rest saves less than it takes
 
 P = TypeVar("P", bound=Problem)
 
@@ -78,3 +83,19 @@ def merge_repeats(problem: Problem, wanted: bool = True) -> Merged:
             distinct = problem.on_rows(rows, weights, problem.m)
             return Merged(problem, distinct.replace(shrinkage=problem.shrinkage), numbers)
     return Merged(problem, problem)
+
+
+def without_empty_columns(problem: Problem, solve: Callable[[Problem], Solution]) -> Solution:
+    """Solve on the columns of sparse rows that hold any value, since centres are dense in all."""
+    if not problem.data.is_mostly_zeros:
+        return solve(problem)
+    X, (n, d) = problem.data.all_rows(), problem.data.shape
+    used = np.bincount(X.indices, minlength=d) > 0
+    if not 0 < (width := int(used.sum())) <= _DISTINCT * d:
+        return solve(problem)
+    numbers = (np.cumsum(used) - 1).astype(X.indices.dtype)
+    narrow = csr_array((X.data, numbers[X.indices], X.indptr), (n, width))
+    found = solve(problem.on_data(InMemory(narrow, problem.data.weights)))
+    centers, sums = np.zeros((problem.k, d)), np.zeros((problem.k, HEAD + d))
+    centers[:, used], sums[:, np.append([True] * HEAD, used)] = found.centers, found.sums
+    return found.replace(centers=centers, sums=sums)

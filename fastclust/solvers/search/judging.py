@@ -1,5 +1,7 @@
 """What the first pass over all rows says of the samples, and of a second pass."""
 
+import math
+
 import numpy as np
 
 from fastclust.engine.problem import Problem
@@ -16,7 +18,8 @@ _MARGIN, _CLOSE_CALLS = 1.1, 0.01  # clusters are apart if so few rows have anot
 
 def costs_far_more(problem: Problem, solution: Solution, hope: float) -> bool:
     """Whether the rows cost far more than the ``hope`` that a search had for a unit of weight."""
-    return solution.cost > _FAR_MORE * problem.cost_of_means(hope * problem.kept_weight)
+    expected = hope * problem.kept_weight
+    return expected < math.inf and solution.cost > _FAR_MORE * problem.cost_of_means(expected)
 
 
 def missed_rows(sample: Problem, sampled: Solution, exact: Solution) -> bool:

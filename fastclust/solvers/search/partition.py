@@ -164,7 +164,7 @@ class Partition:
         return np.where(halves > 0, prices, np.inf)
 
     def merge(self, clusters: I64, into: I64, splits: Splits) -> None:
-        """Empty each of ``clusters`` into one that stays, and into the cheaper of its ``splits``."""
+        """Empty ``clusters`` into others that stay, and into the cheaper halves of those."""
         means, sizes = self.means[clusters], self.sizes[clusters]
         sides = self.prices_of_halves(clusters, into, splits).argmin(axis=1)
         halves = splits.means.reshape(2 * self.k, -1), splits.sizes.reshape(-1)

@@ -35,8 +35,8 @@ _DEAREST_SWAPS = 1e8
 """The work of a scan of those rows from which growth reaches about the same cost sooner."""
 _SPARSE_COLUMNS, _SPARSE_VALUES, _FEW_VALUES = 1024, 2**23, 2**17
 """Sparse rows are searched as a dense copy of up to so many values, or few if they are wider."""
-_GROWTH_GAIN = 1e-3
-"""The share of the cost that a step of growth must save."""
+_GROWTH_GAIN, _SPARSE_GAIN = 1e-3, 2e-5
+"""The share of the cost that a step must save: of growth, and on sparse rows, where it is cheap."""
 
 # Swaps.
 _NEIGHBOURHOOD = 10
@@ -95,6 +95,8 @@ class Plan(NamedTuple):
     """The rows on which the centres converge before they meet all. It may be all."""
     search_rows: int
     """The rows, drawn from those by their importance, on which the search runs."""
+    swap_rows: int
+    """The same for swaps, which may have to stand in for growth."""
     merges_repeats: bool
     """Whether it can pay to merge the repeats among all rows, and not only in the sample."""
     growth_gain: float
@@ -140,25 +142,27 @@ def make_plan(shape: Shape, effort: float = 1.0, method: Method | None = None) -
     n, d, k = shape.n, shape.d, shape.k
     effort, more = max(effort, 0.1), max(effort, 1.0)
     method, least = method or _method(shape, effort), max(_LEAST_ROWS, _SWAP_ROWS * k) * more**0.5
+    if method is Method.MERGING:
+        return Plan(method, n, n, int(least), False, 0.0, 0.0, _SPARSE_GAIN / effort**2, False)
     affordable = max(least, more * _SAMPLE_VALUES / d)
-    search = {
-        Method.SWAPS: least,
-        Method.GROWTH: min(max(least, more * _GROWTH_ROWS * k), affordable),
-        Method.MERGING: n,
-    }[method]
+    search = (
+        least if method is Method.SWAPS else min(max(least, more * _GROWTH_ROWS * k), affordable)
+    )
     balanced = effort * math.sqrt((_SAMPLE_ROWS if d <= _NARROW else _WIDE_SAMPLE_ROWS) * k * n)
     sample = max(search, min(balanced, affordable))
+    dense = not shape.mostly_zeros
     # Drawing a sample takes time too, and one of many rows would save too little.
     sample_rows = n if n <= 4 * sample else int(sample)
     return Plan(
         method,
         sample_rows,
         search_rows=sample_rows if sample_rows <= 2 * search else int(search),
+        swap_rows=int(least),
         merges_repeats=sample_rows == n or k >= 2 * _READING,
         growth_gain=_GROWTH_GAIN / effort**2,
         sample_gain=_least_gain(shape, sample_rows, effort),
-        final_gain=_least_gain(shape, n, effort),
-        frugal=shape.pass_work > _SHORT_FIT * effort**2 / 4,
+        final_gain=_least_gain(shape, n, effort) if dense else _SPARSE_GAIN / effort**2,
+        frugal=dense and shape.pass_work > _SHORT_FIT * effort**2 / 4,
     )
 
 

@@ -4,15 +4,14 @@
 guarantee, but the last pass is exact.
 """
 
-import contextlib
 import functools
-import itertools
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from fastclust.engine.condensing import dense, held, merge_repeats
+from fastclust.engine.condensing import dense, held, merge_repeats, without_empty_columns
 from fastclust.engine.coreset import coreset_around, seeded_coreset
 from fastclust.engine.descent import Descent, as_published, descend, iterate, suits_single_moves
 from fastclust.engine.problem import Problem
@@ -34,6 +33,12 @@ _DEFAULT_TOL = 1e-4
 
 Improve = Callable[[Problem, F64, np.random.Generator, float], Trial]
 """A search from given centres on dense rows in memory, with a given effort."""
+
+
+class _Found(NamedTuple):
+    centers: F64
+    hope: float = math.inf
+    """What a unit of kept weight cost on the rows of the search, if that says anything."""
 
 
 class _Attempt(NamedTuple):
@@ -82,31 +87,32 @@ class _Solver(NamedTuple):
         sample = uniform_sample(self.problem, self.plan.sample_rows, self.rng)
         return merge_repeats(sample if sample.data.is_mostly_zeros else dense(sample)).distinct
 
-    def _search(self, sample: Problem, start: Start | None) -> Iterator[tuple[F64, float]]:
-        """Give centres, and what a unit of kept weight cost where they were found, if known."""
-        _, plan, rng, effort, improve = self
-        if plan.method is Method.MERGING:
-            yield crowd_and_merge(sample, rng, start or plus_plus, effort), np.inf
-            return
-        if plan.method is Method.GROWTH:
-            # Swaps take over if absurdly far rows overwhelm the few centres that growth starts
-            # with. For k-median they run as well, since growth gives far rows too many centres.
-            with contextlib.suppress(CostOverflow):
-                centers, cost = grow_and_refine(sample.replace(power=2), start, rng, plan, effort)
-                yield centers, cost / sample.kept_weight if sample.power == 2 else 0.0
-                if sample.power == 2:
-                    return
-            plan = make_plan(Shape.of(sample), effort, Method.SWAPS)
+    def _by_swaps(self, sample: Problem, start: Start | None) -> _Found:
         with sample.sparing_threads():
-            coreset, seeds = seeded_coreset(sample, rng, plan.search_rows, start)
-        trial = improve(dense(coreset), seeds, rng, effort)
-        yield trial.centers, trial.cost / coreset.kept_weight
+            coreset, seeds = seeded_coreset(sample, self.rng, self.plan.swap_rows, start)
+        trial = self.improve(dense(coreset), seeds, self.rng, self.effort)
+        return _Found(trial.centers, trial.cost / coreset.kept_weight)
+
+    def _search(self, sample: Problem, start: Start | None) -> list[_Found]:
+        """The result of the planned search, or of two among which the sample is to choose."""
+        _, plan, rng, effort, _ = self
+        if plan.method is Method.MERGING:
+            return [_Found(crowd_and_merge(sample, rng, start or plus_plus, effort))]
+        if plan.method is Method.SWAPS:
+            return [self._by_swaps(sample, start)]
+        try:
+            centers, cost = grow_and_refine(sample.replace(power=2), start, rng, plan, effort)
+        except CostOverflow:  # absurdly far rows overwhelm the few centres that growth starts with
+            return [self._by_swaps(sample, start)]
+        if sample.power == 1:  # growth minimises squares, so far rows may get too many centres
+            return [_Found(centers), self._by_swaps(sample, start)]
+        return [_Found(centers, cost / sample.kept_weight)]
 
     def _attempt(self, sample: Problem, start: Start | None, runs: int = 1) -> _Attempt:
+        """Search, converge on the sample, and make one exact pass over all rows."""
         problem, plan = self.problem, self.plan
-        searches = (self._search(sample, start) for _ in until_stopped(range(runs)))
-        found, hopes = zip(*itertools.chain.from_iterable(searches), strict=True)
-        solution = least_costly(_evaluate(sample, in_standard_order(each)) for each in found)
+        found = [one for _ in until_stopped(range(runs)) for one in self._search(sample, start)]
+        solution = least_costly(_evaluate(sample, in_standard_order(one.centers)) for one in found)
         how, missed = Descent(least_gain=plan.sample_gain, momentum=True), False
         if plan.method is Method.SWAPS:
             solution = _with_hidden_groups(sample, solution, how)
@@ -114,9 +120,9 @@ class _Solver(NamedTuple):
             sampled = _converge(sample, solution, how)
             solution = _evaluate(problem, sampled.centers)
             missed = missed_rows(sample, sampled, solution)
-        sampled_at_all = plan.search_rows < problem.data.shape[0]
-        misled = missed or (sampled_at_all and costs_far_more(problem, solution, max(hopes)))
-        return _Attempt(solution, misled)
+        saw_all_rows = plan.search_rows == problem.data.shape[0]
+        hope = math.inf if saw_all_rows else min(one.hope for one in found)
+        return _Attempt(solution, missed or costs_far_more(problem, solution, hope))
 
     def _retry(self, first: Solution) -> Solution:
         """Every row's cost is known now, so this sample is sure to hold the costly ones."""
@@ -153,13 +159,19 @@ def search(
 
     Without a ``start`` the search makes its own. ``improve`` replaces it with another search.
     """
-    method, problem = Method.SWAPS if improve else None, held(problem)
-    merged = merge_repeats(problem, make_plan(Shape.of(problem), effort, method).merges_repeats)
-    shape = Shape.of(merged.distinct)
-    improve = improve or functools.partial(population.improve, shape=shape)
-    solver = _Solver(merged.distinct, make_plan(shape, effort, method), rng, effort, improve)
-    with problem.sparing_threads():
-        return merged.on_whole(solver.solve(start, runs, max_iter, tol))
+    method = Method.SWAPS if improve else None
+
+    def solve(problem: Problem) -> Solution:
+        plan = make_plan(Shape.of(problem := held(problem)), effort, method)
+        merged = merge_repeats(problem, plan.merges_repeats)
+        shape = Shape.of(merged.distinct)
+        by_swaps = improve or functools.partial(population.improve, shape=shape)
+        solver = _Solver(merged.distinct, make_plan(shape, effort, method), rng, effort, by_swaps)
+        with problem.sparing_threads():
+            return merged.on_whole(solver.solve(start, runs, max_iter, tol))
+
+    # A start of the caller's gives centres in all columns.
+    return solve(problem) if start else without_empty_columns(problem, solve)
 
 
 def polish(problem: Problem, centers: F64, rng: np.random.Generator) -> Solution:
