@@ -3,37 +3,54 @@
 import math
 from typing import Any
 
-import numpy as np
-
+from fastclust.engine.problem import Problem
 from fastclust.engine.sphere import OnSphere
 from fastclust.estimators.any_metric import AnyMetricClusterer
 from fastclust.estimators.centers import CenterClusterer
 from fastclust.estimators.kernel import KernelKMeans
-from fastclust.solvers.discrete.lower_bounds import bound_free, bound_medoids
+from fastclust.solvers.bounds.solver import Task
 from fastclust.support import parameters
 
-_MOST_ROWS = 20_000
-_ROWS_PER_ROOT = 3650  # about 3 n² / k costs are kept, so this allows 40 million
+
+def _risk(confidence: Any) -> float:
+    """The chance of a wrong bound that the caller accepts."""
+    if confidence is None:
+        return 0.0
+    # Below about 1e-16 the difference would round to 1, which promises nothing.
+    return min(1 - parameters.number("confidence", confidence, 0.0, 1.0, strict=True), 1 - 1e-9)
 
 
-def lower_bound(model: Any, X: Any, sample_weight: Any = None, *, budget: int = 1000) -> float:
+def lower_bound(
+    model: Any,
+    X: Any,
+    sample_weight: Any = None,
+    *,
+    budget: int = 1000,
+    confidence: float | None = None,
+    random_state: Any = None,
+) -> float:
     """Prove that no solution to a fitted model's problem costs less than the value returned.
 
-    So the model is at most ``model.inertia_ / bound - 1`` above the optimum. The bound is close
-    for medoids and for free centres in a few dimensions, and looser for free centres in many.
+    So the model costs at most ``model.inertia_ / bound`` times the optimum. A proof takes time in
+    proportion to the rows, and a bound with a ``confidence`` only reads them.
 
     Parameters
     ----------
     model : fitted estimator with centres, such as `KMeans`, `KMedian` or `KMedoids`
     X, sample_weight
-        What the model was fitted to.
+        What the model was fitted to: dense rows in memory, in a file or in Dask.
     budget : int, default=1000
-        The work, in passes over the costs between near rows. The bound holds at any budget.
+        More buys a closer bound with time. The bound holds at any budget.
+    confidence : float in (0, 1], optional
+        Bound a sample of about ``40 * budget`` rows. The result then holds with at least this
+        probability. Smaller data still gets a proof, and so does a confidence of 1.
+    random_state : int, Generator or RandomState, optional
+        Seeds the sample. A proof is the same every time.
 
     Raises
     ------
     ValueError
-        If there are more than 20,000 rows, or ``3650 * sqrt(max(k, 3))`` if that is fewer.
+        If the work would take more than about an hour on one core.
 
     Examples
     --------
@@ -47,20 +64,21 @@ def lower_bound(model: Any, X: Any, sample_weight: Any = None, *, budget: int = 
             "model must be a fastclust estimator that minimises distances to centres, "
             f"such as KMeans, KMedian or KMedoids, got {type(model).__name__}."
         )
-    budget = parameters.whole("budget", budget)
-    problem, centers = model._against(model._new_data(X, sample_weight))
-    if isinstance(problem, OnSphere):
+    budget, risk = parameters.whole("budget", budget), _risk(confidence)
+    rng = parameters.generator(random_state if risk or random_state is not None else 0)
+    posed, centers = model._against(model._new_data(X, sample_weight))
+    if isinstance(posed, OnSphere):
         raise TypeError("lower_bound has no bound for free centres with metric='cosine'.")
-    data, problem.m = problem.data, float(model.n_outliers_)
+    data, posed.m = posed.data, float(model.n_outliers_)
     if data.sparse:
         raise TypeError("lower_bound needs a dense X. Pass X.toarray().")
-    most = min(_MOST_ROWS, int(_ROWS_PER_ROOT * math.sqrt(max(problem.k, 3))))
-    if data.shape[0] > most:
-        raise ValueError(
-            f"lower_bound compares all pairs of rows, and its limit with {problem.k} clusters is "
-            f"{most:,} rows, but X has {data.shape[0]:,}. Fit and bound a sample instead."
-        )
-    solution = problem.evaluate(centers) if problem.m < data.total_weight else None
+    # A model may serve a row by another centre than the nearest, and the optimum never does.
+    problem = Problem(data, posed.k, posed.m, posed.power, posed.metric)
+    task = Task(
+        problem, isinstance(model, AnyMetricClusterer) and model._centers_are_rows(), budget
+    )
+    task.check(risk, "Lower budget, or fit and bound fewer rows or clusters.")
+    solution = posed.evaluate(centers) if posed.m < data.total_weight else None
     fitted = getattr(model, "inertia_", None)  # a model loaded from a file has none
     if solution is None or not (
         fitted is None or math.isclose(solution.cost, fitted, rel_tol=1e-6)
@@ -69,11 +87,4 @@ def lower_bound(model: Any, X: Any, sample_weight: Any = None, *, budget: int = 
             "X and sample_weight must be the ones that the model was fitted to, but its centres "
             "do not cost inertia_ on them."
         )
-    if solution.cost == 0:
-        return 0.0
-    weights = data.row_weights
-    rows = np.flatnonzero(weights)
-    if not data.resident or len(rows) < len(weights):
-        problem = problem.on_rows(rows, weights[rows], problem.m)
-    on_rows = isinstance(model, AnyMetricClusterer) and model._centers_are_rows()
-    return (bound_medoids if on_rows else bound_free)(problem, solution, budget)
+    return task.bound(solution if type(posed) is Problem else problem.evaluate(centers), risk, rng)

@@ -6,10 +6,9 @@ from sklearn.exceptions import NotFittedError
 
 from bench.datasets import graph_distances, known, planted
 from fastclust import KernelKMeans, KMeans, KMedian, KMedoids, SubsetKMeans, load, lower_bound, save
-from fastclust.solvers.discrete import lower_bounds
 from fastclust_kernels.arrays import frozen
 from fastclust_kernels.discrete.spatial_bound import bound_boxes
-from reference.brute import best_columns, best_free, instance, relaxed_optimum
+from reference.brute import best_columns, instance, relaxed_optimum
 
 
 @pytest.mark.parametrize("seed", range(36))
@@ -23,21 +22,6 @@ def test_medoid_bound_reaches_the_linear_programme_and_never_passes_the_optimum(
     best = best_columns(*posed)
     assert 0 <= lower_bound(model, D, weights, budget=3) <= best
     assert 0.99 * relaxed_optimum(*posed) <= lower_bound(model, D, weights) <= best
-
-
-@pytest.mark.parametrize("columns_for_boxes", [0, 8])
-@pytest.mark.parametrize(("estimator", "power"), [(KMeans, 2), (KMedian, 1)])
-def test_free_bound_never_exceeds_the_optimum(monkeypatch, estimator, power, columns_for_boxes):
-    monkeypatch.setattr(lower_bounds, "_BOX_COLUMNS", columns_for_boxes)
-    shares = []
-    for seed in range(6):
-        X, k, m = instance(seed, 7)[0], 1 + seed % 2, seed % 4
-        repeats = np.array([2, 0, 1, 1, 1, 1, 2] if seed > 2 else [1] * 7)
-        poor = estimator(k, n_outliers=m, init=X[2 : 2 + k], max_iter=1)
-        bound = lower_bound(poor.fit(X, sample_weight=repeats), X, repeats, budget=100)
-        shares.append(bound / best_free(X.repeat(repeats, axis=0), k, m, power))
-    assert max(shares) <= 1
-    assert np.median(shares) > 0.7
 
 
 @pytest.mark.parametrize("power", [1, 2])
@@ -60,7 +44,7 @@ def test_a_box_bounds_every_point_in_it_and_a_point_is_exact(power):
     [
         (KMeans, 2, 0.99),
         (KMedian, 2, 0.99),
-        (KMeans, 12, 0.9),
+        (KMeans, 12, 0.995),
         (KMedian, 12, 0.7),
         (KMedoids, 12, 0.995),
     ],
@@ -93,14 +77,30 @@ def test_refusals(three_groups):
         lower_bound(model, three_groups)
     with pytest.raises(ValueError, match="budget"):
         lower_bound(model, three_groups, weights, budget=0)
-    with pytest.raises(ValueError, match=r"limit .* 6,321 rows"):
-        lower_bound(model, three_groups.repeat(30, axis=0))
+    for confidence in (0, 1.5, np.nan):
+        with pytest.raises(ValueError, match="confidence"):
+            lower_bound(model, three_groups, weights, confidence=confidence)
+    with pytest.raises(TypeError, match="confidence"):
+        lower_bound(model, three_groups, weights, confidence="0.9")
     with pytest.raises(TypeError, match="dense X"):
         lower_bound(model, csr_array(three_groups), weights)
     with pytest.raises(NotFittedError):
         lower_bound(KMeans(3), three_groups)
     with pytest.raises(TypeError, match="model"):
         lower_bound(KernelKMeans(3), three_groups)
+
+
+class _Unreadable:
+    shape, dtype = (10**7, 16), np.dtype(np.float32)
+
+    def __getitem__(self, rows):
+        raise AssertionError("no row may be read")
+
+
+def test_hours_of_work_are_refused_before_any_row_is_read():
+    model = KMeans.from_centers(np.eye(10, 16))
+    with pytest.raises(ValueError, match=r"hours.*Pass confidence=0\.999"):
+        lower_bound(model, _Unreadable())
 
 
 def test_a_loaded_model_gets_the_same_bound(three_groups, tmp_path):

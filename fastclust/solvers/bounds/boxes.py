@@ -12,18 +12,23 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 
 from fastclust.backends import Cut
-from fastclust.engine.problem import Problem
 from fastclust.metrics import EUCLIDEAN
-from fastclust.solvers.discrete.choice import HUGE, Choice, Standing, powered
+from fastclust.solvers.bounds.group import Group
+from fastclust.solvers.discrete.choice import Choice, Standing, powered
 from fastclust.solvers.discrete.lagrangian import relax
 from fastclust.support.work import SCALAR, calls
-from fastclust_kernels.arrays import F64, frozen
+from fastclust_kernels.arrays import F64, I64, frozen
 from fastclust_kernels.discrete.multipliers import Relaxation
 from fastclust_kernels.discrete.spatial_bound import bound_boxes, soft_maximum
+from fastclust_kernels.layout import HIGHEST_COST
 from fastclust_kernels.trim.total import trim
 
 Survey = Callable[[F64, F64], tuple[F64, F64]]
 """From the corners of boxes to a bound on the gain within each, and the point where that peaks."""
+
+MOST_COLUMNS = 8
+"""Beyond these, boxes are slow and prove little."""
+_MAIN_SHARE = 0.98  # of the cost: wider rows are bounded by their main columns, if few hold this
 
 # Each of these buys a closer bound with time.
 _ROUNDS = 12  # of fitting the multipliers and renewing the pool
@@ -35,10 +40,13 @@ _SOFTEST, _HARDEST = 0.03, 1e-3  # the smoothing of the maximum: softer is easie
 _TOLERANCE = 5e-4  # what the bound gives away so that the splitting ends
 
 
-def _surveyor(X: F64, weights: F64, multipliers: F64, power: int) -> Survey:
+def _surveyor(group: Group, X: F64, multipliers: F64) -> Survey:
+    weights, power = group.weights, group.problem.power
+
     def survey(lows: F64, highs: F64) -> tuple[F64, F64]:
         bounds, peaks = np.empty(len(lows)), np.empty(lows.shape)
         for part in calls(len(lows), 3 * SCALAR * X.size):
+            group.check_in()
             bound_boxes(
                 X, weights, multipliers, power, lows[part], highs[part], bounds[part], peaks[part]
             )
@@ -105,31 +113,54 @@ def _limits(near: Standing, multipliers: F64, weights: F64) -> F64:
     return limits
 
 
-def box_bound(problem: Problem, centers: F64, cost: float, budget: int) -> float:
-    """Bound a Euclidean problem in memory, without zero weights, from centres of this cost."""
-    X, k, power = frozen(problem.data.whole().X.astype(np.float64)), problem.k, problem.power
-    rng, multipliers = np.random.default_rng(0), np.empty(0)
-    pool = X[problem.data.draw_rows(12 * k + 64, rng)]
+def _main_columns(group: Group) -> I64:
+    """The columns to use, or none if too much of the cost lies outside ``MOST_COLUMNS`` of them.
+
+    Leaving a column out shortens every distance, so the bound stays valid.
+    """
+    X = group.problem.data.whole().X
+    if X.shape[1] <= MOST_COLUMNS:
+        return np.arange(X.shape[1])
+    near = np.flatnonzero(
+        (group.costs > 0) & (group.costs < np.minimum(group.caps, group.threshold))
+    )
+    squares = np.square(X[near] - group.centers[group.labels[near]])
+    parts = group.weights[near] * group.costs[near] @ (squares / squares.sum(axis=1, keepdims=True))
+    order = np.argsort(-parts, kind="stable")
+    count = 1 + int(np.searchsorted(np.cumsum(parts[order]), _MAIN_SHARE * parts.sum()))
+    return np.sort(order[: count * (count <= MOST_COLUMNS)])
+
+
+def box_bound(group: Group, budget: int) -> float:
+    """Bound a group's cost with free Euclidean centres. It is 0 where boxes are of no use."""
+    if not len(columns := _main_columns(group)):
+        return 0.0
+    problem, cost, k, power = group.problem, group.cost, group.problem.k, group.problem.power
+    X = frozen(problem.data.whole().X[:, columns].astype(np.float64))
+    rng, multipliers, centers = np.random.default_rng(0), np.empty(0), group.centers[:, columns]
+    pool, caps = X[problem.data.draw_rows(12 * k + 64, rng)], np.minimum(group.caps, HIGHEST_COST)
     for softness in np.geomspace(_SOFTEST, _HARDEST, _ROUNDS):
         points = np.vstack([centers, pool])
-        table = np.minimum(powered(EUCLIDEAN.distances(X, points), power), HUGE)
+        table = np.minimum(powered(EUCLIDEAN.distances(X, points), power), caps[:, None])
         choice = Choice.of(problem, table)
         near = choice.standing(np.arange(k))
         relaxed, dual = relax(choice, near, len(points))
         multipliers = multipliers if len(multipliers) else dual.multipliers
-        most = np.minimum(relaxed.ceilings, _limits(near, multipliers, choice.weights))
+        most = np.minimum(relaxed.ceilings, _limits(near, multipliers, choice.weights)).clip(
+            max=caps
+        )
         multipliers = _fit_multipliers(
             relaxed, multipliers, most, cost, softness, 1 + budget // _ROUNDS
         )
-        survey = _surveyor(X, choice.weights, multipliers, power)
+        survey = _surveyor(group, X, multipliers)
         best = points[
             np.argsort(-survey(points, points)[0], kind="stable")[: _POOL_PER_CENTRE * k + 64]
         ]
         starts = X[problem.data.draw_rows(8 * k + 32, rng)]
         pool = np.vstack([best, _climb(survey, np.vstack([best[::3], centers, starts]))])
         pool = np.unique(pool, axis=0)
-    total, threshold = trim(multipliers, choice.weights, problem.m)
-    survey = _surveyor(X, choice.weights, np.minimum(multipliers, threshold), power)
+    multipliers = np.minimum(multipliers, trim(multipliers, group.weights, problem.m)[1])
+    survey = _surveyor(group, X, multipliers)
     known = float(survey(pool, pool)[0].max())
     largest = _largest_gain(survey, X, known, _TOLERANCE * cost / k, _BOXES_PER_PASS * budget)
-    return max(0.0, total * (1 - 1e-9) - k * largest * (1 + 1e-9))
+    return group.bound_at(multipliers, k * largest)
