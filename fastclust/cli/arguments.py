@@ -19,7 +19,12 @@ def _known_scale(name: str | None) -> str | None:
 
 
 Table = Annotated[
-    str, Argument(metavar="TABLE", help="CSV or TSV (also .gz), Parquet, xlsx or .npy; - is stdin.")
+    str,
+    Argument(
+        metavar="TABLE",
+        help="CSV or TSV (also .gz), xlsx, Parquet or .npy, or a folder or quoted pattern of the "
+        "last two; - is stdin.",
+    ),
 ]
 Model = Annotated[str, Argument(metavar="MODEL", help="A file from fit --model.")]
 Clusters = Annotated[int, Option("-k", "--clusters", metavar="K", help="The number of clusters.")]
@@ -82,7 +87,8 @@ LabelsOnly = Annotated[
     bool | None,
     Option(
         "--labels-only/--with-cells",
-        help="Write only the new columns: the default for a wide .npy.",
+        help="Write only the new columns, or all cells too. Default: cells, but not the vectors "
+        "of a wide .npy or a folder.",
     ),
 ]
 Reasons = Annotated[bool, Option("--reasons", help="Add a column that explains each outlier.")]

@@ -17,6 +17,7 @@ from fastclust.cli import arguments as a
 from fastclust.estimators.catalog import estimator_name
 from fastclust.support.atomic import replacing, same_file
 from fastclust.support.extras import require
+from fastclust.support.shard_files import find_shards, names_many
 
 _STDIN, _STDOUT = 0, 1
 
@@ -58,6 +59,9 @@ def _run(inputs: list[str], **outputs: str | None) -> Iterator[dict[str, BinaryI
     paths = {option: path for option, path in outputs.items() if path is not None}
     if paths.get("output") == "-":
         del paths["output"]
+    inputs = [
+        str(file) for name in inputs for file in (find_shards(name) if names_many(name) else [name])
+    ]
     sources: list[str | int] = [_STDIN if source == "-" else source for source in inputs]
     if any(same_file(_STDOUT, source) for source in sources):
         raise ValueError("Standard output goes to the input file, which will not be written to.")

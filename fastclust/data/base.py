@@ -133,6 +133,10 @@ class Data(ABC):
         """Whether the rows are so sparse that passes over a dense copy would be slower."""
         return self.sparse and self.width > _SPARSE_FROM * (self.row_entries + 1)
 
+    def room_for(self, count: int) -> Floats:
+        """An uninitialised array for a dense copy of so many rows."""
+        return np.empty((count, self.width), self.dtype)
+
     def all_rows(self) -> Any:
         """Return all rows at once, copied if need be."""
         return self.take(np.arange(self.shape[0]))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastclust.data.narrow import is_bfloat16, is_narrow, widened
 from fastclust.support.work import EXACT, sparing_threads
 from fastclust_kernels.arrays import Floats, frozen
 from fastclust_kernels.prepare.finite import find_poison
@@ -13,9 +14,8 @@ from fastclust_kernels.runtime.threads import shares
 _NUMPY_IS_QUICKER = 2**14  # values
 
 
-def is_narrow(dtype: np.dtype[Any]) -> bool:
-    """Whether ``dtype`` is float16, int8 or uint8, which are chosen to save memory."""
-    return dtype.char in "ebB"
+def is_real(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "biuf" or is_bfloat16(dtype)
 
 
 def float_type(dtype: Any) -> np.dtype[Any]:
@@ -30,7 +30,7 @@ def check_header(shape: Sequence[Any], dtype: Any) -> None:
         raise ValueError(f"X must have rows and columns, but has shape {tuple(shape)}.")
     if 0 in shape:
         raise ValueError(f"X needs at least one row and one column, but has shape {tuple(shape)}.")
-    if np.dtype(dtype).kind not in "biuf":
+    if not is_real(np.dtype(dtype)):
         raise ValueError(f"X holds {np.dtype(dtype)}, not real numbers.")
 
 
@@ -60,7 +60,7 @@ def as_rows(values: Any, dtype: Any) -> Floats:
     """Convert what storage gave, copying only if need be. Masked entries become NaN."""
     if np.ma.isMaskedArray(values):
         values = np.ma.filled(values.astype(dtype), np.nan)
-    return frozen(np.require(values, dtype, ["C", "A", "E"]))
+    return frozen(np.require(widened(values), dtype, ["C", "A", "E"]))
 
 
 def check_block(shape: Sequence[int], start: int, rows: int, columns: int, name: str = "X") -> None:

@@ -23,11 +23,11 @@ def no_direction(row: int) -> str:
     return f"Row {row} of X is all zeros, so it has no direction for metric='cosine'."
 
 
-def to_unit_length(X: Any) -> tuple[Any, I64]:
-    """Return the directions of dense or CSR rows, and which rows are zeros."""
+def to_unit_length(X: Any, out: Floats | None = None) -> tuple[Any, I64]:
+    """Return the directions of dense or CSR rows, and which rows are zeros. ``out`` is dense."""
     lengths = np.empty(X.shape[0])
     if not sparse.issparse(X):
-        unit_rows(frozen(X), lengths, units := np.empty(X.shape, X.dtype))
+        unit_rows(frozen(X), lengths, units := np.empty(X.shape, X.dtype) if out is None else out)
         units[zeros := np.flatnonzero(lengths == 0), 0] = OFF_THE_SPHERE
         return frozen(units), zeros
     unit_sparse_rows(frozen(X.indptr), frozen(X.data), lengths, values := np.empty_like(X.data))
@@ -44,8 +44,8 @@ def _zeros(block: Block) -> I64:
     return block.start + np.flatnonzero(~filled)
 
 
-def _read(block: Block, allows_zeros: bool) -> Any:
-    units, zeros = to_unit_length(block.X)
+def _read(block: Block, allows_zeros: bool, out: Floats | None = None) -> Any:
+    units, zeros = to_unit_length(block.X, out)
     if len(zeros) and not allows_zeros:
         raise ValueError(f"{no_direction(block.start + zeros[0])} Remove it, or set n_outliers.")
     return units
@@ -141,12 +141,15 @@ class Directions(Data):
     def labels(self, function: Callable[..., Any], *args: Any, last_tie: int) -> Any:
         return self._blocks.labels(*self._wrapped(function, *args), last_tie=last_tie)
 
+    def _room(self, count: int) -> Floats | None:
+        return None if self.sparse else self._source.room_for(count)
+
     def take(self, rows: I64) -> Any:
-        return to_unit_length(self._blocks.take(rows))[0]
+        return to_unit_length(self._blocks.take(rows), self._room(len(rows)))[0]
 
     def all_rows(self) -> Any:
         rows = Block(self._source.all_rows(), self.weights, 0, {})
-        return _read(rows, self._allows_zeros)
+        return _read(rows, self._allows_zeros, self._room(rows.n))
 
     def in_place(self) -> tuple[Floats, Floats] | None:
         if not (held := self._source.in_place()):

@@ -9,10 +9,12 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array
 
 from fastclust.data.base import UNIT_WEIGHTS, Data
-from fastclust.data.checks import check_finite, float_type, is_narrow
+from fastclust.data.checks import check_finite, float_type, is_real
 from fastclust.data.frames import as_plain_frame, sparse_rows_of
 from fastclust.data.mapped import Indexed, Mapped, check_file, mapping_of
 from fastclust.data.memory import InMemory
+from fastclust.data.narrow import is_narrow, widened
+from fastclust.data.shards import Sharded, Shards
 from fastclust.data.sparse import as_csr
 from fastclust.data.streamed import BLOCK_BYTES, Streamed
 from fastclust.data.vectors import as_array, as_vectors, holds_vectors
@@ -33,10 +35,10 @@ def _floats(X: Any, name: str) -> Floats:
         dtypes = [dtype]
     elif hasattr(type(X), "__array__"):  # scikit-learn would widen what has no NumPy dtype
         X = np.asanyarray(X)
-    if isinstance(X, np.ndarray) and X.dtype.kind in "biuf":
+    if isinstance(X, np.ndarray) and is_real(X.dtype):
         dtype = float_type(X.dtype)
         check_memory(X.size * dtype.itemsize, f"A copy of {name}", "Use a memory map.")
-        X = np.ma.filled(X.astype(dtype, order="C", copy=False), np.nan)
+        X = np.ma.filled(widened(X).astype(dtype, order="C", copy=False), np.nan)
     elif isinstance(X, np.ndarray) and X.dtype.kind in "mM":
         raise ValueError(f"{name} holds dates or durations. Convert them to numbers first.")
     result: Floats = check_array(
@@ -123,6 +125,8 @@ def header_of(X: Any) -> Any:
         return X
     if nw.dependencies.is_dask_dataframe(X):
         return X._meta
+    if isinstance(X, Shards):
+        return X.header()
     X = _as_eager(X, "X")
     return as_vectors(X[:1], "X") if holds_vectors(X) else X
 
@@ -136,6 +140,8 @@ def _form_in_blocks(X: Any) -> Callable[[Any], Data] | None:
         from fastclust.data.dask.partitioned import Partitioned
 
         return Partitioned
+    if isinstance(X, Shards):
+        return Sharded
     if not isinstance(X, np.ndarray):
         return Streamed if _is_sliceable(X) else None
     large = X.size * float_type(X.dtype).itemsize > BLOCK_BYTES

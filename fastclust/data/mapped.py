@@ -12,6 +12,7 @@ from fastclust.data.checks import as_rows, is_finite
 from fastclust.data.memory import InMemory
 from fastclust.data.streamed import Streamed
 from fastclust.support.limits import check_memory
+from fastclust.support.work import tables
 from fastclust_kernels.arrays import I64, Floats
 
 
@@ -39,12 +40,20 @@ def check_file(X: Any) -> None:
 class Indexed(Streamed):
     """A NumPy array that is converted a block at a time. Single rows are cheap to fetch."""
 
+    _is_in_storage = False
+
     def take(self, rows: I64) -> Floats:
-        taken = as_rows(self._source[rows], self.dtype)
-        return taken.copy() if is_finite(taken) else super().take(rows)  # which says where
+        taken = self.room_for(len(rows))
+        for part in tables(len(rows), self.width):
+            taken[part] = as_rows(self._source[rows[part]], self.dtype)
+        return taken if is_finite(taken) else super().take(rows)  # which says where
+
+    def _needs_no_conversion(self) -> bool:
+        X = self._source
+        return bool(X.dtype == self.dtype and X.flags.c_contiguous and X.flags.aligned)
 
     def all_rows(self) -> Floats:
-        return self._read(0, self.shape[0])
+        return self._read(0, self.shape[0]) if self._needs_no_conversion() else super().all_rows()
 
     def loaded(self) -> Data:
         n, d = self.shape
@@ -55,6 +64,8 @@ class Indexed(Streamed):
 
 class Mapped(Indexed):
     """Blocks that need no conversion are views of the file."""
+
+    _is_in_storage = True
 
     def _read(self, start: int, stop: int) -> Floats:
         check_file(self._source)

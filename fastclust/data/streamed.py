@@ -1,5 +1,6 @@
 """Rows that are read a block at a time from anything that can be sliced."""
 
+import contextlib
 import functools
 import itertools
 import threading
@@ -13,11 +14,13 @@ from fastclust.data.checks import as_rows, check_block, check_finite, check_head
 from fastclust.data.memos import allowance_per_row, shrink
 from fastclust.data.read_ahead import ReadAhead, Span
 from fastclust.support.limits import check_memory, check_work
+from fastclust.support.temporary import array_on_disk
 from fastclust_kernels.arrays import I64, Floats
 
 BLOCK_BYTES = 2**24
 _LEAST_ROWS, _MOST_ROWS = 2**12, 2**18
 _LARGEST_CHUNKS = 2**28  # bytes in a run of chunks that is still read in one piece
+_MANY_VALUES = 2**24  # a copy of fewer is small in any case
 
 
 def _chunk_rows(source: Any) -> int:
@@ -38,6 +41,7 @@ class Streamed(Data):
     """An array with a ``shape`` that gives rows for ``source[start:stop]``."""
 
     rereads = True
+    _is_in_storage = True
 
     def __init__(self, source: Any, block_rows: int | None = None) -> None:
         stored = getattr(source, "dtype", np.float64)
@@ -63,9 +67,12 @@ class Streamed(Data):
     def _fetch_ahead(self, start: int, stop: int) -> Floats:
         return self._fetch(start, stop)
 
+    def _check_finite(self, rows: Floats, start: int) -> None:
+        check_finite(rows, "X", start)
+
     def _checked(self, rows: Floats, start: int, stop: int) -> Floats:
         check_block(rows.shape, start, stop - start, self.shape[1])
-        check_finite(rows, "X", start)
+        self._check_finite(rows, start)
         self.rows_read += stop - start
         return rows
 
@@ -101,16 +108,31 @@ class Streamed(Data):
                 self.watch(stop, self.shape[0])
                 yield result
 
+    def room_for(self, count: int) -> Floats:
+        """A search for many centres copies most rows, and float32 takes more than they do.
+
+        Rows that were left in storage to save memory get such a copy in a temporary file.
+        """
+        size, allowed = count * self.width * self.dtype.itemsize, self._allowance * self.shape[0]
+        if self._is_in_storage and size > allowed and self.shape[0] * self.width >= _MANY_VALUES:
+            with contextlib.suppress(OSError):  # without room there, memory may still do
+                return array_on_disk((count, self.width), self.dtype)
+        return super().room_for(count)
+
+    def _rows_among(self, wanted: I64) -> Floats:
+        """Some rows of one block."""
+        first = int(wanted.min())
+        rows: Floats = self._read(first, int(wanted.max()) + 1)[wanted - first]
+        return rows
+
     def take(self, rows: I64) -> Floats:
-        taken = np.empty((len(rows), self.shape[1]), self.dtype)
+        taken = self.room_for(len(rows))
         for _, places in by_block(rows, self.edges):
-            wanted = rows[places]
-            first = int(wanted.min())
-            taken[places] = self._read(first, int(wanted.max()) + 1)[wanted - first]
+            taken[places] = self._rows_among(rows[places])
         return taken
 
     def all_rows(self) -> Floats:
-        rows = np.empty(self.shape, self.dtype)
+        rows = self.room_for(self.shape[0])
         for start, stop in itertools.pairwise(self.edges.tolist()):
             rows[start:stop] = self._read(start, stop)
         return rows

@@ -12,7 +12,9 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from fastclust.data.narrow import BFLOAT16, is_bfloat16, widened
 from fastclust.support.limits import check_memory
+from fastclust.support.shard_files import is_shard
 
 _HOST_DEVICES = (1, 3, 11)  # in DLPack: the CPU, and its memory as pinned by CUDA and by ROCm
 
@@ -37,10 +39,10 @@ def _check_widening(values: int, name: str) -> None:
     check_memory(4.0 * values, f"A float32 copy of {name}", "Pass fewer rows at a time.")
 
 
-def as_array(X: Any, name: str) -> Any:
+def _from_tensor(X: Any, name: str) -> Any:
     """Return a tensor of any shape as a NumPy array, and anything else as it is.
 
-    NumPy has no bfloat16 or float8 of its own, so those become float32, which holds them exactly.
+    bfloat16 stays, to be widened in blocks. Rarer types that NumPy lacks become float32.
     """
     if _is_elsewhere(X):
         raise TypeError(
@@ -52,16 +54,25 @@ def as_array(X: Any, name: str) -> Any:
             raise TypeError(
                 f"{name} is a sparse or nested tensor. Pass a dense one, or a SciPy sparse matrix."
             )
-        if X.is_quantized or str(X.dtype).startswith(("torch.bfloat", "torch.float8")):
+        if str(X.dtype) == "torch.bfloat16":
+            return X.detach().resolve_neg().view(sys.modules["torch"].int16).numpy().view(BFLOAT16)
+        if X.is_quantized or str(X.dtype).startswith("torch.float8"):
             _check_widening(X.numel(), name)
             X = X.dequantize() if X.is_quantized else X.detach().float()
         return X.numpy(force=True)  # which copies nothing on the CPU, but lets go of gradients
     if hasattr(type(X), "__dlpack__") and not isinstance(X, np.ndarray):
         X = np.asarray(X) if hasattr(X, "__array__") else np.from_dlpack(X)
-    if isinstance(X, np.ndarray) and X.dtype.type.__module__ == "ml_dtypes":
+    is_foreign = isinstance(X, np.ndarray) and X.dtype.type.__module__ == "ml_dtypes"
+    if is_foreign and not is_bfloat16(X.dtype):
         _check_widening(X.size, name)
         return np.asarray(X).astype(np.float32)
     return X
+
+
+def as_array(X: Any, name: str) -> Any:
+    """``_from_tensor`` for a small tensor, whose numbers NumPy must be able to compute with."""
+    X = _from_tensor(X, name)
+    return widened(X) if isinstance(X, np.ndarray) and is_bfloat16(X.dtype) else X
 
 
 def _common_length(lengths: Any, name: str) -> int:
@@ -146,10 +157,13 @@ def _from_dataset_column(column: Any, name: str) -> Any:
 
 def _refuse_if_unread(X: Any, name: str) -> None:
     """Say what to pass in place of something that only leads to rows."""
-    if isinstance(X, str | os.PathLike):
+    first = X[0] if isinstance(X, list | tuple) and X else None
+    if isinstance(X, str | os.PathLike) or (
+        isinstance(first, str | os.PathLike) and is_shard(first)
+    ):
         raise TypeError(
-            f"{name} is text or a path, not rows. Open the file first, as with "
-            "numpy.load(path, mmap_mode='r')."
+            f"{name} is text or a path, not rows. For .npy or Parquet files, pass "
+            f"fastclust.open_rows({name})."
         )
     if _is(X, "datasets", "Dataset"):
         raise TypeError(
@@ -203,4 +217,4 @@ def as_vectors(X: Any, name: str) -> Any:
     if read := _reader_for(X):
         return read(X, name)
     _refuse_if_unread(X, name)
-    return as_array(X, name)
+    return _from_tensor(X, name)

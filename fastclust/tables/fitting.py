@@ -39,8 +39,9 @@ def fit_table(
     Parameters
     ----------
     table : path, data frame or array
-        A CSV or TSV file (also gzipped), a Parquet file, a workbook or an ``.npy`` file; or a
-        pandas, Polars or Arrow frame, which is not changed.
+        A CSV or TSV file (also gzipped), a Parquet file, a workbook or an ``.npy`` file; a folder
+        or a pattern of Parquet or ``.npy`` files; or a pandas, Polars or Arrow frame, which is not
+        changed.
     n_clusters : int
     n_outliers : int, float or "auto", optional
         The count, or the share in [0, 1), of rows to label -1. By default none.

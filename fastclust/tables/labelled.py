@@ -84,7 +84,6 @@ class Labelled:
         self.labels[:] = self.nearest
         self.labels[dropped] = -1
         *self.added, self._reason_column = distinct(ADDED, scan.table.names)
-        self.echoes_cells = not (scan.table.is_matrix and len(scan.table.names) > _MOST_ECHOED)
 
     @functools.cached_property
     def sample(self) -> Sample:
@@ -168,9 +167,16 @@ class Labelled:
                 yield [*block.columns, *columns]
                 advance(block.done)
 
+    def _unwanted_columns(self) -> list[int]:
+        """The embeddings, which by default are not written again: of a wide array, or of shards."""
+        table = self.scan.table
+        if table.is_matrix and len(table.names) > _MOST_ECHOED:
+            return list(range(len(table.names)))
+        return [j for j in self.positions if table.origins and self.scan.profiles[j].width > 1]
+
     def _check_target(self, path: PathLike) -> None:
-        source = self.scan.table.path or self.scan.table.descriptor
-        if source is not None and same_file(source, path):
+        sources: list[Any] = [*self.scan.table.files, self.scan.table.descriptor]
+        if any(source is not None and same_file(source, path) for source in sources):
             raise TableError(f"{path} is the input, and will not be written over.")
 
     def write_to(
@@ -185,10 +191,11 @@ class Labelled:
         """Write the rows to an open binary file, as CSV unless ``name`` implies otherwise."""
         as_text, added = not output.is_parquet(name), self._added_names(reasons)
         additions = self._additions(as_text, reasons)
-        if labels_only or (labels_only is None and not self.echoes_cells):
+        omitted = self._unwanted_columns() if labels_only is None else []
+        if labels_only or (omitted and not self.scan.table.origins):
             output.write_rows(file, name, added, self._padded(additions))
             return
-        cells = InputCells(self.scan, added, as_text)
+        cells = InputCells(self.scan, added, as_text, omitted)
         blocks = self._beside(cells, additions, verbose)
         output.write_rows(file, name, [*cells.header, *added], blocks, cells.pandas_types)
 
@@ -207,7 +214,8 @@ class Labelled:
         path : str or path
             The extension chooses CSV, TSV (both also ``.gz``) or Parquet.
         labels_only : bool, optional
-            Write only the new columns. By default that is done for an array of over 20 columns.
+            Write only the new columns. By default that is done for an array of over 20 columns,
+            and the rows of a folder or pattern are written without the vectors in use.
         reasons : bool, default=False
             Add ``outlier_reason``, with the values to blame and their usual ranges.
         """

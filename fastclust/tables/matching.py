@@ -36,7 +36,7 @@ def _check_columns(model: Fitted, scan: Scan, positions: list[int]) -> None:
     """Refuse unreadable cells, and note what the model has to do without."""
     for j, column in zip(positions, model.encoding.columns, strict=True):
         profile = scan.profiles[j]
-        check_readable(profile, scan.notation)
+        check_readable(profile, scan)
         if profile.width != column.length:
             raise TableError(
                 f"Column {shown(profile.name)} holds lists, and the model needs numbers."

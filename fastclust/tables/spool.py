@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from fastclust.support.temporary import array_on_disk
+
 IN_MEMORY = 1 << 26
 """Bytes that one spool or scratch array may take before it moves to disk."""
 
@@ -42,5 +44,4 @@ def scratch(n: int, dtype: DTypeLike) -> NDArray[Any]:
     """Return an uninitialised vector with one entry for each row."""
     if n * np.dtype(dtype).itemsize <= IN_MEMORY:
         return np.empty(n, dtype)
-    with tempfile.TemporaryFile() as file:
-        return np.asarray(np.memmap(file, dtype, "w+", shape=(n,)))
+    return array_on_disk((n,), dtype)

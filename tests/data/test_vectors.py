@@ -154,7 +154,7 @@ class OnGpu:
         (OnGpu, r"X\.cpu\(\)"),
         (lambda: tensor().to("meta"), r"X\.cpu\(\)"),
         (lambda: tensor().to_sparse(), "SciPy sparse"),
-        (lambda: Path("rows.npy"), "Open the file"),
+        (lambda: Path("rows.npy"), "open_rows"),
         (lambda: [X, X[:5]], r"concatenate\(X\)"),
         (dataset, r"X\[column\]"),
         (lambda: pa.table({"a": X[:, 0], "b": X[:, 1], "c": X[:, 2], "v": LISTS}), r"X\['v'\]"),

@@ -102,7 +102,7 @@ def test_outliers_option(text, value):
         ("fit table.csv -k 0", "at least 1"),
         ("fit table.csv -k 3 --frobnicate", "No such option"),
         ("fit absent.csv -k 3", "absent.csv: No such file"),
-        ("fit . -k 3", "Is a directory"),
+        ("fit . -k 3", "No .npy or Parquet files"),
         ("fit table.csv -k 3 --outliers 100%", "--outliers takes"),
         ("fit table.csv -k 3 --outliers nan", "--outliers takes"),
         ("fit table.csv -k 3 --set speed=9", "--set takes"),

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from fastclust.support.names import is_named_as_id
 from fastclust.tables.options import TableError
-from fastclust.tables.prepare.columns import is_named_as_id
 from fastclust.tables.prepare.encoding import CATEGORY, DATE, Column
 from fastclust.tables.read.dates import Dates, holds_dates
 from fastclust.tables.read.levels import Levels

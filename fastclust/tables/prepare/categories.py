@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 
+from fastclust.support.names import is_named_as_id, is_named_as_personal, is_named_as_remarks
 from fastclust.tables.options import TableError, shown
 from fastclust.tables.prepare.columns import is_key_to_a_list
 from fastclust.tables.prepare.encoding import CATEGORY, Column
-from fastclust.tables.prepare.names import is_named_as_id, is_named_as_personal, is_named_as_remarks
 from fastclust.tables.read.dates import mostly_dates
 from fastclust.tables.read.levels import Levels, common_count
 from fastclust.tables.read.scan import Scan

@@ -2,17 +2,17 @@
 
 import pyarrow as pa
 
-from fastclust.tables.options import TableError, counted, shown
-from fastclust.tables.prepare.names import (
+from fastclust.support.names import (
     is_named_as_amount,
     is_named_as_code,
+    is_named_as_id,
     is_named_as_key,
     is_named_as_serial,
     words_of,
 )
-from fastclust.tables.prepare.names import is_named_as_id as is_named_as_id
+from fastclust.tables.options import TableError, counted, shown
 from fastclust.tables.read.dates import Dates, mostly_dates
-from fastclust.tables.read.notation import Notation, is_number, is_text
+from fastclust.tables.read.notation import is_number, is_text
 from fastclust.tables.read.profile import Profile
 from fastclust.tables.read.scan import Scan
 from fastclust.tables.read.table import Table
@@ -106,7 +106,9 @@ def reason_to_leave_out(scan: Scan, position: int) -> str | None:
         return "empty"
     kind = column.kind
     if column.reader:  # lists of whole numbers or of several lengths are tags, tokens or histories
-        return "lists" if column.whole or column.bad > column.numbers / 10 else None
+        # Among several files, another length is likelier one file's fault, which must be named.
+        is_ragged = column.bad > column.numbers / 10 and not scan.table.origins
+        return "lists" if column.whole or is_ragged else None
     if pa.types.is_temporal(kind) or getattr(kind, "extension_name", "") == "pandas.period":
         return "dates"
     if not (is_number(kind) or is_text(kind)):
@@ -151,8 +153,9 @@ def check_degrees(scan: Scan, positions: list[int]) -> None:
             )
 
 
-def check_readable(column: Profile, notation: Notation, way_out: str = "") -> None:
+def check_readable(column: Profile, scan: Scan, way_out: str = "") -> None:
     """Stop at the first cell of a column in use that is neither a number nor missing."""
+    notation = scan.notation
     if column.first_bad is None:
         return
     # Leniency is for stray cells. It must not empty a column written in another notation.
@@ -168,5 +171,6 @@ def check_readable(column: Profile, notation: Notation, way_out: str = "") -> No
     elif isinstance(column.reader, Vectors):
         advice = f"which is no list of {column.width} finite numbers"
     raise TableError(
-        f"Row {row}, column {shown(column.name)} holds {shown(cell)}, {advice}.{more}{way_out}"
+        f"Row {scan.table.place(row)}, column {shown(column.name)} holds {shown(cell)}, "
+        f"{advice}.{more}{way_out}"
     )

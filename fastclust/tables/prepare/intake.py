@@ -126,19 +126,19 @@ class Intake:
         return Preparer(rows, self.encoding, scale, forced, seed)
 
 
-def _listed(names: Names) -> list[str]:
+def listed_names(names: Names) -> list[str]:
     return list(map(str, [names] if isinstance(names, str) else [] if names is None else names))
 
 
 def _is_word(table: Table, names: Names, word: str) -> bool:
     """Tell whether an option that takes columns was given a word such as "none" instead."""
-    return _listed(names) == [word] and not table.has(word)
+    return listed_names(names) == [word] and not table.has(word)
 
 
 def named_columns(table: Table, names: Names, option: str) -> list[int]:
     """Find columns given as a list, or with commas between them; a name may hold commas too."""
     parts: list[str] = []
-    for name in _listed(names):
+    for name in listed_names(names):
         parts += [name] if table.has(name) else name.split(",")
     return list(dict.fromkeys(table.positions(parts, f"{option} names")))
 

@@ -11,7 +11,7 @@ from fastclust.tables.read.vectors import Vectors
 
 def _numeric_column(scan: Scan, position: int, way_out: str) -> Column:
     profile = scan.profiles[position]
-    check_readable(profile, scan.notation, way_out)
+    check_readable(profile, scan, way_out)
     if not profile.numbers:
         raise TableError(f"Column {shown(profile.name)} has no numbers.")
     if isinstance(profile.reader, Dates):

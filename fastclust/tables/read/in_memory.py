@@ -60,7 +60,7 @@ def open_npy(path: Path, options: ReadOptions, block_cells: int) -> Table:
     except (ValueError, TypeError, OverflowError, SyntaxError, tokenize.TokenError) as error:
         raise TableError(f"{path.name} is not a readable .npy file: {error}.") from None
     table = open_array(array, path.name, options, block_cells)
-    table.path = path
+    table.files = [path]
     return table
 
 

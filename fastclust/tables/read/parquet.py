@@ -54,6 +54,11 @@ def _int96_unit(path: Path) -> str:
     return "ns"
 
 
+def count_rows(path: Path) -> int:
+    with _opened(path, "us") as parquet:
+        return int(parquet.metadata.num_rows)
+
+
 def open_parquet(path: Path, options: ReadOptions, block_cells: int) -> Table:
     unit = _int96_unit(path)
     with _opened(path, unit) as parquet:
@@ -83,6 +88,6 @@ def open_parquet(path: Path, options: ReadOptions, block_cells: int) -> Table:
                 start = stop
 
     table = Table(path.name, names, lambda: without_footer(blocks(), options.skip_footer or 0))
-    table.path = path
+    table.files = [path]
     apply_metadata(table, schema, n)
     return table

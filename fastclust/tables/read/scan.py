@@ -213,9 +213,9 @@ class Scan:
                 return most
         return len(seen)
 
-    def _file_stamp(self) -> tuple[int, int] | None:
-        status = self.table.path and self.table.path.stat()
-        return (status.st_size, status.st_mtime_ns) if status else None
+    def _file_stamp(self) -> list[tuple[int, int]]:
+        statuses = (file.stat() for file in self.table.files)
+        return [(status.st_size, status.st_mtime_ns) for status in statuses]
 
     def read_again(self) -> Iterator[Block]:
         """Yield the cells of all columns, in the same runs of rows as ``blocks``."""

@@ -1,4 +1,4 @@
-"""Opening whatever holds a table: a path, a data frame or an array."""
+"""Opening whatever holds a table: a file, a folder or a pattern, a data frame or an array."""
 
 import contextlib
 import mmap
@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fastclust.support.shard_files import names_many
 from fastclust.tables.options import ReadOptions, TableError
 from fastclust.tables.read.delimited import Source, open_delimited
 from fastclust.tables.read.in_memory import open_array, open_frame, open_npy
 from fastclust.tables.read.parquet import open_parquet
+from fastclust.tables.read.shards import open_shards
 from fastclust.tables.read.table import Table
 from fastclust.tables.read.workbook import open_workbook
 
@@ -35,6 +37,8 @@ def open_table(source: Any, options: ReadOptions) -> Table:
         raise TableError(f"--sheet is for workbooks, and {path.name} is not one.")
     if source == "-" or path.is_fifo() or path.is_char_device():
         return _open_stream(Path(source), options)
+    if names_many(source):
+        return open_shards(source, options, BLOCK_CELLS)
     if suffix in _WORKBOOKS:
         return open_workbook(path, options, BLOCK_CELLS)
     if suffix in (".parquet", ".pq"):
@@ -42,7 +46,7 @@ def open_table(source: Any, options: ReadOptions) -> Table:
     if suffix == ".npy":
         return open_npy(path, options, BLOCK_CELLS)
     table = open_delimited(Source(path.name, path.stat().st_size, lambda: path.open("rb")), options)
-    table.path = path
+    table.files = [path]
     return table
 
 

@@ -57,6 +57,28 @@ class RowLabels(NamedTuple):
     cells: Callable[[slice], list[pa.Array]]
 
 
+class Origins(NamedTuple):
+    """The files of a table that has several, each with the index of its first row."""
+
+    names: list[str]
+    offsets: I64
+    first_number: int
+    """The number by which a file's first row is known."""
+
+    def _find(self, indices: Any) -> tuple[Any, Any]:
+        files = np.searchsorted(self.offsets, indices, "right") - 1
+        return files, indices - self.offsets[files] + self.first_number
+
+    def cells(self, rows: slice) -> list[pa.Array]:
+        """Return the file of each of some rows, and its number there."""
+        files, numbers = self._find(np.arange(rows.start, rows.stop))
+        return [pa.array(self.names).take(files), pa.array(numbers)]
+
+    def place(self, number: int) -> str:
+        file, own = self._find(number - self.first_number)
+        return f"{own} of {self.names[file]}"
+
+
 PandasType = dict[str, Any]
 """A column's dtype, as pandas describes it in the metadata of an Arrow schema."""
 
@@ -111,7 +133,9 @@ class Table:
     """The column names as written, which may be blank or repeat."""
     read: Callable[[], Iterator[Block]]
     notes: list[str] = field(default_factory=list)
-    path: Path | None = None
+    files: Sequence[Path] = ()
+    origins: Origins | None = None
+    """Where each row is, if the table is a folder or a pattern of files."""
     frame: Any = None
     sheet: str | None = None
     typed_by_hand: bool = False
@@ -144,6 +168,10 @@ class Table:
         for row in self.header_rows:
             for j, name in enumerate(distinct(_written(row), key=str)):
                 self._exact.setdefault(name, j)
+
+    def place(self, number: int) -> str:
+        """Spell a row's number for an error, with its file if there are several."""
+        return self.origins.place(number) if self.origins else str(number)
 
     def has(self, name: str) -> bool:
         return name in self._exact or name_key(name) in self._alike

@@ -166,7 +166,7 @@ def open_workbook(path: Path, options: ReadOptions, block_cells: int) -> Table:
         header,
         lambda: without_footer(blocks(), options.skip_footer or 0, counts_empty_rows=False),
         [f"Read the sheet {shown(sheet.name)}{hint}.", *notes],
-        path,
+        [path],
         sheet=sheet.name,
         typed_by_hand=True,
         header_rows=header_rows,

@@ -10,18 +10,23 @@ from fastclust.tables.write.output import defused_cells
 
 
 class InputCells:
-    """A frame's index if it is no column, and then all columns."""
+    """A frame's index if it is no column, or each row's file; then the columns not ``omitted``."""
 
-    def __init__(self, scan: Scan, added: Sequence[str], as_text: bool) -> None:
+    def __init__(
+        self, scan: Scan, added: Sequence[str], as_text: bool, omitted: Sequence[int] = ()
+    ) -> None:
         self._scan, table = scan, scan.table
+        kept = self._kept = sorted(set(range(len(table.names))) - set(omitted))
         # What was text in a workbook or a frame must not become a formula in a CSV file.
         self._defuses = as_text and table.is_typed
         index = distinct(table.row_labels.names, [*table.names, *added]) if table.row_labels else []
-        self.names = [*index, *table.names]
-        (header,) = self._as_written([pa.array([*index, *table.header])])
+        self.names = [*index, *(table.names[j] for j in kept)]
+        (header,) = self._as_written([pa.array([*index, *(table.header[j] for j in kept)])])
         self.header: list[str] = header.to_pylist()
         self.pandas_types: dict[int, PandasType] = {
-            len(index) + j: kind for j, kind in table.pandas_types.items()
+            len(index) + at: table.pandas_types[j]
+            for at, j in enumerate(kept)
+            if j in table.pandas_types
         }
 
     def _as_written(self, columns: list[pa.Array]) -> list[pa.Array]:
@@ -31,4 +36,5 @@ class InputCells:
         labels = self._scan.table.row_labels
         for rows, block in zip(self._scan.slices(), self._scan.read_again(), strict=True):
             index = labels.cells(rows) if labels else []
-            yield block._replace(columns=self._as_written([*index, *block.columns]))
+            columns = [*index, *(block.columns[j] for j in self._kept)]
+            yield block._replace(columns=self._as_written(columns))
