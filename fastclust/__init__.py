@@ -6,6 +6,7 @@ from fastclust.support.forks import watch_forks
 from fastclust.support.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from fastclust.data.shards import open_rows as open_rows
     from fastclust.estimators.annealed import AnnealedKMeans as AnnealedKMeans
     from fastclust.estimators.bisecting import BisectingKMeans as BisectingKMeans
     from fastclust.estimators.constrained import ConstrainedKMeans as ConstrainedKMeans
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from fastclust.estimators.functions import kmeans_plusplus as kmeans_plusplus
     from fastclust.estimators.fuzzy import FuzzyCMeans as FuzzyCMeans
     from fastclust.estimators.genetic import GeneticKMeans as GeneticKMeans
+    from fastclust.estimators.index import index_centers as index_centers
     from fastclust.estimators.kernel import KernelKMeans as KernelKMeans
     from fastclust.estimators.kmeans import KMeans as KMeans
     from fastclust.estimators.kmedian import KMedian as KMedian
@@ -51,6 +53,7 @@ _HOMES = {
     "KernelKMeans": "estimators.kernel",
     "SpectralClustering": "estimators.spectral",
     "k_means": "estimators.functions",
+    "index_centers": "estimators.index",
     "kmeans_plusplus": "estimators.functions",
     "silhouette_score": "evaluation.silhouette",
     "mapped_accuracy": "evaluation.scores",
@@ -61,6 +64,7 @@ _HOMES = {
     "KMedoids": "estimators.kmedoids",
     "SubsetKMeans": "estimators.subset_kmeans",
     "lower_bound": "evaluation.bound",
+    "open_rows": "data.shards",
     "precompile": "support.compiling",
     "trimmed_cost": "evaluation.cost",
 }

@@ -1,6 +1,6 @@
-"""Real vectors of hundreds of columns, from public models on the Hugging Face Hub.
+"""Real vectors of hundreds of columns, from photographs and public models on the Hugging Face Hub.
 
-They are downloaded on first use. A word-embedding matrix needs no inference.
+The models are downloaded on first use. A word-embedding matrix needs no inference.
 """
 
 import functools
@@ -9,6 +9,9 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
+from sklearn.datasets import load_sample_images
+from sklearn.feature_extraction.image import extract_patches_2d
 
 from bench.harness.peers import need
 from bench.harness.report import Absent
@@ -37,6 +40,50 @@ def word_vectors(name: str) -> F32:
     model, tensor = _MATRICES[name]
     with need("safetensors").safe_open(_download(model, "model.safetensors"), "np") as file:
         return file.get_tensor(tensor).astype(np.float32, copy=False)
+
+
+def word_mixtures(count: int, rng: np.random.Generator) -> F32:
+    """Each row is a word vector plus half of another, since no public matrix has a million."""
+    words = word_vectors("tokens")
+    X = words[rng.integers(len(words), size=count)]
+    for part in np.array_split(X, 64):
+        part += 0.5 * words[rng.integers(len(words), size=len(part))]
+    return X
+
+
+def _photos() -> list[np.ndarray]:
+    need("PIL")
+    return load_sample_images().images
+
+
+def photo_patches(count: int) -> F32:
+    """Patches of 8 x 8 colour pixels from scikit-learn's two photographs, shuffled."""
+    patches = np.vstack([
+        extract_patches_2d(photo, (8, 8), max_patches=-(-count // 2), random_state=0)
+        for photo in _photos()
+    ])  # fmt: skip
+    rows = patches.reshape(len(patches), -1).astype(np.float32)
+    return np.random.default_rng(0).permutation(rows)[:count]
+
+
+def _gradient_histograms(photo: np.ndarray, cell: int, count: int, rng: np.random.Generator) -> F32:
+    """Around random places, 4 x 4 cells of ``cell`` pixels, each with 8 directions."""
+    down, across = np.gradient(ndimage.gaussian_filter(photo.mean(axis=2), cell / 4))
+    turns = np.arctan2(down, across)[..., None] * 4 / np.pi - np.arange(8)
+    votes = np.hypot(down, across)[..., None] * np.maximum(0, 1 - np.abs((turns + 4) % 8 - 4))
+    pooled, steps = ndimage.uniform_filter(votes, (cell, cell, 1)), cell * np.arange(4)
+    tops, lefts = (rng.integers(size - 3 * cell, size=(count, 1, 1)) for size in photo.shape[:2])
+    return pooled[tops + steps[:, None], lefts + steps].reshape(count, 128)
+
+
+def photo_descriptors(count: int) -> F32:
+    """Dense SIFT descriptors of the same photographs at three scales, as whole numbers to 255."""
+    rng = np.random.default_rng(0)
+    parts = [_gradient_histograms(p, c, -(-count // 6), rng) for p in _photos() for c in (2, 3, 5)]
+    X = rng.permutation(np.vstack(parts))[:count]
+    X = np.minimum(X / (np.linalg.norm(X, axis=1, keepdims=True) + 1e-6), 0.2)
+    X /= np.linalg.norm(X, axis=1, keepdims=True) + 1e-6
+    return np.rint(512 * X).clip(0, 255).astype(np.float32)
 
 
 def _descriptions(count: int) -> list[str]:

@@ -7,11 +7,14 @@ import math
 import multiprocessing
 import platform
 import re
+import threading
 import tracemalloc
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 
 def allocated(call: Callable[[], Any]) -> int:
@@ -23,6 +26,23 @@ def allocated(call: Callable[[], Any]) -> int:
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+
+
+def peak_private(call: Callable[[], Any]) -> int:
+    """The most resident bytes of this process during a call, without the pages of files."""
+    peak, done = [0], threading.Event()
+
+    def watch() -> None:
+        while not done.wait(0.01):
+            memory = psutil.Process().memory_info()
+            peak[0] = max(peak[0], memory.rss - getattr(memory, "shared", 0))
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        call()
+    finally:
+        done.set()
+    return peak[0]
 
 
 def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-import threading
 import time
 from argparse import Namespace
 from collections.abc import Iterator
@@ -11,14 +10,13 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
-import psutil
 from sklearn import cluster
 
 from bench.datasets import planted
 from bench.harness.cases import (
     rows_at_scale,
 )
-from bench.harness.memory import in_fresh_process
+from bench.harness.memory import in_fresh_process, peak_private
 from bench.harness.report import Part, Table, Target
 from fastclust import KMeans, trimmed_cost
 
@@ -47,22 +45,14 @@ class _Counted(KMeans):
 
 def _fit_file(path: Path, ours: bool, k: int) -> tuple[float, float, float, Any]:
     """In a fresh process: seconds, peak private bytes, passes and centres."""
-    X, peak, done = np.load(path, mmap_mode="r"), [0], threading.Event()
-
-    def watch() -> None:
-        while not done.wait(0.01):
-            memory = psutil.Process().memory_info()
-            peak[0] = max(peak[0], memory.rss - getattr(memory, "shared", 0))
-
+    X = np.load(path, mmap_mode="r")
     model = _Counted(k, n_outliers=0.01) if ours else cluster.MiniBatchKMeans(k)
     model.set_params(random_state=0).fit(X[:: max(1, len(X) // 600_000)])  # loads the kernels
-    threading.Thread(target=watch, daemon=True).start()
     start = time.perf_counter()
-    model.fit(X)
+    peak = peak_private(lambda: model.fit(X))
     seconds = time.perf_counter() - start
-    done.set()
     passes = getattr(model.data, "rows_read", np.nan) / len(X) if ours else np.nan
-    return seconds, peak[0], passes, model.cluster_centers_
+    return seconds, peak, passes, model.cluster_centers_
 
 
 def disk(options: Namespace) -> Iterator[Part]:

@@ -1,4 +1,4 @@
-"""Limits on cluster size: beside k-means-constrained, on a million rows, and in a vector index."""
+"""Limits on cluster size: beside k-means-constrained, and on a million rows."""
 
 import functools
 import math
@@ -8,23 +8,19 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from sklearn.datasets import load_sample_images
-from sklearn.feature_extraction.image import extract_patches_2d
-from sklearn.neighbors import NearestNeighbors
 
 from bench import datasets
 from bench.harness import peers
 from bench.harness.cases import need_real_sets, rows_at_scale, thinned
 from bench.harness.machine import using_threads
 from bench.harness.memory import allocated
-from bench.harness.report import Absent, Chart, Part, Row, Table, Target
+from bench.harness.report import Chart, Part, Row, Table, Target
 from fastclust import ConstrainedKMeans, KMeans
 from fastclust_kernels.arrays import Floats
 
 PEER = "k-means-constrained"
 CASES = [("highdim/pendigits", 50, 200, 240), ("mssc/d15112", 100, 0, 160)]
 """The set, k, and the least and most rows in a cluster."""
-NEIGHBOURS, RECALLS = 10, (0.9, 0.95, 0.99)
 
 
 def _timed(fit: Callable[[], Any]) -> tuple[float, Any]:
@@ -103,67 +99,3 @@ def sizes(options: Namespace) -> Iterator[Part]:
     yield Table("Peak memory beyond X", rows)
     yield Target("Memory for four times the rows", peaks[n] / peaks[n // 4], "<=", 4.4)
     yield from _beside_the_peer(options)
-
-
-def photo_patches(count: int) -> Floats:
-    """Patches of 8 x 8 colour pixels from scikit-learn's two photographs, shuffled."""
-    if not peers.installed("PIL"):
-        raise Absent("absent: pillow")
-    patches = np.vstack([
-        extract_patches_2d(photo, (8, 8), max_patches=-(-count // 2), random_state=0)
-        for photo in load_sample_images().images
-    ])  # fmt: skip
-    rows = patches.reshape(len(patches), -1).astype(np.float32)
-    return np.random.default_rng(0).permutation(rows)[:count]
-
-
-def rows_scanned(centers: Floats, lists: Any, queries: Floats, neighbours: Any) -> list[float]:
-    """The mean rows that a query reads to reach each of ``RECALLS``.
-
-    Every query reads the lists of its p nearest centres. Values of p in between are interpolated.
-    """
-    k = len(centers)
-    order = NearestNeighbors(n_neighbors=k).fit(centers).kneighbors(queries, return_distance=False)
-    found_at = np.take_along_axis(order.argsort(axis=1), lists[neighbours], axis=1)
-    recalls = np.bincount(found_at.ravel(), minlength=k).cumsum() / found_at.size
-    scanned = np.bincount(lists, minlength=k)[order].mean(axis=0).cumsum()
-    return np.interp(RECALLS, np.append(0, recalls), np.append(0, scanned)).tolist()
-
-
-def index(options: Namespace) -> Iterator[Part]:
-    faiss, n = peers.need("faiss"), rows_at_scale(49_000, 250, options)
-    k, (X, queries) = 1024 * n // 49_000, np.split(photo_patches(n + 1000), [n])
-    neighbours = NearestNeighbors(n_neighbors=NEIGHBOURS).fit(X).kneighbors(queries)[1]
-
-    def trained_by_faiss() -> Floats:
-        model = faiss.Kmeans(X.shape[1], k, seed=0)
-        model.train(X)
-        return model.centroids
-
-    def row(program: str, seconds: float, centers: Floats, lists: Any = None) -> Row:
-        if lists is None:  # as an index fills them
-            lists = NearestNeighbors(n_neighbors=1).fit(centers).kneighbors(X)[1][:, 0]
-        scanned = rows_scanned(centers, lists, queries, neighbours)
-        figures = {f"recall {r}": count for r, count in zip(RECALLS, scanned, strict=True)}
-        longest = np.bincount(lists).max()
-        return {"centres": program, "seconds": seconds, "longest list": longest, **figures}
-
-    upper = math.ceil(1.1 * n / k)
-    limited = ConstrainedKMeans(k, size_max=upper, n_init=1, random_state=0)
-    seconds, _ = _timed(functools.partial(limited.fit, X))
-    plain_seconds, plain = _timed(functools.partial(KMeans(k, random_state=0).fit, X))
-    rows = [
-        row("faiss", *_timed(trained_by_faiss)),
-        row("KMeans", plain_seconds, plain.cluster_centers_),
-        row(f"size_max={upper}, lists by nearest centre", seconds, limited.cluster_centers_),
-        row(
-            f"size_max={upper}, lists by labels_",
-            seconds,
-            limited.cluster_centers_,
-            limited.labels_,
-        ),
-    ]
-    yield Table(f"Rows read for {NEIGHBOURS} neighbours among {n:,} patches, k={k:,}", rows)
-    for ours in rows[2:]:
-        worst = max(ours[f"recall {r}"] / rows[0][f"recall {r}"] for r in RECALLS)
-        yield Target(f"{ours['centres']}: rows read over faiss's, worst recall", worst, "<=", 1)

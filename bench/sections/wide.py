@@ -1,4 +1,4 @@
-"""Embeddings and large k: default fits beside faiss and superkmeans, an index, and serving."""
+"""Embeddings and large k: default fits beside faiss and superkmeans, and serving."""
 
 import functools
 import time
@@ -9,12 +9,12 @@ import numpy as np
 import sklearn.cluster
 
 from bench import datasets
-from bench.datasets.embeddings import sentences, word_vectors
+from bench.datasets.embeddings import sentences, word_mixtures, word_vectors
 from bench.harness.cases import Case, need_real_sets, rows_at_scale, thinned
 from bench.harness.contest import EXCESS, RATIO, contest, table
 from bench.harness.memory import allocated
 from bench.harness.peers import OURS, Fitted, Program, default_faiss, estimator, need
-from bench.harness.report import Chart, Part, Table, Target
+from bench.harness.report import Part, Table, Target
 from bench.harness.timing import geometric_mean, race
 from fastclust import KMeans
 from fastclust_kernels.arrays import F32
@@ -78,35 +78,6 @@ def embeddings(options: Namespace) -> Iterator[Part]:
     yield Target("effort=0.25: cost over superkmeans's, worst case", max(costs), "<", 1)
 
 
-def _searches(X: F32, queries: F32, truth: np.ndarray, centers: F32) -> Iterator[dict[str, float]]:
-    """An inverted file reads the rows of a query's few nearest lists, and finds what lies there."""
-    model = KMeans.from_centers(centers)
-    labels, probed = model.predict(X), model.nearest_centers(queries, min(64, len(centers)))[1]
-    sizes = np.bincount(labels, minlength=len(centers))
-    for lists in (1, 4, 16, 64):
-        found = (labels[truth][:, :, None] == probed[:, None, :lists]).any(axis=2)
-        scanned = sizes[probed[:, :lists]].sum(axis=1).mean()
-        yield {"lists": lists, "rows scanned": scanned, "recall of 10": found.mean()}
-
-
-def recall(options: Namespace) -> Iterator[Part]:
-    _, X, k = case = _case(*_CASES[0], options)
-    asked = np.arange(len(X)) % 80 == 0
-    X, queries = X[~asked], X[asked]
-    truth = KMeans.from_centers(X).nearest_centers(queries, 10)[1]
-    ours = KMeans(k, random_state=0).fit(X)
-    centers = {OURS: ours.cluster_centers_, "faiss": default_faiss(k)(X, 0).centers}
-    rows = [
-        {"centres": name, **row}
-        for name, found in centers.items()
-        for row in _searches(X, queries, truth, found)
-    ]
-    chart = Chart("rows scanned", "recall of 10", "centres")
-    yield Table(f"An inverted-file index of {case.name}", rows, chart)
-    tiny = int((np.bincount(ours.labels_, minlength=k) < 5).sum())
-    yield Target("Clusters of under five rows", tiny, "<=", 20)
-
-
 def many_centres(options: Namespace) -> Iterator[Part]:
     X = datasets.overlapping(rows_at_scale(100_000, 1000, options), 10, 300).astype(np.float32)
     programs = {f"{OURS}, k={k:,}": estimator(KMeans, k) for k in (100, 200, 400, 1000)}
@@ -116,12 +87,8 @@ def many_centres(options: Namespace) -> Iterator[Part]:
 
 
 def codebook(options: Namespace) -> Iterator[Part]:
-    """Each row is a word vector plus half of another, since no public matrix has a million."""
-    words, rng = word_vectors("tokens"), np.random.default_rng(0)
     k = max(2, round(16_384 * min(1.0, options.scale)))
-    X = words[rng.integers(len(words), size=rows_at_scale(1_000_000, k, options))]
-    for part in np.array_split(X, 64):
-        part += 0.5 * words[rng.integers(len(words), size=len(part))]
+    X = word_mixtures(rows_at_scale(1_000_000, k, options), np.random.default_rng(0))
     KMeans(min(k, 256)).fit(X[:5000])  # loads the kernels
     model, start = KMeans(k, random_state=0), time.perf_counter()
     peak = allocated(functools.partial(model.fit, X))

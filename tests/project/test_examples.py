@@ -35,6 +35,11 @@ def large_file(model, **_):
     assert np.bincount(model.labels_ + 1).tolist() == [5000] + [99_000] * 5
 
 
+def vector_index(read_for_90, best, neighbours, **_):
+    assert best == neighbours[0, 0]
+    assert read_for_90["index_centers"] < 0.5 * read_for_90["KMeans"]
+
+
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
 def test_example(script, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -100,6 +100,18 @@ def _refine(
             exchanging = saved > 2 * least  # an exchange takes as long as two steps
 
 
+def grown(
+    rows: Problem, first: F64, k: int, rng: np.random.Generator, effort: float, least_gain: float
+) -> Partition:
+    """Grow the centres ``first`` to ``k`` on dense rows in memory, and refine them."""
+    rows = rows.replace(k=len(first))
+    partition = Partition(rows, evaluate_repaired(rows, first))
+    _grow(partition, k, rng)
+    if k > 1:
+        _refine(partition, rows, rng, effort, least_gain)
+    return partition
+
+
 def grow_and_refine(
     problem: Problem, start: Start | None, rng: np.random.Generator, plan: Plan, effort: float
 ) -> tuple[F64, float]:
@@ -110,8 +122,5 @@ def grow_and_refine(
         rows = coreset_around(rows, evaluate_repaired(rows, first), plan.search_rows, rng)
     if not rows.data.in_place():
         rows = dense(rows)
-    partition = Partition(rows, evaluate_repaired(rows, first))
-    _grow(partition, problem.k, rng)
-    if problem.k > 1:
-        _refine(partition, problem, rng, effort, plan.growth_gain)
+    partition = grown(rows, first, problem.k, rng, effort, plan.growth_gain)
     return partition.means, partition.cost
