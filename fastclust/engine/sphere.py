@@ -16,6 +16,7 @@ from fastclust.data.directions import Directions, no_direction
 from fastclust.engine.problem import Assign, Problem
 from fastclust.engine.solution import Solution
 from fastclust.metrics import euclidean_for
+from fastclust.metrics.prepared.sphere import from_chords, to_chord
 from fastclust_kernels.arrays import F64
 from fastclust_kernels.layout import COST, HEAD, PULL
 
@@ -29,6 +30,11 @@ def _on_sphere(centers: F64, rounding: float = 0.0) -> F64:
         centers[off] /= np.where(lengths[off] > 0, lengths[off], 1.0)[:, None]
         centers[lengths == 0, 0] = 1.0  # rows that cancel out are served alike by any direction
     return centers
+
+
+def unit_centers(centers: F64) -> F64:
+    """Centres that were rounded to float32 must stay as they are, or labels could change."""
+    return _on_sphere(centers, rounding=1e-6)
 
 
 class OnSphere(Problem):
@@ -55,8 +61,7 @@ class OnSphere(Problem):
         self.m = max(0.0, m - self.set_aside)
 
     def admissible(self, centers: F64) -> F64:
-        """Centres that were rounded to float32 must stay as they are, or labels could change."""
-        return _on_sphere(centers, rounding=1e-6)
+        return unit_centers(centers)
 
     def assigning(self, centers: F64) -> Assign:
         return super().assigning(self.admissible(centers))
@@ -96,11 +101,10 @@ class OnSphere(Problem):
         return 2 * cost / (1 + length)
 
     def published(self, distances: Any) -> Any:
-        return np.minimum(distances * distances / 2, 2)
+        return from_chords(distances)
 
     def published_cost(self, cost: float) -> float:
         return cost / 2
 
     def cut_at(self, threshold: float) -> Cut:
-        """Rounding can put opposite directions a hair more than 2 apart."""
-        return Cut.at(math.sqrt(2 * threshold) if threshold < 2 else 2.5)
+        return Cut.at(to_chord(threshold))

@@ -8,10 +8,20 @@ from fastclust.data import Data, InMemory
 from fastclust.engine.problem import Problem
 from fastclust.engine.solution import Solution
 from fastclust.estimators.centers import CenterClusterer
+from fastclust.estimators.serving import Prepare, as_centers, prepare_euclidean
 from fastclust.metrics import Metric
 from fastclust.metrics.lookup import as_metric
+from fastclust.metrics.prepared.cosine import CosineCenters
 from fastclust.outliers.held_out import Means, Medoids
 from fastclust_kernels.arrays import I64
+
+
+def _prepare_cosine(centers: Any) -> CosineCenters:
+    return CosineCenters(as_centers(centers))
+
+
+_PREPARE: dict[str, Prepare] = {"euclidean": prepare_euclidean, "cosine": _prepare_cosine}
+"""The other metrics read the centres as they lie, so they have nothing to prepare."""
 
 
 class AnyMetricClusterer(CenterClusterer):
@@ -31,6 +41,9 @@ class AnyMetricClusterer(CenterClusterer):
         if metric.restricts_rows:
             list(data.map(metric.check))
         return metric
+
+    def _preparer(self) -> Prepare | None:
+        return _PREPARE.get(self.metric) if isinstance(self.metric, str) else None
 
     def _problem(self, X: Any, sample_weight: Any) -> Problem:
         problem = super()._problem(X, sample_weight)

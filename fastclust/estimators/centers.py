@@ -1,4 +1,4 @@
-"""Estimators whose model is a set of centres: publishing a solution, and predicting from it."""
+"""Estimators whose model is a set of centres: fitting them, and publishing the solution."""
 
 import math
 from numbers import Real
@@ -9,33 +9,23 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import validate_data
 
-from fastclust.data import Block, Data, InMemory, as_matrix, header_of
+from fastclust.data import Data, InMemory, as_matrix, header_of
 from fastclust.data.magnitudes import check_magnitudes
 from fastclust.engine.problem import Problem
 from fastclust.engine.repair import evaluate_repaired
 from fastclust.engine.solution import Solution
-from fastclust.estimators.base import Clusterer
-from fastclust.metrics import Metric
+from fastclust.estimators.serving import CenterServer
 from fastclust.outliers.held_out import Means, threshold_for_new_rows
 from fastclust.outliers.threshold import finite_cut
 from fastclust.support import notices, parameters
 from fastclust.support.limits import check_memory
-from fastclust_kernels.arrays import F64, Floats
 from fastclust_kernels.layout import HEAD
 
 
-def _table(block: Block, metric: Metric, centers: Any) -> Floats:
-    return metric.table(block.X, centers)
-
-
-def _nearest(block: Block, metric: Metric, centers: Any, count: int) -> F64:
-    return np.hstack(metric.nearest(block.X, centers, count))
-
-
-class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):  # type: ignore[misc]
+class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CenterServer):  # type: ignore[misc]
     """A subclass provides its parameters and ``_solve``."""
 
-    _stored: ClassVar[tuple[str, ...]] = (*Clusterer._stored, "cluster_centers_")
+    _stored: ClassVar[tuple[str, ...]] = (*CenterServer._stored, "cluster_centers_")
 
     def _solve(self, problem: Problem, rng: np.random.Generator) -> Solution:
         """Check the subclass's own parameters and call its solver."""
@@ -144,71 +134,6 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
                 ConvergenceWarning,
                 stacklevel=4,
             )
-
-    def _centers(self) -> Any:
-        """The fitted centres, as the metric takes them."""
-        return np.array(self.cluster_centers_, dtype=np.float64, order="C")
-
-    def _against(self, data: Data) -> tuple[Problem, Any]:
-        """The problem that new rows pose to the fitted centres, and those centres."""
-        centers = self._centers()
-        shape = np.shape(getattr(self, "cluster_centers_", np.empty((1, data.width))))
-        if len(shape) != 2 or not shape[0] or shape[1] != data.width:
-            raise ValueError(f"cluster_centers_ has shape {shape}, but X has {data.width} columns.")
-        problem = self._pose_new(data, len(centers))
-        return problem, problem.admissible(centers)
-
-    def _pose_new(self, data: Data, k: int) -> Problem:
-        """``_pose``, for rows that are given after the fit."""
-        return self._pose(data, k)
-
-    def predict(self, X: Any) -> Any:
-        """Return each row's nearest centre, or -1 if that is farther than ``threshold_``."""
-        return self._labels_in(self._against(self._new_data(X))[0])
-
-    def _labels_in(self, sample: Problem) -> Any:
-        return sample.labels_at(self._centers(), sample.cut_at(self._threshold()))
-
-    def score_samples(self, X: Any) -> Any:
-        """Return minus each row's distance to its nearest centre: lower is more outlying."""
-        problem, centers = self._against(self._new_data(X))
-        return -problem.published(problem.distances(centers))
-
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Return minus the cost of ``X``, without the same share of outliers as in the fit."""
-        problem, centers = self._against(data := self._new_data(X, sample_weight))
-        problem.drop(self._outlier_share * data.total_weight, limited=not self._wants_outliers)
-        return -problem.published_cost(problem.evaluate(centers).cost)
-
-    def transform(self, X: Any) -> Any:
-        """Return the distance from each row to each centre."""
-        problem, centers = self._against(self._new_data(X))
-        data = problem.data
-        size = 0 if data.lazy else data.shape[0] * problem.k * data.dtype.itemsize
-        check_memory(size, "The table of distances", "Transform fewer rows at a time.")
-        table = data.per_row(_table, problem.metric, centers, dtype=data.dtype, width=problem.k)
-        return problem.published(table)
-
-    def nearest_centers(self, X: Any, n: int = 1) -> tuple[Any, Any]:
-        """Return each row's ``n`` nearest centres, the nearest first, without a table of all.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-        n : int, default=1
-
-        Returns
-        -------
-        distances : ndarray of shape (n_samples, n)
-        indices : ndarray of shape (n_samples, n)
-            Outliers too get their nearest centres. Ties go to the lower index.
-        """
-        problem, centers = self._against(self._new_data(X))
-        data, n = problem.data, parameters.whole("n", n, 1, problem.k)
-        size = 0 if data.lazy else 32.0 * data.shape[0] * n
-        check_memory(size, "The nearest centres", "Lower n, or pass fewer rows at a time.")
-        both = data.per_row(_nearest, problem.metric, centers, n, dtype=np.float64, width=2 * n)
-        return problem.published(both[:, :n]).astype(data.dtype), both[:, n:].astype(np.int32)
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Fit, then return the distance from each row to each centre."""

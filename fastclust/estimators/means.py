@@ -1,4 +1,4 @@
-"""What KMeans and MiniBatchKMeans share: a choice of metric, and quick answers for a few rows."""
+"""What KMeans and MiniBatchKMeans share: a choice of metric."""
 
 from typing import Any
 
@@ -9,11 +9,19 @@ from fastclust.data import Data
 from fastclust.data.directions import to_unit_length
 from fastclust.engine.problem import Problem
 from fastclust.engine.solution import Solution
-from fastclust.engine.sphere import OnSphere
+from fastclust.engine.sphere import OnSphere, unit_centers
 from fastclust.estimators.centers import CenterClusterer
-from fastclust.metrics import EUCLIDEAN
+from fastclust.estimators.serving import Prepare, as_centers, prepare_euclidean
+from fastclust.metrics.prepared.sphere import UnitCenters, rounding_of_chords
 from fastclust.outliers.held_out import MeanDirections, Means
 from fastclust.support import parameters
+
+
+def _prepare_directions(centers: Any) -> UnitCenters:
+    return UnitCenters(unit_centers(as_centers(centers)), np.asarray(centers).dtype)
+
+
+_PREPARE: dict[str, Prepare] = {"euclidean": prepare_euclidean, "cosine": _prepare_directions}
 
 
 class MeansClusterer(CenterClusterer):
@@ -32,6 +40,9 @@ class MeansClusterer(CenterClusterer):
             return OnSphere(data, k, allows_zeros=True)
         return self._pose(data, k)
 
+    def _preparer(self) -> Prepare | None:
+        return _PREPARE.get(self.metric) if isinstance(self.metric, str) else None
+
     def _complete_given_centers(self) -> None:
         if self.metric != "cosine":
             return
@@ -47,23 +58,11 @@ class MeansClusterer(CenterClusterer):
         centers[extreme] = directions[extreme]
 
     def _labels_in(self, sample: Problem) -> Any:
-        """Directions are rounded to their rows' dtype, which may not be that of the fit."""
         cut = sample.cut_at(self._threshold())
         if self.metric == "cosine":
             dtypes = sample.data.dtype, np.asarray(self.cluster_centers_).dtype
-            rounding = np.finfo(np.float32 if np.float32 in dtypes else np.float64).eps
-            cut = Cut.at(cut.threshold + 2 * float(rounding))
+            cut = Cut.at(cut.threshold + rounding_of_chords(*dtypes))
         return sample.labels_at(self._centers(), cut)
 
     def _as_means(self, solution: Solution) -> Means:
         return (Means if self.metric == "euclidean" else MeanDirections).of(solution)
-
-    def predict(self, X: Any) -> Any:
-        """Return each row's nearest centre, or -1 if that is farther than ``threshold_``."""
-        fitted = vars(self)
-        plain = type(X) is np.ndarray and "feature_names_in_" not in fitted
-        if plain and self.metric == "euclidean":
-            labels = EUCLIDEAN.labels_of_few(X, fitted.get("cluster_centers_"), self._threshold())
-            if labels is not None:
-                return labels
-        return super().predict(X)

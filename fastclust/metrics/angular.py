@@ -8,20 +8,21 @@ import numpy as np
 from fastclust.data import Block
 from fastclust.metrics.base import Metric
 from fastclust.metrics.euclidean import EUCLIDEAN
-from fastclust.support.work import tables
+from fastclust.metrics.launching import SHORT, serial_twin
+from fastclust.support.work import EXACT, tables
 from fastclust_kernels.arrays import F64, frozen
-from fastclust_kernels.distance.directions import directions
+from fastclust_kernels.distance.directions import directions as unit_points
 
 
 class Angular(Metric):
     @abstractmethod
-    def _directions(self, X: F64) -> F64:
+    def directions(self, X: F64) -> F64:
         """Each row as a point on the unit sphere."""
 
     def _chords(self, X: Any, centers: F64) -> F64:
-        table, targets = np.empty((len(X), len(centers))), self._directions(centers)
+        table, targets = np.empty((len(X), len(centers))), self.directions(centers)
         for rows in tables(len(X), X.shape[1]):
-            points = self._directions(np.asarray(X[rows], np.float64))
+            points = self.directions(np.asarray(X[rows], np.float64))
             table[rows] = EUCLIDEAN.distances(points, targets)
         return table
 
@@ -32,9 +33,12 @@ class Cosine(Angular):
     name = "cosine"
     is_metric = has_unit = False
 
-    def _directions(self, X: F64) -> F64:
+    def directions(self, X: F64) -> F64:
         points = np.empty((len(X), X.shape[1] + 1))
-        directions(frozen(X), points)
+        if EXACT * X.size < SHORT:
+            serial_twin(unit_points)(np.ascontiguousarray(X, np.float64), points)
+        else:
+            unit_points(frozen(X), points)
         return points
 
     def distances(self, X: Any, centers: F64) -> F64:
@@ -66,7 +70,7 @@ class Haversine(Angular):
                 "Convert degrees with numpy.radians."
             )
 
-    def _directions(self, X: F64) -> F64:
+    def directions(self, X: F64) -> F64:
         latitude, longitude = np.ascontiguousarray(X.T)
         ring = np.cos(latitude)
         return np.column_stack(

@@ -1,6 +1,7 @@
 """What a metric provides."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,21 @@ import numpy as np
 from fastclust.data import Block
 from fastclust.support.work import distance_work, tables
 from fastclust_kernels.arrays import F64, I32, I64, Floats
+
+
+def least_in_rows(parts: Iterable[tuple[slice, F64]], n: int, count: int) -> tuple[F64, I32]:
+    """The ``count`` least values of each row, in order, and their columns. Ties go to the lower.
+
+    ``parts`` gives the table of ``n`` rows, a run of them at a time.
+    """
+    least, columns = np.empty((n, count)), np.empty((n, count), np.int32)
+    for rows, table in parts:
+        if count == 1:
+            columns[rows, 0] = table.argmin(axis=1)
+        else:
+            columns[rows] = np.argsort(table, axis=1, kind="stable")[:, :count]
+        least[rows] = table[np.arange(len(table))[:, None], columns[rows]]
+    return least, columns
 
 
 class Metric(ABC):
@@ -48,12 +64,8 @@ class Metric(ABC):
 
     def nearest(self, X: Any, centers: Any, count: int) -> tuple[F64, I32]:
         """The distances to each row's ``count`` nearest centres in order, and those centres."""
-        distances, nearest = np.empty((X.shape[0], count)), np.empty((X.shape[0], count), np.int32)
-        for rows in tables(X.shape[0], len(centers)):
-            table = self.distances(X[rows], centers)
-            nearest[rows] = np.argsort(table, axis=1, kind="stable")[:, :count]
-            distances[rows] = np.take_along_axis(table, nearest[rows], axis=1)
-        return distances, nearest
+        parts = ((at, self.distances(X[at], centers)) for at in tables(X.shape[0], len(centers)))
+        return least_in_rows(parts, X.shape[0], count)
 
     def as_centers(self, rows: Any, indices: I64) -> Any:
         """Return the centres that stand at ``rows``, which are the user's rows ``indices``."""

@@ -30,28 +30,47 @@ class CsrView:
         return frozen(self.indptr), frozen(self.indices), frozen(self.data)
 
 
+class PackedCenters:
+    """Centres transposed for sparse rows."""
+
+    def __init__(self, centers: F64) -> None:
+        self.k, d = centers.shape
+        centers, norms = frozen(centers), np.empty((self.k, sparse.NORM_COLUMNS))
+        slots, panel = np.empty(d, np.int32), np.empty((d, -(-self.k // 4) * 4))
+        sparse.pack(centers, norms, slots, panel)
+        self._arrays = centers, norms, slots, panel
+
+    def row_work(self, X: Any) -> float:
+        entries = 1 + int(X.indptr[-1] - X.indptr[0]) // max(int(X.shape[0]), 1)
+        return float(SCALAR * entries * self.k)
+
+    def tables(self, X: Any) -> Iterator[tuple[slice, F64]]:
+        """Give runs of rows and their distances."""
+        for rows in calls(X.shape[0], self.row_work(X), self.k):
+            run = CsrView(X, rows)
+            table = np.empty((run.shape[0], self.k))
+            starts, columns, values = run.arrays
+            sparse.distances(starts, columns, values, *self._arrays, shares(), table)
+            yield rows, table
+
+    def table(self, X: Any, dtype: Any = np.float64) -> Any:
+        joined = np.empty((X.shape[0], self.k), dtype)
+        for rows, table in self.tables(X):
+            joined[rows] = table
+        return joined
+
+
 def distance_tables(X: Any, centers: F64) -> Iterator[tuple[slice, F64]]:
     """Give runs of rows and their distances, packing the centres once."""
-    (k, d), n = centers.shape, X.shape[0]
-    centers, norms = frozen(centers), np.empty((k, sparse.NORM_COLUMNS))
-    slots, panel = np.empty(d, np.int32), np.empty((d, -(-k // 4) * 4))
-    sparse.pack(centers, norms, slots, panel)
-    entries = 1 + int(X.indptr[-1] - X.indptr[0]) // max(n, 1)
-    for rows in calls(n, SCALAR * entries * k, k):
-        run = CsrView(X, rows)
-        table = np.empty((run.shape[0], k))
-        sparse.distances(*run.arrays, centers, norms, slots, panel, shares(), table)
-        yield rows, table
+    return PackedCenters(centers).tables(X)
 
 
 class SparseEuclidean(Metric):
     name = "euclidean, sparse"
 
     def distances(self, X: Any, centers: F64) -> F64:
-        joined = np.empty((X.shape[0], len(centers)))
-        for rows, table in distance_tables(X, centers):
-            joined[rows] = table
-        return joined
+        table: F64 = PackedCenters(centers).table(X)
+        return table
 
     def as_centers(self, rows: Any, indices: I64) -> Any:
         return rows.astype(np.float64).toarray()

@@ -36,7 +36,7 @@ _GROUPS = 3  # times the length of a list: more groups give a tighter limit, but
 
 
 @inline_routine
-def _insert(value: float, j: int, values: F64, centers: I32) -> None:
+def insert(value: float, j: int, values: F64, centers: I32) -> None:
     """Put a centre into a sorted list, at the expense of the last. Ties go to the lower number."""
     at = len(values)
     while at and (value < values[at - 1] or (value == values[at - 1] and j < centers[at - 1])):
@@ -88,7 +88,7 @@ def _least_bounds(bounds: F32, at: int, k: int, least: F32, values: F64, nearest
                 values[lane, size], nearest[lane, size], filled[lane] = np.inf, k, size + 1
             size = min(few, size + 1)
             bound = widen(bounds, at + j * TILE + lane)
-            _insert(bound, j, values[lane, :size], nearest[lane, :size])
+            insert(bound, j, values[lane, :size], nearest[lane, :size])
 
 
 @routine
@@ -101,11 +101,11 @@ def _make_exact(
         j = signed(nearest[place])
         bounds[at + j * TILE] = np.nan  # so that it is not measured twice
         squares[place], nearest[place] = np.inf, len(centers)
-        _insert(squared_distance(X, i, centers, j), j, squares[: place + 1], nearest[: place + 1])
+        insert(squared_distance(X, i, centers, j), j, squares[: place + 1], nearest[: place + 1])
     reach = math.sqrt(squares[last]) * scale
     for j in range(len(centers)):
         if widen(bounds, at + j * TILE) <= reach:
-            _insert(squared_distance(X, i, centers, j), j, squares, nearest)
+            insert(squared_distance(X, i, centers, j), j, squares, nearest)
             reach = math.sqrt(squares[last]) * scale
     for place in range(last + 1):
         squares[place] = math.sqrt(squares[place])

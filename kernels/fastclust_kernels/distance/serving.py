@@ -1,18 +1,17 @@
-"""Distances to fitted centres: a whole table at the speed of a matrix product, or a row at once."""
+"""A whole table of distances to fitted centres, at the speed of a float64 matrix product."""
 
 import math
 
 import numpy as np
 from numba import prange
 
-from fastclust_kernels.arrays import F64, I32, Floats, Reads, Writes, signed
+from fastclust_kernels.arrays import F64, Floats, Reads, Writes, signed
 from fastclust_kernels.distance.gram import ROWS, WIDTH, few_rows
 from fastclust_kernels.runtime.jit import (
     allocating_routine,
     kernel,
     reordering_routine,
     routine,
-    serial_kernel,
 )
 from fastclust_kernels.simd.rows import squared_distance
 from fastclust_kernels.simd.vector import (
@@ -100,23 +99,3 @@ def table_by_products(
     """
     for block in prange((len(X) + _BLOCK - 1) // _BLOCK):
         _table_block(X, signed(block) * _BLOCK, centers, origin, panels, norms, out)
-
-
-@serial_kernel
-def label_rows(
-    X: Reads[Floats, "n, d"],
-    centers: Reads[Floats, "k, d"],
-    threshold: float,
-    labels: Writes[I32, "n"],
-) -> bool:
-    """Give each row its nearest centre, or -1 beyond ``threshold``. False if one is not finite."""
-    for i in range(len(X)):
-        label, least = 0, np.inf
-        for j in range(len(centers)):
-            square = squared_distance(X, i, centers, j)
-            if square < least:
-                label, least = j, square
-        if least == np.inf:
-            return False
-        labels[i] = label if math.sqrt(least) <= threshold else -1
-    return True

@@ -6,22 +6,28 @@ import numpy as np
 from numba import prange
 
 from fastclust_kernels.arrays import F64, Floats, Indices, Reads, Writes
-from fastclust_kernels.runtime.jit import kernel, reordering_routine, routine
+from fastclust_kernels.runtime.jit import kernel, routine
+from fastclust_kernels.simd.vector import load16, multiply, multiply_add, splat16, total, widen
 
 _TINY, _HUGE = 1e-280, 1e280  # a sum of squares beyond these has lost digits, or soon would
 
 
-@reordering_routine
+@routine
 def _square(x: Floats, factor: float) -> float:
-    total = 0.0
-    for c in range(len(x)):
-        value = factor * x[c]
-        total += value * value
-    return total
+    """The order of the sum is fixed, so that a row has one direction in every kernel."""
+    whole, wide = len(x) // 16 * 16, splat16(0.0)
+    for c in range(0, whole, 16):
+        values = multiply(load16(x, c), splat16(factor))
+        wide = multiply_add(values, values, wide)
+    square = total(wide) if whole else 0.0
+    for c in range(whole, len(x)):
+        value = factor * widen(x, c)
+        square += value * value
+    return float(square)
 
 
 @routine
-def _to_unit(x: Floats, out: Floats) -> float:
+def to_unit(x: Floats, out: Floats) -> float:
     """Write the unit vector, if ``out`` has room, and return the length, which may overflow."""
     square, factor = _square(x, np.float64(1.0)), 1.0
     if not _TINY < square < _HUGE:
@@ -39,7 +45,7 @@ def unit_rows(
 ) -> None:
     """Measure each row, and write its direction if ``out`` has columns. Zeros stay zeros."""
     for i in prange(len(X)):
-        lengths[i] = _to_unit(X[i], out[i])
+        lengths[i] = to_unit(X[i], out[i])
 
 
 @kernel
@@ -51,4 +57,4 @@ def unit_sparse_rows(
 ) -> None:
     """``unit_rows`` for the values of a CSR matrix."""
     for i in prange(len(lengths)):
-        lengths[i] = _to_unit(values[starts[i] : starts[i + 1]], out[starts[i] : starts[i + 1]])
+        lengths[i] = to_unit(values[starts[i] : starts[i + 1]], out[starts[i] : starts[i + 1]])
