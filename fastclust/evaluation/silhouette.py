@@ -3,61 +3,18 @@
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import pairwise_distances
 from sklearn.utils import check_random_state
 
 from fastclust.data import Data, as_data
 from fastclust.data.magnitudes import check_magnitudes
+from fastclust.evaluation.mean_distances import by_any_metric, by_cosine, by_euclidean, by_matrix
 from fastclust.metrics.precomputed import Precomputed
-from fastclust.metrics.sparse import SparseEuclidean
 from fastclust.support import parameters
 from fastclust.support.limits import check_memory, check_work
-from fastclust.support.work import EXACT, calls, scan_work, tables
-from fastclust_kernels.arrays import F64, I64, frozen
-from fastclust_kernels.distance.silhouette import WIDTH, mean_distances
-from fastclust_kernels.runtime.threads import shares
+from fastclust.support.work import scan_work
 
 _EUCLIDEAN = ("euclidean", "l2", "nan_euclidean")
 """scikit-learn computes these from inner products, which lose every digit far from the origin."""
-_TABLES = 4  # of distances at a time: fewer would repeat scikit-learn's checks of X more often
-
-
-def _euclidean(X: F64, labels: I64, sizes: I64) -> tuple[F64, F64]:
-    (n, d), padded = X.shape, -(-sizes // WIDTH) * WIDTH
-    check_memory(8.0 * d * (n + padded.sum()), "The silhouette", "Set sample_size.")
-    places = np.arange(n) + (np.cumsum(padded - sizes) - (padded - sizes))[labels]
-    panels, filled = np.zeros((padded.sum() // WIDTH, d, WIDTH)), np.zeros(padded.sum())
-    panels[places // WIDTH, :, places % WIDTH], filled[places] = X, 1.0
-    own, other = np.empty(n), np.empty(n)
-    for rows in calls(n, EXACT / 2 * scan_work(1, len(filled), d) / shares()):
-        mean_distances(
-            X[rows], labels[rows], panels, filled.reshape(-1, WIDTH), sizes, own[rows], other[rows]
-        )
-    return own, other
-
-
-def _any_metric(
-    data: Data, rows: I64, labels: I64, sizes: I64, metric: Any, settings: dict[str, Any]
-) -> tuple[F64, F64]:
-    X = None if metric == "precomputed" else data.take(rows)
-    if metric == "seuclidean" and X is not None:  # both are to be estimated from all rows
-        settings = {"V": X.var(axis=0, ddof=1), **settings}
-    elif metric == "mahalanobis" and X is not None and "VI" not in settings:
-        settings = {"VI": np.linalg.inv(np.atleast_2d(np.cov(X.T))), **settings}
-    own, other, starts = np.empty(len(rows)), np.empty(len(rows)), np.cumsum(sizes) - sizes
-    for part in tables(len(rows), 1 + (data.width if X is None else len(rows)) // _TABLES):
-        if X is None:
-            table = np.array(Precomputed().distances(data.take(rows[part]), rows))
-        elif data.sparse and metric in _EUCLIDEAN and not settings:
-            table = SparseEuclidean().to_rows(X, X[part], rows[part]).T
-        else:
-            table = pairwise_distances(X[part], X, metric=metric, **settings)
-        np.fill_diagonal(table[:, part], 0.0)
-        sums = np.add.reduceat(table, starts, axis=1, dtype=np.float64)
-        homes = np.arange(len(sums)), labels[part]
-        own[part], sums[homes] = sums[homes] / np.maximum(sizes[labels[part]] - 1, 1), np.inf
-        other[part] = (sums / sizes).min(axis=1)
-    return own, other
 
 
 def _check_matrix(data: Data) -> None:
@@ -85,7 +42,7 @@ def silhouette_score(
 
     This is scikit-learn's score, but -1 is no cluster: its rows are neither scored nor compared
     with. So compare only clusterings with equally many outliers. Memory is linear in the number of
-    rows, and time is quadratic.
+    rows. Time is quadratic, except for the cosine, where it is linear too.
 
     Parameters
     ----------
@@ -137,13 +94,19 @@ def silhouette_score(
         numbers[order],
         1 if metric == "precomputed" else data.row_entries,
     )
-    check_work(scan_work(n, n, width), f"The silhouette of {n:,} rows", "Set sample_size.")
-    if metric in _EUCLIDEAN and not (data.sparse or kwds):
-        own, other = _euclidean(
-            frozen(data.take(rows).astype(np.float64, copy=False)), numbers, sizes
-        )
+    cosine = metric == "cosine" and not kwds
+    work = scan_work(n, len(sizes) if cosine else n, width)
+    check_work(work, f"The silhouette of {n:,} rows", "Set sample_size.")
+    if metric == "precomputed":
+        own, other = by_matrix(data, rows, sizes)
     else:
-        own, other = _any_metric(data, rows, numbers, sizes, metric, kwds)
+        check_memory(24.0 * n * width, "The silhouette", "Set sample_size.")
+        if metric in _EUCLIDEAN and not kwds:
+            own, other = by_euclidean(data.take(rows), numbers, sizes)
+        elif cosine:
+            own, other = by_cosine(data.take(rows), numbers, sizes)
+        else:
+            own, other = by_any_metric(data.take(rows), sizes, metric, kwds)
     if not np.isfinite(own + other).all():
         raise ValueError(
             "Some distances overflow or are undefined. Rescale X, or label far rows -1."

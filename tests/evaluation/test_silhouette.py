@@ -56,6 +56,46 @@ def test_equals_scikit_learn_on_the_kept_rows(form, options, monkeypatch):
     assert silhouette_score(form(X), labels, **options) == pytest.approx(expected, abs=1e-7)
 
 
+@pytest.mark.parametrize("form", [np.array, np.float32, sparse.csr_array])
+@pytest.mark.parametrize("offset", [0.0, 4096.0])
+@pytest.mark.parametrize("k", [2, 40])
+def test_wide_and_sparse_rows_across_strips(form, offset, k, monkeypatch):
+    monkeypatch.setattr("fastclust.evaluation.mean_distances._STRIP", 24)
+    monkeypatch.setattr("fastclust.support.work._TABLE_VALUES", 24 * 17)
+    X, labels = labelled(150, 60, k)
+    X[np.abs(X) < 1] = 0.0
+    X[:, 0] += offset
+    X[5:9], X[9] = X[4], 0.0
+    X = X.astype(np.float32).astype(np.float64)
+    expected, tolerance = by_definition(cdist(X, X), labels), 1e-7 if form is np.float32 else 1e-12
+    assert silhouette_score(form(X), labels) == pytest.approx(expected, abs=tolerance)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_cosine_with_rows_of_zeros_and_clusters_of_one(form):
+    X, labels = labelled(120, 7, 50)
+    X[::9] = 0.0
+    expected = by_definition(metrics.pairwise.cosine_distances(X), labels)
+    assert silhouette_score(form(X), labels, metric="cosine") == pytest.approx(expected, abs=1e-12)
+
+
+@pytest.mark.parametrize("form", [np.array, np.float32, Sliceable])
+def test_a_matrix_need_not_be_symmetric(form):
+    X, labels = labelled(90, 3, 6)
+    table = (cdist(X, X) * np.random.default_rng(0).uniform(1, 2, (90, 90))).astype(np.float32)
+    expected = by_definition(table := table.astype(np.float64), labels)
+    score = silhouette_score(form(table), labels, metric="precomputed")
+    assert score == pytest.approx(expected, abs=1e-12)
+
+
+def test_an_undefined_distance_to_any_cluster_is_an_error():
+    def gap(a, b):
+        return np.nan if {a[0], b[0]} == {0.0, 2.0} else abs(a[0] - b[0])
+
+    with pytest.raises(ValueError, match="undefined"):
+        silhouette_score(np.arange(6.0)[:, None], [0, 0, 1, 1, 2, 2], metric=gap)
+
+
 def test_a_matrix_with_rounding_and_labels_of_text():
     X, labels = labelled(100, 9, 4)
     U = X / np.linalg.norm(X, axis=1, keepdims=True)
