@@ -16,7 +16,7 @@ from fastclust.data.directions import Directions, no_direction
 from fastclust.engine.problem import Assign, Problem
 from fastclust.engine.solution import Solution
 from fastclust.metrics import euclidean_for
-from fastclust.metrics.prepared.sphere import from_chords, to_chord
+from fastclust.metrics.prepared.sphere import from_chords, noise_of_chords, to_chord
 from fastclust_kernels.arrays import F64
 from fastclust_kernels.layout import COST, HEAD, PULL
 
@@ -80,7 +80,7 @@ class OnSphere(Problem):
         solution = super().evaluate(self.admissible(centers))
         steps = _on_sphere(super().means(solution)) - solution.centers
         # Rows of one direction differ by rounding, which no step or further centre can mend.
-        noise = (4 * float(np.finfo(self.data.dtype).eps)) ** 2
+        noise = noise_of_chords(self.data.dtype)
         steps[np.einsum("jc,jc->j", steps, steps) <= noise] = 0.0
         cost = solution.cost if solution.cost > noise * self.data.total_weight else 0.0
         sums = np.hstack([solution.sums[:, :HEAD], solution.sums[:, PULL, None] * steps])

@@ -16,7 +16,6 @@ from fastclust.support.work import tables
 from fastclust_kernels.arrays import F64, I32, Floats
 
 _EPS32, _EPS64 = float(np.finfo(np.float32).eps), float(np.finfo(np.float64).eps)
-_NOISE = (4 * _EPS32) ** 2
 
 
 def from_chords(chords: Any) -> Any:
@@ -32,6 +31,11 @@ def to_chord(threshold: float) -> float:
 def rounding_of_chords(rows: np.dtype[Any], centers: np.dtype[Any]) -> float:
     """Directions are rounded to their rows' dtype, which may not be that of the fit."""
     return 2 * (_EPS32 if rows.char == "f" or centers.char == "f" else _EPS64)
+
+
+def noise_of_chords(rows: np.dtype[Any]) -> float:
+    """The squared chord by which rounding alone can part two rows of one direction."""
+    return (4 * (_EPS32 if rows.char == "f" else _EPS64)) ** 2
 
 
 class UnitCenters(Prepared):
@@ -80,12 +84,13 @@ class UnitCenters(Prepared):
         return labels
 
     def cost(self, X: Any, weights: F64, m: float, power: int) -> float | None:
-        """Rows of zeros are left to the caller, and so is a cost that may be mere rounding."""
+        """Rows of zeros, which are dropped first, are left to the caller."""
         distances = self.distances(X)
+        if distances.item(distances.argmax()) == 2:
+            return None
         cost = trimmed_total(distances, weights, m, 1)
         total_weight = float(weights.sum()) if len(weights) else len(distances)
-        is_plain = cost and cost > _NOISE * total_weight and distances[distances.argmax()] < 2
-        return cost if is_plain else None
+        return 0.0 if cost and 2 * cost <= noise_of_chords(X.dtype) * total_weight else cost
 
     def table(self, X: Any) -> Floats:
         # Rounding the centres to float32 loses no more than rounding the rows' directions does.
