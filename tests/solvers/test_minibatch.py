@@ -4,6 +4,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn import cluster
 from sklearn.metrics import adjusted_rand_score
 
 import fastclust
@@ -317,3 +318,14 @@ def test_merges_are_the_cheapest_in_turn():
     left, price = _join(centers, counts, 12)
     assert price == pytest.approx(total)
     np.testing.assert_allclose(centers[left], [center for center, _ in clusters])
+
+
+@pytest.mark.parametrize("shape", [0.5, 0.3])
+def test_heavy_tails_cost_little_more_than_a_full_fit(shape):
+    rng = np.random.default_rng(4)
+    X, weights = rng.pareto(shape, (20_000, 2)), 10 ** rng.uniform(-3, 3, 20_000)
+    ours, full, theirs = (
+        kind(100, random_state=0).fit(X, sample_weight=weights).inertia_
+        for kind in (MiniBatchKMeans, fastclust.KMeans, cluster.MiniBatchKMeans)
+    )
+    assert ours < min(theirs, 1.5 * full)

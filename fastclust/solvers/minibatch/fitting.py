@@ -44,9 +44,12 @@ def _batches(problem: Problem, size: int, rng: np.random.Generator) -> Iterator[
     count = min(_FIRST_READ, most)
     while True:
         rows = np.sort(problem.data.draw_rows(count * size, rng))
-        read = problem.on_rows(rows, UNIT_WEIGHTS, 0.0)
-        for positions in rng.permutation(len(rows)).reshape(count, size):
-            yield read.on_rows(positions, UNIT_WEIGHTS, 0.0)
+        batches = np.sort(rng.permutation(len(rows)).reshape(count, size))
+        if problem.data.resident:  # a batch is copied straight from rows in memory
+            read, batches = problem, rows[batches]
+        else:
+            read = problem.on_rows(rows, UNIT_WEIGHTS, 0.0)
+        yield from (read.on_rows(batch, UNIT_WEIGHTS, 0.0) for batch in batches)
         count = min(2 * count, most)
 
 

@@ -11,7 +11,9 @@ from fastclust.engine.removal import cheapest_merges
 from fastclust.engine.seeding import Start
 from fastclust.engine.solution import in_standard_order
 from fastclust.solvers.search.merging import is_wide_and_sparse
+from fastclust.solvers.search.plan import Method, Shape, make_plan
 from fastclust.solvers.search.population import improve
+from fastclust.solvers.search.solver import search
 from fastclust.support.stopping import until_stopped
 from fastclust_kernels.arrays import F64
 from fastclust_kernels.layout import COST
@@ -44,6 +46,9 @@ def first_centers(sample: Problem, rng: np.random.Generator, seeding: Seeding) -
     if not seeding.search or is_wide_and_sparse(sample):
         centers: F64 = seeding.start(sample, rng)
         return centers
+    if make_plan(Shape.of(sample)).method is Method.GROWTH:  # where swaps are too slow
+        grown: F64 = search(sample, rng, seeding.start, 1, effort=0.5, runs=seeding.runs).centers
+        return grown
     each_run = until_stopped(range(seeding.runs))
     runs = (_improved(sample, seeding.start(sample, rng), rng) for _ in each_run)
     return in_standard_order(min(runs, key=lambda run: run[0])[1])
