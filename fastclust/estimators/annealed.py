@@ -8,7 +8,7 @@ from fastclust.engine.coreset import coreset_size
 from fastclust.engine.problem import Problem
 from fastclust.engine.solution import Solution
 from fastclust.estimators.centers import CenterClusterer
-from fastclust.estimators.starts import as_start
+from fastclust.estimators.starts import search_start
 from fastclust.solvers.annealing import Schedule, anneal
 from fastclust.support import parameters
 from fastclust.support.limits import check_work
@@ -106,6 +106,6 @@ class AnnealedKMeans(CenterClusterer):
             f"n_clusters={k:,} with effort={effort:g} and cooling={schedule.cooling:g}",
             "Lower effort or cooling, or n_clusters.",
         )
-        solution = anneal(problem, rng, as_start(self.init), schedule, max_iter, tol, effort)
+        solution = anneal(problem, rng, search_start(self.init), schedule, max_iter, tol, effort)
         self.history_ = solution.history
         return solution

@@ -11,7 +11,7 @@ from fastclust.engine.descent import Descent
 from fastclust.engine.problem import Problem
 from fastclust.engine.solution import Solution
 from fastclust.estimators.centers import CenterClusterer
-from fastclust.estimators.starts import as_start, count_runs, is_array
+from fastclust.estimators.starts import as_start, count_runs, is_array, search_start
 from fastclust.links import as_links
 from fastclust.outliers.held_out import threshold_at_prices
 from fastclust.solvers.constrained import prices
@@ -48,7 +48,8 @@ class ConstrainedKMeans(CenterClusterer):
     init : {"k-means++", "random"}, callable or array, default="k-means++"
         The first centres. Unless it is an array, the first run improves them as ``KMeans`` does.
     n_init : int, default=5
-        Runs, of which the best is kept. There is one if ``init`` is an array.
+        Runs, of which the best is kept. There is one if ``init`` is an array, or if limits on
+        size add less to the cost of many rows than a sample of them can tell.
     max_iter : int, default=300
         The most iterations in one descent.
     tol : float, default=1e-4
@@ -165,7 +166,7 @@ class ConstrainedKMeans(CenterClusterer):
             further = None if is_array(self.init) else [start] * (runs - 1)
 
             def searched(problem: Problem, rng: np.random.Generator) -> F64:
-                centers: F64 = search(problem, rng, start, max_iter, tol).centers
+                centers: F64 = search(problem, rng, search_start(self.init), max_iter, tol).centers
                 return centers
 
             found: Solution
@@ -173,8 +174,10 @@ class ConstrainedKMeans(CenterClusterer):
                 starts = [start] if further is None else [searched, *further]
                 found = linked(problem, rng, links, starts, Descent(max_iter, tol), budget)
             else:
-                solver = lloyd if further is None else search
-                found = solver(problem, rng, start, max_iter, tol)
+                if further is None:
+                    found = lloyd(problem, rng, start, max_iter, tol)
+                else:
+                    found = search(problem, rng, search_start(self.init), max_iter, tol)
                 found = self._publish_centers(problem, found).replace(n_iter=found.n_iter)
             if sizes and not sizes.hold(found.sizes):
                 how = Descent(max_iter, tol, least_gain=tol)

@@ -9,7 +9,7 @@ from fastclust.engine.coreset import coreset_size
 from fastclust.engine.problem import Problem
 from fastclust.engine.solution import Solution
 from fastclust.estimators.centers import CenterClusterer
-from fastclust.estimators.starts import as_start
+from fastclust.estimators.starts import search_start
 from fastclust.solvers.genetic import Breeding, evolve
 from fastclust.support import parameters
 from fastclust.support.limits import check_memory, check_work
@@ -31,7 +31,8 @@ class GeneticKMeans(CenterClusterer):
     n_generations : int, default=100
         The most generations to breed.
     max_no_improvement : int or None, default=10
-        Stop after this many generations in a row without a better individual.
+        Stop after this many generations in a row without a better individual. On a coreset of
+        many columns, where noise gives each some gain, it also scales a limit on their number.
     mutation_rate : float, default=0.05
         The chance that a kept row of a child is relabelled at random, nearer clusters preferred.
     jump_rate : float, default=0.7
@@ -104,7 +105,7 @@ class GeneticKMeans(CenterClusterer):
     def _solve(self, problem: Problem, rng: np.random.Generator) -> Solution:
         patience = self.max_no_improvement
         how = Breeding(
-            as_start(self.init),
+            search_start(self.init),
             parameters.whole("population_size", self.population_size, 2),
             parameters.whole("n_generations", self.n_generations, 0),
             math.inf if patience is None else parameters.whole("max_no_improvement", patience),

@@ -161,7 +161,7 @@ class GaussianMixture(Clusterer):
     lower_bound_ : float
         The kept rows' mean log density at the start of the last pass.
     lower_bounds_ : list of float
-        The same for every pass.
+        The same for every pass that was kept.
 
     Examples
     --------

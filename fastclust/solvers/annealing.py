@@ -17,7 +17,7 @@ from fastclust.engine.seeding import Start
 from fastclust.engine.solution import Solution
 from fastclust.solvers.relocation import kept_sizes, kept_weights, propose_jumps
 from fastclust.solvers.search.compiled import Trial, descend_each
-from fastclust.solvers.search.solver import search
+from fastclust.solvers.stochastic import search_by
 from fastclust.support.stopping import until_stopped
 from fastclust.support.work import SCALAR, rows_per_call, tables
 from fastclust_kernels.arrays import F64, I32
@@ -123,7 +123,7 @@ def _cool_rows(
 def anneal(
     problem: Problem,
     rng: np.random.Generator,
-    start: Start,
+    start: Start | None,
     schedule: Schedule,
     max_iter: int,
     tol: float,
@@ -132,14 +132,14 @@ def anneal(
     """Anneal on a coreset, and descend on all rows."""
     history: list[Stage] = []
 
-    def cool_twice(rows: Problem, centers: F64, rng: np.random.Generator, effort: float) -> Trial:
+    def cool_twice(rows: Problem, centers: F64, rng: np.random.Generator, share: float) -> Trial:
         best = _local_optimum(rows, centers)
         for cool in (_cool_centers, _cool_rows):
             if rows.k > 1 and 0 < best.cost < math.inf:
-                trial, stages = cool(rows, best, rng, effort, schedule.levels())
+                trial, stages = cool(rows, best, rng, share * effort, schedule.levels())
                 best = trial if trial.cost < best.cost else best
                 history.extend(stages)
         return best
 
-    solution = search(problem, rng, start, max_iter, tol, effort, cool_twice)
+    solution = search_by(cool_twice, problem, rng, start, max_iter, tol, effort)
     return Annealed.extending(solution, history=history)

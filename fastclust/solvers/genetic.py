@@ -13,14 +13,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclust.engine.problem import Problem
-from fastclust.engine.seeding import Start
+from fastclust.engine.seeding import Start, plus_plus
 from fastclust.engine.solution import Solution
 from fastclust.solvers.relocation import kept_sizes, kept_weights, propose_jumps
 from fastclust.solvers.search.compiled import Trial, descend_each
-from fastclust.solvers.search.solver import search
+from fastclust.solvers.stochastic import search_by
 from fastclust.support.stopping import stop_requested
 from fastclust.support.work import EXACT, calls, scan_work, slices
 from fastclust_kernels.arrays import F64, I64
+from fastclust_kernels.layout import FARTHEST
 from fastclust_kernels.search.mutate import mutate
 
 _SIGMAS = 1.0  # above the mean cost, where fitness ends: more keeps variety, and selects less
@@ -31,7 +32,8 @@ _AT_ONCE = 16  # descents in one call: more fill more threads, and delay Ctrl-C
 
 
 class Breeding(NamedTuple):
-    start: Start
+    start: Start | None
+    """None leaves the first individual to the default solver, and the others to k-means++."""
     size: int
     generations: int
     patience: float
@@ -54,7 +56,9 @@ class Evolved(Solution):
 def select(costs: F64, count: int, rng: np.random.Generator) -> I64:
     """Spin the roulette wheel, with fitness counted from a cost somewhat above the mean."""
     with np.errstate(all="ignore"):
-        excess = np.nan_to_num(costs / costs.min() - 1, nan=0.0).clip(max=1e100)
+        excess = np.nan_to_num(costs / costs.min() - 1, nan=0.0).clip(
+            max=FARTHEST
+        )  # its square is finite
     fitness = np.maximum(excess.mean() + _SIGMAS * excess.std() - excess, 0.0)
     return rng.choice(len(costs), count, p=fitness / fitness.sum() if fitness.any() else None)
 
@@ -90,7 +94,7 @@ def _breed(
 ) -> Trial:
     """Evolve ``centers`` and fresh starts on a problem in memory, adding to ``history``."""
     population = _operate(
-        problem, [centers, *(how.start(problem, rng) for _ in range(1, how.size))]
+        problem, [centers, *((how.start or plus_plus)(problem, rng) for _ in range(1, how.size))]
     )
     record, failures = math.inf, 0
     for generation in range(how.generations + 1):
@@ -115,8 +119,11 @@ def evolve(
     """Evolve on a coreset, and descend on all rows."""
     history: list[Generation] = []
 
-    def breed(rows: Problem, centers: F64, rng: np.random.Generator, effort: float) -> Trial:
-        return _breed(rows, centers, rng, how, history)
+    def breed(rows: Problem, centers: F64, rng: np.random.Generator, share: float) -> Trial:
+        # Noise gives every generation some gain, so patience alone would never end the search.
+        most = how.patience * share / (1 - share) if share < 1 else math.inf
+        shortened = how._replace(generations=math.ceil(min(how.generations, most)))
+        return _breed(rows, centers, rng, shortened, history)
 
-    solution = search(problem, rng, how.start, max_iter, tol, improve=breed)
+    solution = search_by(breed, problem, rng, how.start, max_iter, tol)
     return Evolved.extending(solution, history=history)

@@ -118,3 +118,12 @@ def test_short_calls_give_the_same_rows_and_sums(monkeypatch):
     monkeypatch.setattr("fastclust.support.work._PER_CALL", 400_000)
     assert_array_equal(alternation.shares(as_data(X[7:]), components), whole[7:])
     assert_moments(alternation.Sweeper(Problem(as_data(X), 4), True).moments(components), X, whole)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("d", [1, 7, 50])
+def test_a_lone_row_gets_the_very_shares_that_it_has_among_others(kind, d):
+    rng = np.random.default_rng(0)
+    X, components = rng.normal(size=(20, d)), random_gaussians(kind, 3, d, rng).components
+    lone = [alternation.shares(as_data(row[None]), components)[0] for row in X]
+    assert_array_equal(lone, alternation.shares(as_data(X), components))

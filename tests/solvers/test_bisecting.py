@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 from sklearn.metrics import adjusted_rand_score
 
 from bench.datasets import planted
@@ -167,3 +168,35 @@ def test_no_cluster_ends_up_with_outliers_alone():
         assert set(BisectingKMeans(8, n_outliers=8, random_state=seed).fit_predict(X)) == set(
             range(-1, 8)
         )
+
+
+def sparse_rows(kind):
+    rng = np.random.default_rng(0)
+    X = rng.random((1500, 60)) * (rng.random((1500, 60)) < 0.1)
+    if kind == "ties":
+        X = np.ceil(X)
+    X[:, 0] += 1e9 * (kind == "far from the origin")
+    return X
+
+
+@pytest.mark.parametrize("kind", ["plain", "ties", "far from the origin"])
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
+def test_new_rows_follow_the_splits_that_the_fit_made(form, kind):
+    X = sparse_rows(kind)
+    model = BisectingKMeans(12, random_state=0).fit(form(X))
+    np.testing.assert_array_equal(model.predict(form(X)), model.labels_)
+    means = np.array([X[model.labels_ == j].mean(axis=0) for j in range(12)])
+    np.testing.assert_allclose(model.cluster_centers_, means, rtol=1e-12, atol=1e-12)
+    assert model.inertia_ == pytest.approx(np.square(X - means[model.labels_]).sum())
+    assert model.inertia_ < 0.93 * len(X) * X.var(axis=0).sum()
+
+
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
+def test_no_single_row_gains_by_changing_halves(form):
+    X, weights = sparse_rows("plain")[:300], np.random.default_rng(1).uniform(1, 3, 300)
+    model = BisectingKMeans(2, tol=0, random_state=0).fit(form(X), sample_weight=weights)
+    sizes, own, rows = np.bincount(model.labels_, weights), model.labels_, np.arange(300)
+    squares = np.square(X[:, None] - model.cluster_centers_).sum(axis=2)
+    saved = squares[rows, own] * sizes[own] / (sizes[own] - weights)
+    paid = squares[rows, 1 - own] * sizes[1 - own] / (sizes[1 - own] + weights)
+    assert (paid >= saved * (1 - 1e-6)).all()

@@ -3,6 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
+from sklearn.metrics import pairwise_distances
 
 from bench.datasets import graph_distances, known, planted
 from fastclust import KMedoids
@@ -128,3 +129,27 @@ def test_chains_of_annealing_beat_a_descent_on_any_number_of_threads(m, monkeypa
     np.testing.assert_array_equal(fits[0].medoid_indices_, fits[1].medoid_indices_)
     monkeypatch.setattr(medoid_solver._Search, "anneal", lambda *_: None)
     assert fits[0].inertia_ < KMedoids(40, n_outliers=m, random_state=0).fit(X).inertia_
+
+
+@pytest.mark.parametrize("k", [1, 3, 25])
+@pytest.mark.parametrize("m", [0.0, 4.5])
+def test_one_pass_prices_every_swap_that_gains(monkeypatch, k, m):
+    monkeypatch.setattr(choice_module, "KEPT_COSTS", 100)
+    monkeypatch.setattr(work, "_TABLE_VALUES", 200)
+    (X, weights), chosen = instance(6, 60), np.arange(k)
+    choice = Choice.of(Problem(as_data(X, weights), k, m, 1))
+    near = choice.standing(chosen)
+    exact = swapped_costs(cdist(X, X), chosen, weights, m).min(axis=0) - near.cost
+    prices = choice.prices(near, np.arange(60))
+    assert (exact < 0).any() and (prices <= exact + 1e-9).all()
+    if not m:
+        assert prices[exact < 0] == pytest.approx(exact[exact < 0])
+
+
+def test_no_single_swap_helps_wide_rows():
+    X = np.random.default_rng(0).normal(size=(2100, 500))
+    model = KMedoids(3, effort=0.5, random_state=0).fit(X)
+    table = pairwise_distances(X)
+    for slot in range(3):
+        rest = table[np.delete(model.medoid_indices_, slot)].min(axis=0)
+        assert np.minimum(table, rest).sum(axis=1).min() >= model.inertia_ * (1 - 1e-9)

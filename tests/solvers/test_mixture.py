@@ -363,3 +363,16 @@ def test_a_mixture_given_its_four_arrays_works_as_if_fitted(kind):
     assert model.set_params(warm_start=True).fit(X).lower_bounds_[0] == pytest.approx(
         theirs.score(X)
     )
+
+
+@every_kind
+@pytest.mark.filterwarnings("ignore:The fit did not converge")
+def test_momentum_never_lowers_the_likelihood_and_gets_further_than_plain_passes(kind):
+    X = np.random.default_rng(0).uniform(size=(2000, 20))
+    settings = {"covariance_type": kind, "tol": 0, "max_iter": 15, "random_state": 0}
+    settings["init_params"] = "k-means++"  # which tries no second start
+    first = GaussianMixture(4, **settings | {"max_iter": 0}).fit(X)
+    plain = GaussianMixture(4, means_init=first.means_, **settings).fit(X)
+    quick = GaussianMixture(4, **settings).fit(X)
+    assert (np.diff(quick.lower_bounds_) > -1e-9).all()
+    assert quick.score(X) > plain.score(X)

@@ -193,3 +193,9 @@ def test_bad_parameters_are_named(three_groups, Method, name, value):
 def test_a_schedule_that_would_take_days_is_refused(three_groups):
     with pytest.raises(ValueError, match="Lower effort or cooling"):
         AnnealedKMeans(3, effort=1e6, cooling=0.9999).fit(three_groups)
+
+
+@both
+def test_many_rows_of_many_columns_cost_less_than_the_default_fit(Method):
+    X = datasets.overlapping(9000, 200, 40)
+    assert Method(32, random_state=0).fit(X).inertia_ < KMeans(32, random_state=0).fit(X).inertia_

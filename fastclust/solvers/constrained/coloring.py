@@ -13,6 +13,7 @@ from fastclust.links import BudgetExhaustedError, ImpossibleConstraintsError, Li
 from fastclust.support.work import SCALAR, calls, rows_per_call
 from fastclust_kernels.arrays import F64, I64
 from fastclust_kernels.discrete import coloring
+from fastclust_kernels.layout import FARTHEST
 
 _STEP_WORK = 16 * SCALAR  # a step looks at one pair, which is a read from anywhere in memory
 _MEAN_RAISE = 0.2  # of a typical regret: larger fines end a search sooner, at a higher cost
@@ -43,7 +44,7 @@ class Repair:
         gaps = gaps[gaps < np.inf]
         unit = np.median(gaps) if len(gaps) else 1.0
         with np.errstate(over="ignore"):
-            self.costs = np.minimum(regrets / unit, 1e100)  # far below the highest fine
+            self.costs = np.minimum(regrets / unit, FARTHEST)  # fines rise to its square
         self.fines = np.zeros(len(links.pairs))
         self.scan = costs.size + len(links.others)
         """The steps that it takes to look at every cost and pair once."""

@@ -14,8 +14,8 @@ from fastclust.metrics import EUCLIDEAN
 from fastclust.solvers.constrained.sums import labelled_sums
 from fastclust_kernels.arrays import F64, I64
 from fastclust_kernels.discrete import coloring
+from fastclust_kernels.layout import FARTHEST
 
-_FAR = 1e120  # distances are capped here, so that sums of their squares cannot overflow
 _LEAST_STAKE = 1e-12  # makes a weightless group prefer its nearest centre, and outbid no other
 _ROUNDING = 1e-9  # of m: a smaller remainder is the rounding error of a sum of weights
 
@@ -42,14 +42,14 @@ class Groups:
         )
         rows = problem.centers_at(links.rows)
         rough = average @ rows  # the second pass below recovers the digits that this one loses
-        gaps = np.clip(rows - rough[groups], -_FAR, _FAR)
+        gaps = np.clip(rows - rough[groups], -FARTHEST, FARTHEST)
         self.means, self.spreads = rough + average @ gaps, average @ np.square(gaps).sum(axis=1)
         self.stakes = np.maximum(self.weights / (self.weights.max(initial=0) or 1.0), _LEAST_STAKE)
         """The weights by which groups compete for colours, scaled to at most 1."""
 
     def costs(self, centers: F64) -> F64:
         """(groups, k): each group's stake times its mean's squared distance to each centre."""
-        table = np.minimum(EUCLIDEAN.distances(self.means, centers), _FAR)
+        table = np.minimum(EUCLIDEAN.distances(self.means, centers), FARTHEST)
         table *= table
         table *= self.stakes[:, None]
         return table

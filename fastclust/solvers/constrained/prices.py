@@ -15,6 +15,7 @@ from fastclust.metrics import EUCLIDEAN
 from fastclust.support.limits import check_memory
 from fastclust.support.work import tables
 from fastclust_kernels.arrays import F64, I32, Floats, frozen
+from fastclust_kernels.layout import FARTHEST
 
 _MARGIN = 1e-9  # of a typical row's priced cost: well above rounding, and well below any real gap
 _RIVALS = 4  # clusters among which one row may be torn
@@ -96,7 +97,7 @@ def decisive(X: Floats, centers: F64, prices: F64, bins: I32) -> PricedCenters:
     k = len(centers)
     prices = prices - prices[:k].min()
     priced, rivals = PricedCenters(centers, prices[:k]).cheapest(X, _RIVALS)
-    costs = np.square(np.minimum(priced, 1e140))
+    costs = np.square(np.minimum(priced, FARTHEST))
     if len(prices) > k:
         costs = np.column_stack([costs, np.full(len(X), prices[k])])
         rivals = np.column_stack([rivals, np.full(len(X), k, np.int32)])

@@ -7,10 +7,12 @@
 There is no approximation guarantee.
 """
 
+import math
+
 import numpy as np
 
 from fastclust.data import UNIT_WEIGHTS, InMemory
-from fastclust.engine.descent import Descent
+from fastclust.engine.descent import Descent, descend
 from fastclust.engine.problem import Problem
 from fastclust.engine.seeding import Start
 from fastclust.engine.solution import Solution
@@ -22,13 +24,16 @@ from fastclust.solvers.constrained.relaxed import Priced, Relaxed
 from fastclust.solvers.constrained.sizes import Sizes
 from fastclust.solvers.constrained.whole import SizedSolution, Whole, has_unit_weights
 from fastclust.solvers.grouping import by_label
-from fastclust.support.stopping import stop_requested
-from fastclust_kernels.arrays import I32
+from fastclust.support.progress import silent
+from fastclust.support.stopping import until_stopped
+from fastclust_kernels.arrays import F64, I32
 
 # The first sample's rows, in all and for each cluster. Fewer make the search faster, but let it
 # mistake the sample's noise for better centres.
 _LEAST_ROWS, _CLUSTER_ROWS = 4096, 128
 _GROWTH = 4  # from one sample to the next: more saves samples, but starts each from worse prices
+_NOISY = 0.25
+_PLAIN_STEPS = 3  # without limits, from each further start
 
 
 def _merged(problem: Problem, groups: Groups) -> Problem:
@@ -64,6 +69,37 @@ def _samples(
     return [*samples, Relaxed(problem, sizes, frugal=bool(samples))]
 
 
+def _is_noisy(sample: Problem) -> bool:
+    """Whether a sample's means err by much of what k centres can save in so many columns at all."""
+    (n, d), k = sample.data.shape, sample.k
+    return bool(k / n > _NOISY * (1 - k ** (-2 / d)))
+
+
+def _search(
+    rows: Relaxed, unlimited: F64, starts: list[Start], how: Descent, rng: np.random.Generator
+) -> Priced:
+    """Descend from the unlimited centres and from further starts, and relocate centres.
+
+    Limits can only add to the cost. So once a noisy sample costs less with them than it does at the
+    unlimited centres, the centres have begun to fit its noise, and the search ends.
+    """
+    free = rows.problem.replace(report=silent)
+    noise = free.evaluate(unlimited).cost if rows.frugal and _is_noisy(free) else -math.inf
+
+    def begin(centers: F64) -> Priced:
+        return rows.start(balanced(free, centers, rows.sizes, rng))
+
+    best = begin(unlimited)
+    if best.cost < noise or (best := rows.descend(best, how)).cost < noise:
+        return best
+    for start in until_stopped(starts):
+        # Among many columns, centres on rows draw most uneven clusters, which take long to level.
+        centers = descend(free, start(rows.problem, rng), _PLAIN_STEPS).centers
+        other = rows.descend(begin(centers), how._replace(rival=best.cost))
+        best = other if other.cost < best.cost else best
+    return rows.improve(best, how, rng)
+
+
 def _descend_split(
     samples: list[Relaxed],
     rng: np.random.Generator,
@@ -71,20 +107,10 @@ def _descend_split(
     starts: list[Start] | None,
     how: Descent,
 ) -> Priced:
-    first = samples[0]
     if starts is None:
-        best = first.start(unlimited.centers)
+        best = samples[0].start(unlimited.centers)
     else:
-        centers = balanced(first.problem, unlimited.centers, first.sizes, rng)
-        best = first.descend(first.start(centers), how)
-        for start in starts:
-            if stop_requested():
-                break
-            other = first.descend(
-                first.start(start(first.problem, rng)), how._replace(rival=best.cost)
-            )
-            best = other if other.cost < best.cost else best
-        best = first.improve(best, how, rng)
+        best = _search(samples[0], unlimited.centers, starts, how, rng)
     for sample in samples[1:]:
         best = sample.start(best.centers, best.prices)
         best = best if starts is None else sample.descend(best, how)

@@ -13,13 +13,15 @@ from fastclust.metrics import EUCLIDEAN
 from fastclust.solvers.grouping import by_label
 from fastclust.support import work
 from fastclust_kernels.arrays import F64, I32, I64, Floats, frozen
+from fastclust_kernels.layout import FARTHEST
 from fastclust_kernels.runtime.threads import shares
 from fastclust_kernels.transport import paths, scan
 from fastclust_kernels.transport.network import Bins, Members, Moves, Pieces
 
 TOLERANCE = 1e-12
 """Of the total weight: loads that differ by less are equal but for rounding."""
-_FAR = 1e80  # distances in tables are capped here, so that penalties made from them stay finite
+# Packing multiplies the costs in a table by weights and by growing penalties, which need room.
+_FARTHEST_IN_TABLE = FARTHEST / 1e60
 # The lists of cheapest moves hold this many pieces in all, or n if that is more. Longer lists take
 # more memory, but need refilling less often.
 _LISTED = 2**18
@@ -50,7 +52,7 @@ def transport_bytes(n: int, k: int) -> float:
 
 def priced_table(X: Floats, centers: F64, prices: F64) -> F64:
     """(rows, k): each squared distance plus its cluster's price."""
-    table: F64 = np.square(np.minimum(EUCLIDEAN.distances(frozen(X), centers), _FAR))
+    table: F64 = np.square(np.minimum(EUCLIDEAN.distances(frozen(X), centers), _FARTHEST_IN_TABLE))
     return table + prices[: len(centers)]
 
 

@@ -175,7 +175,7 @@ def medoids(
     """Find k rows of low trimmed cost, never worse than ``start``. There is no guarantee.
 
     The search computes the distances from the coreset's rows to a few pools of about 32 k
-    candidates, and keeps about 128 of them for each row.
+    candidates, and keeps about 128 of them for each row, or all if the rows are few and wide.
     """
     coreset, first = _coreset(problem, rng, effort), start
     whole = coreset.data.shape == problem.data.shape

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclust_kernels.arrays import F64, I32, I64, Bools, Reads, Writes, signed
+from fastclust_kernels.layout import HIGHEST_COST
 from fastclust_kernels.runtime.jit import routine, serial_kernel
 
 UNDECIDED, FOUND, IMPOSSIBLE = 0, 1, 2
-_HIGHEST_FINE = 1e200  # keeps sums of fines finite
 
 
 @routine
@@ -70,7 +70,7 @@ def repair(
             v, color, regret = u, other, rival
         if regret >= 0.0:
             fine = fines[edges[clash]] + regret + raises[moves % len(raises)]
-            fines[edges[clash]] = min(fine, _HIGHEST_FINE)
+            fines[edges[clash]] = min(fine, HIGHEST_COST)
         colors[v], moves = color, moves + 1
         if not waiting[v]:
             queue[(head + count) % n], waiting[v], count = v, True, count + 1

@@ -9,10 +9,9 @@ load is within its limits, at the upper one if the price is positive and the low
 from typing import NamedTuple
 
 from fastclust_kernels.arrays import F64, I32, I64, Floats, Reads, Writes
+from fastclust_kernels.layout import HIGHEST_COST
 from fastclust_kernels.runtime.jit import inline_routine
 from fastclust_kernels.simd.rows import squared_distance
-
-_HIGHEST_COST = 1e280  # so that sums of costs and prices stay finite
 
 
 class Bins(NamedTuple):
@@ -75,4 +74,4 @@ class Moves(NamedTuple):
 @inline_routine
 def cost_in(X: Floats, i: int, centers: F64, j: int) -> float:
     """What a unit of row ``i`` costs in bin ``j``."""
-    return min(squared_distance(X, i, centers, j), _HIGHEST_COST) if j < len(centers) else 0.0
+    return min(squared_distance(X, i, centers, j), HIGHEST_COST) if j < len(centers) else 0.0

@@ -1,0 +1,92 @@
+"""The work of the methods beside ``KMeans`` on wide and sparse rows, as counts that repeat.
+
+Limits on counts that depend on random draws leave them about half as much again.
+"""
+
+import contextlib
+import warnings
+from unittest import mock
+
+import pytest
+
+import fastclust
+from bench import datasets
+from bench.harness.memory import allocated
+from bench.sections.text import documents
+from fastclust.backends.cpu import soft
+from fastclust.data import InMemory
+from fastclust.engine.problem import Problem
+from fastclust.solvers.constrained import relaxed
+from fastclust.solvers.discrete.choice import Choice
+
+WIDE = datasets.overlapping(20_000, 384, 100)
+
+
+@contextlib.contextmanager
+def counting(owner, name, size=lambda *_: 1):
+    """List the ``size`` of each call of a function."""
+    original, sizes = getattr(owner, name), []
+
+    def counted(*args):
+        sizes.append(size(*args))
+        return original(*args)
+
+    with mock.patch.object(owner, name, counted), warnings.catch_warnings(action="ignore"):
+        yield sizes
+
+
+def rows_taken():
+    return counting(InMemory, "take", lambda _, rows: len(rows))
+
+
+def test_a_tied_mixture_sums_one_matrix():
+    with counting(
+        soft, "_run", lambda _, __, request, *___: soft._moments_shape(request)
+    ) as shapes:
+        fastclust.GaussianMixture(16, covariance_type="tied", random_state=0).fit(WIDE[:2000, :128])
+    assert sum(rows > 2 * 128 for rows, _ in shapes) <= 2, "Only a first pass sums one for each."
+
+
+def test_scoring_a_row_copies_no_matrix():
+    model = fastclust.GaussianMixture(4, random_state=0).fit(WIDE[:4000])
+    model.predict(WIDE[:1])
+    assert allocated(lambda: model.predict(WIDE[:1])) < model.precisions_cholesky_[0].nbytes / 2
+
+
+def test_fuzzy_c_means_gives_an_exponent_up_early_and_converges_with_momentum():
+    with counting(soft, "_run") as passes:
+        model = fastclust.FuzzyCMeans(16, random_state=0).fit(datasets.gaussian(4000, 64))
+    assert model.fuzziness_ < 1.1 and len(passes) < 450
+
+
+def test_a_split_copies_no_rows():
+    X = documents(20_000, 5000, 20, 30)
+    with rows_taken() as taken:
+        fastclust.BisectingKMeans(32, random_state=0).fit(X)
+    assert sum(taken) < 1.2 * X.shape[0], "Only the last sums copy each cluster."
+
+
+def test_a_batch_in_memory_is_copied_once():
+    with rows_taken() as taken:
+        model = fastclust.MiniBatchKMeans(64, random_state=0).fit(WIDE)
+    assert sum(taken) < model.n_steps_ * model.batch_size + len(WIDE)
+
+
+def test_the_last_sweep_of_medoids_lists_only_promising_rows():
+    X = datasets.overlapping(6000, 12, 30)
+    with counting(Choice, "within", lambda _, pool, __: len(pool)) as listed:
+        fastclust.KMedoids(20, random_state=0).fit(X)
+    assert sum(listed) < len(X)
+
+
+def test_limits_on_size_search_no_noise():
+    with counting(relaxed, "transport", lambda X, *_: len(X)) as shipped:
+        fastclust.ConstrainedKMeans(64, size_max=400, random_state=0).fit(WIDE)
+    assert sum(shipped) < 28 * len(WIDE)
+
+
+@pytest.mark.parametrize("name", ["AnnealedKMeans", "GeneticKMeans"])
+def test_a_stochastic_search_is_shortened_on_wide_rows(name):
+    with counting(Problem, "evaluate", lambda problem, _: problem.data.shape[0]) as rows:
+        getattr(fastclust, name)(64, random_state=0).fit(WIDE)
+    assert sum(rows) < 75 * len(WIDE)
