@@ -121,6 +121,16 @@ def _certified(name: str, X: F64, k: int, m: int) -> Row:
     return {"data": name, "k": k, "m": m, **shares}
 
 
+def _published_means(options: Namespace) -> Iterator[Part]:
+    shares = []
+    for file, k, m, value in some(known("kmeans"), options):
+        model = KMeans(k, n_outliers=m, random_state=0).fit(X := features(file))
+        shares.append(100 * lower_bound(model, X) / value)
+    row = {"cases": len(shares), "mean": np.mean(shares), "least": min(shares), "most": max(shares)}
+    yield Table("lower_bound for k-means, in % of the published costs", [row], digits=6)
+    yield Target("lower_bound: most of a published k-means cost, %", row["most"], "<=", 100)
+
+
 def certificates(options: Namespace) -> Iterator[Part]:
     n = rows_at_scale(1500, 50, options)
     sets = [
@@ -134,6 +144,7 @@ def certificates(options: Namespace) -> Iterator[Part]:
     need_real_sets()
     public = some([("mssc/iris", 3, 0), ("outliers/m5data", 3, 200), ("mssc/glass", 6, 0)], options)
     yield Table(f"{title}: public sets", [_certified(f, features(f), k, m) for f, k, m in public])
+    yield from _published_means(options)
 
     shortfalls = []
     for file, k, _, value in some(known("kmedian_graph"), options):

@@ -194,6 +194,15 @@ def test_groups_are_close_and_do_not_depend_on_threads(monkeypatch, estimator, s
         assert lower_bound(model, X, budget=100) == bound
 
 
+@pytest.mark.parametrize(("estimator", "d"), [(KMeans, 2), (KMedian, 2), (KMeans, 12)])
+def test_a_huge_outlier_does_not_spoil_its_group(monkeypatch, estimator, d):
+    monkeypatch.setattr(methods, "_LISTED_ROWS", 300)
+    X = planted(600, d, 2, 6).X
+    X[0] = 1e300
+    model = estimator(2, n_outliers=7, random_state=0).fit(X)
+    assert 0.85 * model.inertia_ <= lower_bound(model, X, budget=100) <= model.inertia_
+
+
 def test_an_interrupt_stops_every_group():
     X, centers, _ = planted(400, 2, 2)
     started = []

@@ -29,6 +29,7 @@ Survey = Callable[[F64, F64], tuple[F64, F64]]
 MOST_COLUMNS = 8
 """Beyond these, boxes are slow and prove little."""
 _MAIN_SHARE = 0.98  # of the cost: wider rows are bounded by their main columns, if few hold this
+_REACH = 1e4  # times the extent of the served rows
 
 # Each of these buys a closer bound with time.
 _ROUNDS = 12  # of fitting the multipliers and renewing the pool
@@ -131,12 +132,25 @@ def _main_columns(group: Group) -> I64:
     return np.sort(order[: count * (count <= MOST_COLUMNS)])
 
 
+def _within_reach(X: F64, group: Group) -> F64:
+    """Pull in absurdly far outliers, which no number of splits would separate from the rest.
+
+    Clipping shortens every distance too.
+    """
+    served = X[(group.costs <= group.threshold) & (group.costs < group.caps)]
+    if not len(served):
+        return frozen(X)
+    low, high = served.min(axis=0), served.max(axis=0)
+    reach = _REACH * (high - low).max()
+    return frozen(X.clip(low - reach, high + reach))
+
+
 def box_bound(group: Group, budget: int) -> float:
     """Bound a group's cost with free Euclidean centres. It is 0 where boxes are of no use."""
     if not len(columns := _main_columns(group)):
         return 0.0
     problem, cost, k, power = group.problem, group.cost, group.problem.k, group.problem.power
-    X = frozen(problem.data.whole().X[:, columns].astype(np.float64))
+    X = _within_reach(problem.data.whole().X[:, columns].astype(np.float64), group)
     rng, multipliers, centers = np.random.default_rng(0), np.empty(0), group.centers[:, columns]
     pool, caps = X[problem.data.draw_rows(12 * k + 64, rng)], np.minimum(group.caps, HIGHEST_COST)
     for softness in np.geomspace(_SOFTEST, _HARDEST, _ROUNDS):

@@ -18,7 +18,7 @@ from fastclust_kernels.runtime.threads import serial, threads
 
 _POWER_STEPS = 3  # towards a principal axis
 _SHARED_FROM = 2  # times the mean importance: a row is shared by one group for each such amount
-_WORKER_BYTES = 2e9  # more than twice what the largest group takes
+_WORKER_BYTES = 2e9  # more than the largest group takes
 
 
 def _in_runs(X: Floats, rows: I64, run: int) -> list[I64]:

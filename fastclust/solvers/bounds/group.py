@@ -12,6 +12,7 @@ from fastclust.backends import Cut
 from fastclust.engine.problem import Problem
 from fastclust.solvers.discrete.choice import powered
 from fastclust_kernels.arrays import F64, I32, frozen
+from fastclust_kernels.layout import HIGHEST_COST
 from fastclust_kernels.trim.total import trim
 
 ROUNDING = 1e-9
@@ -69,7 +70,7 @@ class Group:
     def costs(self) -> F64:
         """What each row pays with ``centers``."""
         distances = self.problem.assign(self.centers).distances()
-        return np.minimum(powered(distances, self.problem.power), self.caps)
+        return np.minimum(powered(distances, self.problem.power), self.caps).clip(max=HIGHEST_COST)
 
     @functools.cached_property
     def _trimmed(self) -> tuple[float, float]:
@@ -93,7 +94,7 @@ class Group:
         """
         caps, beyond = threshold + mean * np.linspace(0, 2, 17), self.costs > threshold
         losses = np.maximum(caps[:, None] - self.costs[beyond], 0.0) @ self.weights[beyond]
-        return float(caps[losses <= _SMALL_LOSS * self.cost].max())
+        return float(caps[losses <= _SMALL_LOSS * self.cost].max(initial=threshold))
 
     def outlier_price(self) -> float:
         cost, threshold = self._trimmed
@@ -112,10 +113,13 @@ class Group:
 
     def bounded_by(self, method: Callable[["Group"], float]) -> float:
         is_trivial = len(self.weights) <= self.problem.k or self.cost <= 0
-        return 0.0 if is_trivial else method(self)
+        with np.errstate(all="ignore"):  # what overflows is capped, or else proves nothing
+            return 0.0 if is_trivial else method(self)
 
     def bound_at(self, prices: F64, gain: float) -> float:
         """The bound from prices at which no centres gain more than ``gain``."""
+        if not (math.isfinite(gain) and np.isfinite(prices).all()):
+            return 0.0
         paid = np.minimum(prices, self.caps)
         # A price below 0 can be raised to 0 for nothing, since no centre gains from either.
         return lowered(trim(np.maximum(paid, 0.0), self.weights, self.problem.m)[0], gain)

@@ -20,10 +20,10 @@ from fastclust.solvers.bounds.group import Group
 from fastclust.solvers.bounds.semidefinite import semidefinite_bound, step_count
 from fastclust.support.work import EXACT, SCALAR
 
-DEFAULT_BUDGET = 1000
+_DEFAULT_BUDGET = 1000
 _ROWS_PER_CLUSTER = 26  # in a group: with fewer, its own best centres fit it far too well
-_SEMIDEFINITE_ROWS = 600, 3000  # the least and the most, at the default budget
-_SEMIDEFINITE_CLUSTERS = 200  # with more, even the largest group is too small
+_SEMIDEFINITE_ROWS = 600, 3000  # the least at the default budget, and the most
+_SEMIDEFINITE_CLUSTERS = 500  # with more, even the largest group is too small
 _BOX_ROWS_BY_CLUSTERS = 300_000  # a table has 100 k points for each row
 _LISTED_ROWS, _LISTED_PER_ROOT = 20_000, 3650  # 3 n² / k costs are listed: 40 million at most
 _LISTED_PER_CLUSTER = 200
@@ -44,7 +44,7 @@ def _listed_rows(k: int) -> int:
 
 def _scaled(rows: int, budget: int) -> int:
     """Larger groups lose less, and cost more for each row."""
-    return int(rows * min(max(budget / DEFAULT_BUDGET, 0.1) ** (1 / 3), 2))
+    return int(rows * min(max(budget / _DEFAULT_BUDGET, 0.1) ** (1 / 3), 2))
 
 
 def _lagrangian_work(problem: Problem, candidates: int, passes: int) -> float:
@@ -54,10 +54,11 @@ def _lagrangian_work(problem: Problem, candidates: int, passes: int) -> float:
 
 def _semidefinite(problem: Problem, budget: int) -> Method:
     least, most = _SEMIDEFINITE_ROWS
-    rows = _scaled(min(max(least, _ROWS_PER_CLUSTER * problem.k), most), budget)
+    rows = min(_scaled(max(least, _ROWS_PER_CLUSTER * problem.k), budget), most)
     size = min(rows, problem.data.shape[0])
     work = size * (
-        step_count(problem.k, budget) * (200 + 40 * problem.k) + EXACT * problem.data.width
+        step_count(problem.k, budget) * (200 + 40 * min(problem.k, 300))
+        + EXACT * problem.data.width
     )
     whole = max(3 * rows // 2, most * (problem.k > _SEMIDEFINITE_CLUSTERS))
     return Method(functools.partial(semidefinite_bound, budget=budget), rows, whole, work)

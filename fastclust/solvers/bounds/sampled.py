@@ -21,7 +21,7 @@ from fastclust.solvers.bounds.methods import Method
 from fastclust.solvers.bounds.pilot import make_plan
 from fastclust.solvers.discrete.choice import powered
 from fastclust_kernels.arrays import F64
-from fastclust_kernels.layout import COST
+from fastclust_kernels.layout import COST, HIGHEST_COST
 
 _DRAWS_PER_BUDGET, _LEAST_DRAWS, _MOST_DRAWS = 40, 1000, 2**20
 _MOST_VALUES = 2**25
@@ -40,7 +40,7 @@ class Caps(NamedTuple):
         assignment = self.assign(block)
         costs = powered(assignment.distances(), self.power)
         needs = costs + self.allowances[assignment.labels(Cut())]
-        return np.minimum(_HEADROOM * needs, self.price)
+        return np.minimum(_HEADROOM * needs, min(self.price, HIGHEST_COST))
 
 
 def sample_size(problem: Problem, budget: int) -> int:
@@ -52,7 +52,7 @@ def sample_size(problem: Problem, budget: int) -> int:
 def _draw(block: Block, rule: Caps, unit: float, seed: int) -> tuple[Any, ...]:
     """The rows of a block that are drawn: their numbers, values, counts and caps."""
     caps, rng = rule.of(block), np.random.default_rng([seed, block.start])
-    counts = rng.poisson(block.row_weights * (caps / unit))
+    counts = rng.poisson(block.row_weights * caps / unit)
     rows = np.flatnonzero(counts)
     return rows + block.start, block.X[rows], counts[rows], caps[rows]
 
