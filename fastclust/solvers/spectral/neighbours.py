@@ -6,13 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastclust.support.work import EXACT, SCALAR, calls, rows_per_call, slices, tables
+from fastclust.support.work import EXACT, SCALAR, calls, rows_per_call, scan_work, slices, tables
 from fastclust_kernels.arrays import F64, I32, frozen
-from fastclust_kernels.graph import kd_tree, sparse_neighbours
+from fastclust_kernels.graph import kd_tree, screened, sparse_neighbours
 from fastclust_kernels.runtime.threads import shares
 
 TREE_COLUMNS = 8
 """With more columns than this, a k-d tree may prune nothing."""
+_TREE_ROWS = 20_000  # with fewer, screening all pairs takes little longer than building a tree
+_PROBES, _PROBED_NEIGHBOURS = 16, 25
+_TREE_SLOWDOWN = 12  # a row in a leaf takes about so many times as long as a row in the screen
+_LEAST_QUERIES = 64  # for a thread, since the screen takes a tile of up to so many at once
 
 
 class Neighbours(NamedTuple):
@@ -41,7 +45,20 @@ class Index(ABC):
         return Neighbours(np.sqrt(squares, out=squares), rows)
 
 
-class KDTree(Index):
+class DenseIndex(Index):
+    @abstractmethod
+    def _search_dense(self, queries: F64, squares: F64, rows: I32) -> None:
+        """``_search``, for a read-only array."""
+
+    def _search(self, X: Any, squares: F64, rows: I32) -> None:
+        if sparse.issparse(X):
+            for part in tables(*X.shape):
+                self._search(X[part].toarray(), squares[part], rows[part])
+        else:
+            self._search_dense(frozen(X.astype(np.float64, copy=False)), squares, rows)
+
+
+class KDTree(DenseIndex):
     def __init__(self, X: Any) -> None:
         n, d = self.shape = X.shape
         levels = ((n - 1) // kd_tree.LEAF).bit_length()
@@ -56,19 +73,39 @@ class KDTree(Index):
             kd_tree.split_level(X, 1 << level, order, self._axes, self._cuts)
         kd_tree.fill(X, order, self._leaves, self._ids, self._boxes)
 
-    def _search(self, X: Any, squares: F64, rows: I32) -> None:
-        if sparse.issparse(X):
-            for part in tables(*X.shape):
-                self._search(X[part].toarray(), squares[part], rows[part])
-            return
-        queries, leaves = frozen(X.astype(np.float64, copy=False)), np.empty(len(X), np.int64)
+    def _search_dense(self, queries: F64, squares: F64, rows: I32) -> None:
+        leaves = np.empty(len(queries), np.int64)
         kd_tree.find_leaves(queries, self._axes, self._cuts, leaves)
         order = np.argsort(leaves, kind="stable")  # so that the queries of a group walk alike
         tree = self._leaves, self._ids, self._boxes, self._axes, self._cuts
         # At worst a query reads every leaf. Each thread needs whole groups, even so.
         step = max(rows_per_call(EXACT * self._leaves.size), kd_tree.GROUP * shares())
-        for part in slices(len(X), step):
+        for part in slices(len(queries), step):
             kd_tree.nearest_rows(queries, order[part], *tree, squares, rows)
+
+    def share_read(self, queries: F64) -> float:
+        """The share of the leaves that a search for these rows' neighbours cannot rule out."""
+        low, high = self._boxes[len(self._cuts) :].swapaxes(0, 1)
+        reaches = self.query(queries, _PROBED_NEIGHBOURS).distances[:, -1]
+        with np.errstate(over="ignore"):
+            gaps = [np.linalg.norm(x - np.clip(x, low, high), axis=1) for x in queries]
+        return float(np.mean(gaps <= reaches[:, None]))
+
+
+class Screen(DenseIndex):
+    """For wide rows. A query meets every row, at the speed of a matrix product."""
+
+    def __init__(self, X: Any) -> None:
+        self.shape, self._rows = X.shape, frozen(X.astype(np.float64, copy=False))
+        fields = screened.pack_rows(self._rows)
+        self._packed: Any = (*map(frozen, fields[:4]), *fields[4:])
+
+    def _search_dense(self, queries: F64, squares: F64, rows: I32) -> None:
+        step = max(rows_per_call(scan_work(1, *self.shape)), _LEAST_QUERIES) * shares()
+        for part in slices(len(queries), step):
+            screened.nearest_rows(
+                queries[part], self._rows, self._packed, shares(), squares[part], rows[part]
+            )
 
 
 def _arrays(X: Any) -> tuple[Any, ...]:
@@ -95,4 +132,12 @@ class InvertedIndex(Index):
 
 
 def index_of(X: Any) -> Index:
-    return InvertedIndex(X) if sparse.issparse(X) else KDTree(X)
+    """The quickest index for some rows. Many wide rows get a tree only if it prunes well."""
+    n, d = X.shape
+    if sparse.issparse(X):
+        return InvertedIndex(X)
+    if d <= TREE_COLUMNS:
+        return KDTree(X)
+    if n >= _TREE_ROWS and (tree := KDTree(X)).share_read(X[:: n // _PROBES]) < 1 / _TREE_SLOWDOWN:
+        return tree
+    return Screen(X)
