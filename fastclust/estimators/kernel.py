@@ -1,6 +1,7 @@
 """Kernel k-means with outliers."""
 
 import math
+import weakref
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,18 +10,25 @@ from fastclust.data import Data, InMemory, as_matrix
 from fastclust.engine.problem import Problem
 from fastclust.engine.solution import Solution
 from fastclust.estimators.base import Clusterer
+from fastclust.estimators.by_density import JudgesByDensity
 from fastclust.estimators.centers import CenterClusterer
 from fastclust.estimators.matrices import in_memory, placeless
 from fastclust.estimators.starts import as_start
 from fastclust.metrics.kernel_functions import KernelFunction
+from fastclust.outliers.density import noise_weight
 from fastclust.solvers.kernel.feature_map import FeatureMap
 from fastclust.solvers.kernel.labelled import Labelled
+from fastclust.solvers.kernel.shortcut import Shortcut
 from fastclust.solvers.kernel.solver import KernelOptions, kernel_k_means
 from fastclust.support import parameters
-from fastclust_kernels.arrays import F64
+from fastclust_kernels.arrays import F64, Floats
+
+_SHORTCUTS: weakref.WeakKeyDictionary[Any, tuple[Any, Any, Shortcut]] = weakref.WeakKeyDictionary()
+"""Each model's shortcut, after the kernel and the centres that it was made for. They stay outside
+the estimators, so that predicting enlarges no pickle."""
 
 
-class KernelKMeans(CenterClusterer):
+class KernelKMeans(JudgesByDensity, CenterClusterer):
     """k-means in the feature space of a kernel, without the rows that fit worst.
 
     Parameters
@@ -28,7 +36,8 @@ class KernelKMeans(CenterClusterer):
     n_clusters : int, default=8
         The number of clusters.
     n_outliers : int, float or "auto", default=0
-        The count, or the share in [0, 1), of rows to leave out and label -1.
+        The count, or the share in [0, 1), of rows to leave out and label -1. "auto" counts
+        the noise by density, as `SpectralClustering` does.
     kernel : {"rbf", "polynomial", "linear", "precomputed"}, default="rbf"
         ``exp(-gamma |x - y|²)``, ``(gamma x·y + coef0) ** degree``, ``x·y``, or ``X`` itself.
         "poly" is short for "polynomial". After a precomputed fit, new rows are given by their
@@ -42,8 +51,9 @@ class KernelKMeans(CenterClusterer):
         The most rows whose span holds the centres. "auto" takes all of up to 2,048 rows, which
         is the exact method, and otherwise 512 or twice ``n_clusters``.
     init : {"auto", "spectral", "k-means++", "random"} or array, default="auto"
-        "auto" is "spectral" for a kernel with a constant diagonal, such as "rbf", and otherwise
-        the search of `KMeans`. An array gives each centre as a row, or each row's label (-1 for
+        "auto" is "spectral" for a kernel with a constant diagonal, such as "rbf". It is the
+        search of `KMeans` for other kernels, and for rows without near neighbours, such as
+        embeddings. An array gives each centre as a row, or each row's label (-1 for
         none).
     n_init : int, default=1
         Runs from "k-means++" or "random", or of the search, of which the best is kept.
@@ -174,7 +184,13 @@ class KernelKMeans(CenterClusterer):
         with self._fitting(X, sample_weight, y) as (problem, rng):
             rows = as_matrix(X, "X") if self.kernel == "precomputed" else in_memory(problem.data)
             self.n_features_in_ = rows.shape[1]
-            best = kernel_k_means(problem, rows, self._kernel(), self._options(problem), rng)
+            given, options = self._kernel(), self._options(problem)
+            if parameters.is_auto(self.n_outliers):
+                if given.name == "precomputed":
+                    placeless(rows, self.n_outliers)
+                weights = problem.data.row_weights
+                self._drop_noise(problem, noise_weight(rows, weights, problem.k, problem.report))
+            best = kernel_k_means(problem, rows, given, options, rng)
             kernel, self._landmarks, self._basis, self._narrow = best.feature_map
             self.gamma_, self._own = kernel.gamma, kernel.own
             self.landmark_indices_ = best.landmark_rows
@@ -196,13 +212,30 @@ class KernelKMeans(CenterClusterer):
             "kernel's feature space. Use save and load instead."
         )
 
+    def _feature_map(self) -> FeatureMap:
+        kernel = self._kernel()._replace(gamma=self.gamma_, own=self._own)
+        return FeatureMap(kernel, self._landmarks, self._basis, self._narrow)
+
+    def _shortcut(self) -> Shortcut | None:
+        feature_map = self._feature_map()
+        if feature_map.kernel.name in ("linear", "precomputed") or np.ndim(self._landmarks) != 2:
+            return None
+        known = _SHORTCUTS.get(self)
+        if not (known and known[0] == feature_map.kernel and known[1] is self._means):
+            shortcut = Shortcut(feature_map, np.asarray(self._means, np.float64))
+            known = _SHORTCUTS[self] = feature_map.kernel, self._means, shortcut
+        return known[2]
+
     def _centers(self) -> F64:
-        return np.array(self._means, dtype=np.float64, order="C")
+        shortcut = self._shortcut()
+        return shortcut.centers if shortcut else np.array(self._means, np.float64, order="C")
 
     def _against(self, data: Data) -> tuple[Problem, Any]:
-        kernel = self._kernel()._replace(gamma=self.gamma_, own=self._own)
-        feature_map = FeatureMap(kernel, self._landmarks, self._basis, self._narrow)
-        mapped, centers = feature_map.coordinates(in_memory(data)), self._centers()
+        rows, centers = in_memory(data), self._centers()
+        if shortcut := self._shortcut():
+            mapped: Floats = shortcut.coordinates(rows, self._threshold())
+        else:
+            mapped = self._feature_map().coordinates(rows)
         if centers.shape[1:] != mapped.shape[1:]:
             raise ValueError("The kernel has changed since the fit. Fit again.")
         return Problem(InMemory(mapped, data.weights), len(centers)), centers

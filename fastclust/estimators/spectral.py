@@ -13,14 +13,18 @@ from fastclust.data.repeats import left_out
 from fastclust.data.sparse import as_csr
 from fastclust.engine.problem import Problem
 from fastclust.estimators.base import Clusterer
+from fastclust.estimators.by_density import JudgesByDensity
 from fastclust.estimators.matrices import as_pairwise, in_memory, placeless
+from fastclust.outliers.density import find_noise
 from fastclust.outliers.threshold import HeldOut, lifted
 from fastclust.solvers.spectral import affinity, precomputed
 from fastclust.solvers.spectral.affinity import Recipe
 from fastclust.solvers.spectral.neighbours import TREE_COLUMNS
 from fastclust.solvers.spectral.normalised_cuts import CutOptions
 from fastclust.solvers.spectral.reference import Reference
-from fastclust.solvers.spectral.solver import Clustering, Sparsities, cluster_rows
+from fastclust.solvers.spectral.solver import Clustering, cluster_rows, survey_for
+from fastclust.solvers.spectral.survey import Sparsities, Survey
+from fastclust.solvers.spectral.eigengap import ROUGH_TOL
 from fastclust.support import notices, parameters
 from fastclust.support.limits import check_memory, check_work
 from fastclust_kernels.arrays import F64, I32, Floats
@@ -33,17 +37,19 @@ _REFERENCES: weakref.WeakKeyDictionary[Any, Reference] = weakref.WeakKeyDictiona
 """Search indexes stay outside the estimators, so that predicting enlarges no pickle."""
 
 
-class SpectralClustering(Clusterer):
+class SpectralClustering(JudgesByDensity):
     """Cut a graph of the rows where it is weakest, without the sparsest rows.
 
     It finds clusters of any shape that are parted by thinner regions.
 
     Parameters
     ----------
-    n_clusters : int, default=8
-        The number of clusters.
+    n_clusters : int or "auto", default=8
+        The number of clusters. "auto" finds it from the gaps between the graph's eigenvalues, and
+        gives 1 for data without clusters.
     n_outliers : int, float or "auto", default=0
         The count, or the share in [0, 1), of rows to leave out before the cut and label -1.
+        "auto" leaves out the rows that are far sparser than the cluster beside them.
     affinity : str or callable, default="auto"
         - "auto": the best, by eigengap, of three neighbour graphs scaled to the local density.
           If ``gamma`` is given, it means "rbf".
@@ -65,7 +71,8 @@ class SpectralClustering(Clusterer):
     n_init : int, default=1
         Runs of the k-means search, each of which already tries many sets of centres.
     eigen_tol : float or "auto", default="auto"
-        The error allowed in the eigenvalues, as a share of the first unused one. "auto" is 1e-4.
+        The error allowed in the eigenvalues, as a share of the first unused one. "auto" is 1e-4,
+        or 1e-2 with ``n_clusters="auto"``.
     eigen_solver, n_jobs
         Accepted for scikit-learn's sake. There is one solver, and it uses Numba's threads.
     random_state : int, Generator or RandomState, optional
@@ -77,6 +84,8 @@ class SpectralClustering(Clusterer):
     ----------
     labels_ : ndarray of shape (n_samples,)
         Each row's cluster, or -1 for an outlier.
+    n_clusters_ : int
+        The number of clusters that were found.
     affinity_matrix_ : sparse array or ndarray of shape (n_samples, n_samples)
         The graph that was cut; dense for a kernel. Outliers and repeats of a row have no edges.
     n_connected_components_ : int
@@ -93,20 +102,27 @@ class SpectralClustering(Clusterer):
     >>> labels = SpectralClustering(2, n_outliers=1, random_state=0).fit_predict(X)
     >>> len(set(labels[:3])), len(set(labels[:6])), int(labels[6])
     (1, 2, -1)
+    >>> X = np.random.default_rng(0).normal(size=(300, 2)) + 9 * np.eye(3, 2).repeat(100, axis=0)
+    >>> model = SpectralClustering("auto", n_outliers="auto").fit(np.vstack([X, [[99, 99]]]))
+    >>> model.n_clusters_, model.n_outliers_
+    (3, 1)
     """
 
     _stored: ClassVar[tuple[str, ...]] = (*Clusterer._stored, "_rows", "_weights", "_row_labels")
-    _stored_if_set = ("_sparse_rows",)
+    _stored_if_set = ("_sparse_rows", "_units", "n_clusters_")
+    _until_settled: ClassVar[dict[str, int]] = {"n_clusters": 1, "n_outliers": 0}
     _rows: Floats
     _sparse_rows: tuple[Any, ...] | None
     """The arrays of a CSR matrix, which then takes the place of ``_rows``."""
+    _units: F64 | None = None
+    """After ``n_outliers="auto"``, the unit of sparsity near each of those rows."""
 
     _takes_sparse = True
     _needs_all_rows = True
 
     def __init__(
         self,
-        n_clusters: int = 8,
+        n_clusters: int | str = 8,
         *,
         n_outliers: float | str = 0,
         affinity: Any = "auto",
@@ -141,6 +157,10 @@ class SpectralClustering(Clusterer):
         self.random_state = random_state
         self.verbose = verbose
 
+    @property
+    def _finds_k(self) -> bool:
+        return parameters.is_auto(self.n_clusters)
+
     def _affinity(self) -> Any:
         if callable(self.affinity):
             return self.affinity
@@ -156,6 +176,10 @@ class SpectralClustering(Clusterer):
         if self.eigen_solver is not None:
             parameters.choice("eigen_solver", self.eigen_solver, ["arpack", "lobpcg", "amg"])
         options, n = CutOptions(report=problem.report), problem.data.shape[0]
+        if self._finds_k:
+            if self.n_components is not None:
+                raise ValueError('n_clusters="auto" chooses the eigenvectors. Unset n_components.')
+            options = options._replace(tol=ROUGH_TOL)
         if self.eigen_tol != "auto":
             tol = parameters.number("eigen_tol", self.eigen_tol)
             options = options._replace(tol=max(tol, 1e-10))
@@ -209,25 +233,44 @@ class SpectralClustering(Clusterer):
             return precomputed.held_out_by_affinities(ties, self._weights, leaving)
         return precomputed.held_out_by_distances(X, self._n_neighbors(), self._weights, leaving)
 
-    def _solve(
-        self, X: Any, problem: Problem, rng: np.random.Generator
-    ) -> tuple[Clustering, Sparsities]:
-        """Call the solver, and keep what ``predict`` needs."""
-        options, (n, d), k, m = self._options(problem), problem.data.shape, problem.k, problem.m
-        self._weights = np.array(problem.data.row_weights)
-        self._rows, self._sparse_rows = np.empty((0, 0)), None
-        if self._affinity() in _PRECOMPUTED:
-            self.n_features_in_, ties = n, self._ties(matrix := as_pairwise(X))
-            found, self._row_labels = precomputed.cluster_ties(
-                ties, self._weights, k, m, options, rng
-            )
-            return found, Sparsities(ties.sparsity, self._held_out(matrix, ties, problem))
+    def _cluster_rows(
+        self, problem: Problem, k: int | None, options: CutOptions, rng: np.random.Generator
+    ) -> tuple[Clustering, Reference, Sparsities]:
+        (n, d), weights = problem.data.shape, self._weights
         recipe, rows = self._recipe(n), in_memory(problem.data)
         if d > TREE_COLUMNS:
             work = float(n) * n * max(problem.data.row_entries, TREE_COLUMNS)
             check_work(work, f"The neighbours of {n:,} rows", "Fit a sample.")
-        found, reference, scores = cluster_rows(rows, self._weights, k, m, recipe, options, rng)
+        if not parameters.is_auto(self.n_outliers):
+            survey = survey_for(rows, weights, k, problem.m, recipe, options)
+            return cluster_rows(survey, k, problem.m, recipe, options, rng)
+        count = max(recipe.n_neighbors, affinity.TUNED_NEIGHBOURS)
+        noise = find_noise(Survey.of(rows, weights, count, problem.report), k, problem.report)
+        self._drop_noise(problem, noise.weight)
+        # The noise was judged on the default cut, which need not be made again.
+        usual = (self._affinity(), self._n_neighbors()) == ("auto", affinity.TUNED_NEIGHBOURS)
+        whole = noise.groups if k is None and usual and options == noise.options else None
+        units = noise.units if noise.needs_units else None
+        return cluster_rows(noise.survey, k, problem.m, recipe, options, rng, units, whole)
+
+    def _solve(
+        self, X: Any, problem: Problem, rng: np.random.Generator
+    ) -> tuple[Clustering, Sparsities]:
+        """Call the solver, and keep what ``predict`` needs."""
+        options, n = self._options(problem), problem.data.shape[0]
+        k = None if self._finds_k else problem.k
+        self._weights = np.array(problem.data.row_weights)
+        self._rows, self._sparse_rows, self._units = np.empty((0, 0)), None, None
+        if self._affinity() in _PRECOMPUTED:
+            placeless(matrix := as_pairwise(X), self.n_outliers)
+            self.n_features_in_, ties = n, self._ties(matrix)
+            found, self._row_labels = precomputed.cluster_ties(
+                ties, self._weights, k, problem.m, options, rng
+            )
+            return found, Sparsities(ties.sparsity, self._held_out(matrix, ties, problem))
+        found, reference, scores = self._cluster_rows(problem, k, options, rng)
         self._weights, self._row_labels, rows = reference.weights, reference.labels, reference.X
+        self._units = reference.units
         if sparse.issparse(rows):
             self._sparse_rows = rows.data, rows.indices, rows.indptr
         else:
@@ -252,7 +295,9 @@ class SpectralClustering(Clusterer):
             if self._wants_outliers:
                 self._set_threshold(problem, scores)
             self.affinity_matrix_ = graph if self._affinity() in _SPARSE else graph.toarray()
-            self._warn(problem.k)
+            self.n_clusters_ = len(np.unique(self.labels_[self.labels_ >= 0]))
+            if not self._finds_k:
+                self._warn(problem.k)
         return self
 
     def _set_threshold(self, problem: Problem, scores: Sparsities) -> None:
@@ -265,8 +310,7 @@ class SpectralClustering(Clusterer):
         self.threshold_ = lifted(problem, self.threshold_, rows)
 
     def _warn(self, k: int) -> None:
-        found = len(np.unique(self.labels_[self.labels_ >= 0]))
-        if found < k:
+        if (found := self.n_clusters_) < k:
             message = (
                 f"Only {found} of the n_clusters={k} clusters have rows, because there are no "
                 "more distinct rows to keep, or the graph does not tell them apart."
@@ -281,7 +325,8 @@ class SpectralClustering(Clusterer):
             notices.warn(message, UserWarning, stacklevel=3)
 
     def _check_stored(self, n: int) -> None:
-        if not self._weights.shape == self._row_labels.shape == (n,):
+        stored = self._weights, self._row_labels, self._units
+        if any(values is not None and values.shape != (n,) for values in stored):
             raise ValueError(f"The fitted weights and labels are not those of {n} rows.")
 
     def _reference(self) -> Reference:
@@ -291,7 +336,7 @@ class SpectralClustering(Clusterer):
                 shape = len(self._weights), self.n_features_in_
                 rows = as_csr(sparse.csr_array(tuple(self._sparse_rows), shape))
             self._check_stored(rows.shape[0])
-            _REFERENCES[self] = Reference(rows, self._weights, self._row_labels)
+            _REFERENCES[self] = Reference(rows, self._weights, self._row_labels, self._units)
         return _REFERENCES[self]
 
     def _new_ties(self, X: Any) -> precomputed.Ties:
@@ -315,7 +360,8 @@ class SpectralClustering(Clusterer):
     def score_samples(self, X: Any) -> F64:
         """Return minus the mean distance to the 11 nearest training rows: lower is more outlying.
 
-        For ``affinity="precomputed"`` it is minus the inverse of a row's total affinity.
+        After ``n_outliers="auto"`` it may be scaled up near the denser clusters, so that one
+        threshold serves for all. For ``affinity="precomputed"`` it is minus the inverse of a row's total affinity.
         """
         if self._affinity() in _PRECOMPUTED:
             return -self._new_ties(X).sparsity

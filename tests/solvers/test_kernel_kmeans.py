@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
-from sklearn.datasets import make_circles
+from sklearn.datasets import make_blobs, make_circles
 from sklearn.metrics import adjusted_rand_score
 from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
 
@@ -147,3 +147,33 @@ def test_bad_input_is_named(parameters, X, message):
 def test_nested_outlines_in_noise_do_not_slip():
     for X, y in shapes.draws(shapes.polygons):
         assert rand_index(METHODS["KernelKMeans"], X, y) > 0.97
+
+
+@pytest.mark.parametrize("m", [0, 45])
+def test_rows_without_near_neighbours_get_a_wide_kernel_and_true_distances(m):
+    X, y = make_blobs(2500, 64, centers=8, cluster_std=7, random_state=0)
+    model = fit(X, 8, n_outliers=m, n_landmarks=100, tol=0)
+    kept = model.labels_ >= 0
+    assert adjusted_rand_score(y[kept], model.labels_[kept]) > 0.99
+    assert model.gamma_ == pytest.approx(1 / X.var(axis=0).sum(), rel=0.1)
+    Z = X[model.landmark_indices_]
+    K = rbf_kernel(X, Z, model.gamma_)
+    means = np.array([K[model.labels_ == j].mean(axis=0) for j in range(8)])
+    B = np.linalg.solve(rbf_kernel(Z, Z, model.gamma_), means.T)
+    np.testing.assert_allclose(model.transform(X) ** 2, 1 - 2 * K @ B + np.diag(means @ B), 1e-5)
+    np.testing.assert_array_equal(model.predict(X), model.labels_)
+    last = int(np.where(kept, model.score_samples(X), np.inf).argmin())
+    assert model.predict(X[last : last + 1]) == model.labels_[last]
+
+
+def test_shapes_among_many_columns_keep_their_spectral_start():
+    X, y = make_circles(600, noise=0.03, factor=0.5, random_state=0)
+    X = np.hstack([X, np.random.default_rng(0).normal(0, 0.02, (600, 30))])
+    assert adjusted_rand_score(y, fit(X, 2).labels_) > 0.99
+
+
+def test_a_refit_forgets_the_centres_before(three_groups):
+    model = fit(three_groups)
+    model.predict(three_groups)
+    moved = three_groups[::-1] + 5
+    np.testing.assert_array_equal(model.fit(moved).predict(moved), model.labels_)

@@ -5,6 +5,8 @@ pivoted Cholesky factorisation. One more column holds each row's distance from t
 distance from a row to any centre in the span is exact, however few the landmarks.
 """
 
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +14,7 @@ from scipy import linalg
 
 from fastclust.engine.problem import Problem
 from fastclust.engine.sampling import counted_rows, generous_share
+from fastclust.metrics.euclidean import ProductPanels
 from fastclust.metrics.kernel_functions import KernelFunction, Vectors
 from fastclust.support import blas
 from fastclust.support.limits import check_memory, check_work
@@ -20,10 +23,26 @@ from fastclust_kernels.arrays import F64, I64, Floats
 
 EXACT_ROWS, _LANDMARKS = 2048, 512
 """Up to so many rows are all landmarks; more rows get so many. Time grows with their square."""
+WIDE_COLUMNS = 16
+"""From so many columns, distances come sooner from products than from differences."""
 _NARROW_FROM = 2**25
 """Coordinates, beyond which those of an RBF kernel, which lie within ±1, are kept in float32."""
 _RANK_TOLERANCE = 1e-12  # a landmark this close to the span of the others would add only rounding
 _ROUNDING = 1e-10  # of a row's own kernel value: a row this close to the span lies in it
+
+
+def quick_table(kernel: KernelFunction, landmarks: Any) -> Callable[[Floats], F64]:
+    """Prepare ``kernel.table``. For wide rows it may then lose three digits."""
+    if kernel.name != "rbf" or landmarks.shape[1] < WIDE_COLUMNS:
+        return functools.partial(kernel.table, landmarks=landmarks)
+    panels = ProductPanels(landmarks)
+
+    def table(X: Floats) -> F64:
+        values: Any = panels.table(X.astype(np.float64, copy=False))
+        with np.errstate(over="ignore"):
+            return kernel.of(np.square(values, out=values))
+
+    return table
 
 
 class FeatureMap(NamedTuple):
@@ -48,11 +67,13 @@ class FeatureMap(NamedTuple):
         size = len(X) * len(basis) * dtype.itemsize
         check_memory(size, "The rows' coordinates in the feature space", "Pass fewer at a time.")
         out, projection = np.empty((len(X), len(basis) + 1), dtype), Vectors(basis, triangular=True)
-        for rows in tables(len(X), 2 * len(basis)):
-            inside = projection.against(kernel.table(X[rows], landmarks))
+        table = quick_table(kernel, landmarks) if narrow else None
+        for rows in tables(len(X), 4 * len(basis)):
+            values = table(X[rows]) if table else kernel.table(X[rows], landmarks)
+            inside = projection.against(values)
             with np.errstate(over="ignore", invalid="ignore"):
                 own = kernel.diagonal(X[rows])
-                outside = own - np.square(inside).sum(axis=1)
+                outside = own - np.einsum("ij,ij->i", inside, inside)
                 outside[outside < _ROUNDING * own] = 0.0
             huge = ~np.isfinite(outside)
             inside[huge], outside[huge] = 0.0, 1e300
@@ -107,13 +128,18 @@ def _spanning(K: F64, most: int, outliers: float, precision: float) -> tuple[I64
 
 
 def fit_map(
-    problem: Problem, X: Floats, kernel: KernelFunction, most: int, rng: np.random.Generator
+    problem: Problem, X: Floats, kernel: KernelFunction, most: int, diffuse: bool, rng: np.random.Generator
 ) -> tuple[FeatureMap, I64]:
-    """Choose up to ``most`` landmarks from a sample. Return the map, and which rows they are."""
+    """Choose up to ``most`` landmarks from a sample. Return the map, and which rows they are.
+
+    Among ``diffuse`` rows none spans much more than another, so there is little to choose.
+    """
     if kernel.name == "linear":
         none = np.empty(0, np.int64)
         return FeatureMap(kernel, none, np.empty((0, 0)), False), none
-    rows, _ = counted_rows(problem.data, max(EXACT_ROWS, most), rng)
+    sampled = diffuse and most < len(X)
+    size = round(most / (1 - generous_share(problem.dropped_share, most)))
+    rows, _ = counted_rows(problem.data, size if sampled else max(EXACT_ROWS, most), rng)
     outliers = generous_share(problem.dropped_share, len(rows)) if most < len(rows) else 0.0
     if kernel.name == "precomputed":
         K, precision = X[np.ix_(rows, rows)].astype(np.float64), float(np.finfo(X.dtype).eps)
@@ -128,4 +154,5 @@ def fit_map(
     chosen, basis = _spanning(K, most, outliers, precision)
     rows = rows[chosen]
     landmarks = rows if kernel.name == "precomputed" else X[rows]
-    return FeatureMap(kernel, landmarks, basis, _is_narrow(kernel.name, len(X), most)), rows
+    narrow = sampled or _is_narrow(kernel.name, len(X), most)
+    return FeatureMap(kernel, landmarks, basis, narrow), rows

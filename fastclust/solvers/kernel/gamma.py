@@ -4,6 +4,8 @@ import numpy as np
 
 from fastclust.engine.problem import Problem
 from fastclust.engine.sampling import counted_rows
+from fastclust.metrics import EUCLIDEAN
+from fastclust.solvers.kernel.feature_map import WIDE_COLUMNS
 from fastclust.metrics.kernel_functions import squared_distances
 from fastclust.solvers.kernel.labelled import Labelled
 from fastclust.solvers.spectral.normalised_cuts import membership
@@ -11,6 +13,7 @@ from fastclust.support import blas
 from fastclust_kernels.arrays import F64, Floats
 
 _WIDTH_ROWS = 1_500  # more would choose more steadily, in time that grows with their square
+_WIDE_ROWS, _LEAST_ROWS = 1_000, 100  # among fewer, even the rows of a shape have no near ones
 _WIDTHS = 24  # the most doublings of gamma to try
 _SLACK = 0.003
 """A wider kernel is preferred while it contradicts the start on at most this share more."""
@@ -26,12 +29,32 @@ def _inverse_quantile(squares: F64, share: float) -> float:
     return 1 / max(float(np.quantile(apart, share)), 1e-300) if len(apart) else 1.0
 
 
+def is_diffuse(problem: Problem, X: Floats, rng: np.random.Generator) -> bool:
+    """Whether a row's nearest neighbour is typically over half as far as any other row.
+
+    So it is with embeddings. They have no shapes to follow, and a kernel that is narrow enough to
+    tell neighbours from the rest leaves every row alone.
+    """
+    if X.shape[1] < WIDE_COLUMNS:
+        return False
+    points = X[counted_rows(problem.data, _WIDE_ROWS, rng)[0]]
+    apart = EUCLIDEAN.table(points, points.astype(np.float64))
+    nearest = np.median(apart.min(axis=1, where=apart > 0, initial=np.inf))
+    return bool(len(points) >= _LEAST_ROWS and np.median(apart[::8]) / 2 < nearest < np.inf)
+
+
 def plain_gamma(problem: Problem, X: Floats, name: str, rng: np.random.Generator) -> float:
     """Scale a kernel to the typical squared distance, or for a polynomial the typical square."""
     points = X[counted_rows(problem.data, _WIDTH_ROWS, rng)[0]]
     if name == "rbf":
         return _inverse_quantile(squared_distances(points, points), 0.5 / problem.k)
     return _inverse_quantile(squared_distances(points, np.zeros_like(points[:1])), 0.5)
+
+
+def diffuse_gamma(problem: Problem, X: Floats, rng: np.random.Generator) -> float:
+    """The inverse of the rows' total variance, taken as half a typical pair's squared distance."""
+    points = X[counted_rows(problem.data, _LEAST_ROWS, rng)[0]]
+    return 2 * _inverse_quantile(squared_distances(points, points), 0.5)
 
 
 def _look_remote(pull: F64, norms: F64, weights: F64) -> bool:

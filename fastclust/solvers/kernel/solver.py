@@ -18,12 +18,12 @@ from fastclust.engine.seeding import Start, plus_plus
 from fastclust.engine.solution import Solution, least_costly
 from fastclust.metrics.kernel_functions import KernelFunction
 from fastclust.solvers.kernel.feature_map import FeatureMap, fit_map, landmark_count
-from fastclust.solvers.kernel.gamma import fitted_gamma, plain_gamma
+from fastclust.solvers.kernel.gamma import diffuse_gamma, fitted_gamma, is_diffuse, plain_gamma
 from fastclust.solvers.kernel.labelled import Labelled
 from fastclust.solvers.lloyd import lloyd
 from fastclust.solvers.search.solver import search
 from fastclust.solvers.spectral import affinity, normalised_cuts, precomputed
-from fastclust.solvers.spectral.solver import cluster_matrix, cluster_rows
+from fastclust.solvers.spectral.solver import cluster_matrix, cluster_rows, survey_for
 from fastclust.support.stopping import until_stopped
 from fastclust_kernels.arrays import F64, I64, Floats
 
@@ -76,7 +76,9 @@ def _spectral_start(
         scores = precomputed.from_affinities(ties, weights).sparsity
         found = cluster_matrix(ties, scores, weights, problem.k, m, options, rng)
     else:
-        found = cluster_rows(X[rows], weights, problem.k, m, affinity.tuned(), options, rng)[0]
+        recipe = affinity.tuned()
+        survey = survey_for(X[rows], weights, problem.k, m, recipe, options)
+        found = cluster_rows(survey, problem.k, m, recipe, options, rng)[0]
     return Labelled(rows, weights, found.labels)
 
 
@@ -93,16 +95,19 @@ def kernel_k_means(
     if name == "precomputed" and np.allclose(X.diagonal(), X[0, 0], rtol=1e-6, atol=0):
         kernel = kernel._replace(own=float(X[0, 0]))
 
+    diffuse = name == "rbf" and is_diffuse(problem, X, rng)
     # A kernel with a constant diagonal is an affinity, so a cut of the graph is a good start.
-    cut = None
-    if isinstance(init, str) and (init == "spectral" or name == "rbf" or kernel.own > 0):
+    cut, is_affinity = None, (name == "rbf" and not diffuse) or kernel.own > 0
+    if isinstance(init, str) and (init == "spectral" or is_affinity):
         init = cut = _spectral_start(problem, X, name == "precomputed", rng)
-    if name == "rbf" and cut:
+    if diffuse:
+        kernel = kernel._replace(gamma=options.gamma or diffuse_gamma(problem, X, rng))
+    elif name == "rbf" and cut:
         kernel = kernel._replace(gamma=options.gamma or fitted_gamma(X, cut, rng))
     elif name in ("rbf", "polynomial"):
         kernel = kernel._replace(gamma=options.gamma or plain_gamma(problem, X, name, rng))
 
-    feature_map, landmark_rows = fit_map(problem, X, kernel, most, rng)
+    feature_map, landmark_rows = fit_map(problem, X, kernel, most, diffuse, rng)
     data = InMemory(feature_map.coordinates(X), problem.data.weights)
     kind = Problem if name == "linear" else _InSpan
     mapped = kind(data, problem.k, problem.m, report=problem.report)

@@ -24,6 +24,10 @@ _SCALES = ((0.7, 6), (1.4, 8), (0.5, 4))
 
 A narrow one parts shapes that nearly touch; a wide one steps over the gaps in a thin curve.
 """
+_SHAPELESS = 20
+"""Rows that fill more dimensions have no thin curves or narrow gaps, so one candidate will do."""
+_SMOOTH_SCALE = (1.0, 4)
+"""For counting clusters that overlap, where the first candidate's noise hides the gap."""
 _TAIL = 1e-3
 """The weight of a slowly falling term, without which any stray pair is a component."""
 _SPACING_RANGE = 1e4
@@ -41,7 +45,8 @@ class Nodes(NamedTuple):
 class Recipe(NamedTuple):
     """A way from nodes to candidate graphs, which all have the same components."""
 
-    graphs: Callable[[Nodes, int], Iterator[Graph]]
+    graphs: Callable[[Nodes, int | None], Iterator[Graph]]
+    """For a number of clusters, or for finding that number."""
     n_neighbors: int = 1
 
 
@@ -59,12 +64,12 @@ def distinct(X: Any) -> tuple[I64, I64]:
     return first, place
 
 
-def sparsity(near: Neighbours, weights: F64) -> F64:
-    """The weighted mean distance to the nearest few rows."""
+def sparsity(near: Neighbours, weights: F64, units: F64 | None = None) -> F64:
+    """The weighted mean distance to the nearest few rows, in the unit of the very nearest."""
     shares = weights[near.rows[:, :SPARSITY_NEIGHBOURS]]
     shares /= shares.sum(axis=1, keepdims=True)
     result: F64 = (near.distances[:, :SPARSITY_NEIGHBOURS] * shares).sum(axis=1)
-    return result
+    return result if units is None else result / units[near.rows[:, 0]]
 
 
 def held_out_sparsity(near: Neighbours, weights: F64, leaving: F64) -> F64:
@@ -106,7 +111,7 @@ def as_graph(A: Any, weights: F64, loops: F64 | float = 1.0) -> Graph:
 def plain(n_neighbors: int) -> Recipe:
     """scikit-learn's graph: 1 between mutual neighbours, and 1/2 if only one lists the other."""
 
-    def graphs(nodes: Nodes, k: int) -> Iterator[Graph]:
+    def graphs(nodes: Nodes, k: int | None) -> Iterator[Graph]:
         rows = nodes.near.rows[:, :n_neighbors]
         yield as_graph(from_lists(rows, np.ones(rows.shape), len(rows)), nodes.weights)
 
@@ -122,18 +127,25 @@ def tuned(n_neighbors: int = TUNED_NEIGHBOURS) -> Recipe:
     through a bridge of noise costs less than one across a thin but dense shape.
     """
 
-    def graphs(nodes: Nodes, k: int) -> Iterator[Graph]:
+    def graphs(nodes: Nodes, k: int | None) -> Iterator[Graph]:
         n = len(nodes.weights)
         rows, distances = nodes.near.rows[:, :n_neighbors], nodes.near.distances[:, :n_neighbors]
-        nearer = max(1, min(2 * n_neighbors // 5, n // (2 * k)))
+        nearer = max(1, min(2 * n_neighbors // 5, n // (2 * (k or 3))))
         spacing = np.maximum(distances[:, : 1 + nearer].sum(axis=1) / nearer, 1e-150)
         lengths = np.minimum(distances / np.minimum(spacing[:, None], spacing[rows]), 1e6) ** 2
-        spacing = np.clip(spacing / np.median(spacing), 1 / _SPACING_RANGE, _SPACING_RANGE)
-        for width, power in _SCALES:
+
+        def graph(width: float, power: int, spacing: F64) -> Graph:
+            spacing = np.clip(spacing / np.median(spacing), 1 / _SPACING_RANGE, _SPACING_RANGE)
             squares, density = lengths / width**2, spacing ** (-power / 2)
             values = np.exp(-np.minimum(squares, 100)) + _TAIL / (1 + squares) ** 2
             values *= density[:, None] * density[rows]
-            yield as_graph(from_lists(rows, values, n), nodes.weights, density**2)
+            return as_graph(from_lists(rows, values, n), nodes.weights, density**2)
+
+        has_shapes = nodes.X.shape[1] <= _SHAPELESS or nodes.near.dimension() <= _SHAPELESS
+        for scale in _SCALES if k and has_shapes else _SCALES[:1]:
+            yield graph(*scale, spacing)
+        if k is None:
+            yield graph(*_SMOOTH_SCALE, np.maximum(distances.mean(axis=1), 1e-150))
 
     return Recipe(graphs, n_neighbors)
 
@@ -162,7 +174,7 @@ def complete(kernel: Any, gamma: float | None, settings: dict[str, Any]) -> Reci
     For "rbf", ``gamma`` is by default the inverse square of the rows' typical spacing.
     """
 
-    def graphs(nodes: Nodes, k: int) -> Iterator[Graph]:
+    def graphs(nodes: Nodes, k: int | None) -> Iterator[Graph]:
         table = _rbf(nodes, gamma) if kernel == "rbf" else _pairwise(nodes, kernel, settings)
         yield as_graph(table, nodes.weights, table.diagonal())
 

@@ -5,6 +5,7 @@ three dimensions. This is LOBPCG (Knyazev 2001), started from and preconditioned
 of merged graphs, whose steps and memory are linear in the number of edges.
 """
 
+import functools
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -55,10 +56,19 @@ class _Level:
             self._merge(W, mass, smallest)
         else:
             root = 1 / np.sqrt(self.mass)
-            matrix = root * (np.diag(self._diagonal) - W.toarray()) * root.T
-            values, vectors = linalg.eigh(matrix, driver="evd")
-            self.values: F64 = np.maximum(values, RESOLUTION)
-            self._vectors: F64 = root * vectors
+            self._matrix: F64 = root * (np.diag(self._diagonal) - W.toarray()) * root.T
+
+    @functools.cached_property
+    def solved(self) -> tuple[F64, F64]:
+        """All eigenvalues and eigenvectors of a graph that is not merged."""
+        values, vectors = linalg.eigh(self._matrix, driver="evd")
+        return np.maximum(values, RESOLUTION), vectors / np.sqrt(self.mass)
+
+    def coarsest_values(self) -> F64:
+        if self._coarse is not None:
+            return self._coarse.coarsest_values()
+        values: F64 = linalg.eigvalsh(self._matrix, driver="evd")
+        return values
 
     def _merge(self, W: Graph, mass: F64, smallest: int) -> None:
         n = len(mass)
@@ -88,7 +98,8 @@ class _Level:
     def solve(self, B: F64) -> F64:
         """Approximate the inverse of ``apply`` by one V-cycle."""
         if self._coarse is None:
-            return self._vectors @ (self._vectors.T @ B / self.values[:, None])
+            values, vectors = self.solved
+            return vectors @ (vectors.T @ B / values[:, None])
         V: F64 = self._step * B
         V += (_OVERSHOOT * self._coarse.solve(self._sum @ (B - self.apply(V))))[self._groups]
         V += self._step * (B - self.apply(V))
@@ -97,7 +108,7 @@ class _Level:
     def guess(self, width: int) -> F64:
         """Return up to ``width`` modes of the coarsest graph, smoothed on the way up."""
         if self._coarse is None:
-            return self._vectors[:, :width]
+            return self.solved[1][:, :width]
         V = self._coarse.guess(width)[self._groups]
         step = _DAMPING / np.maximum(self._diagonal[:, None], self._typical * self.mass)
         for _ in range(2):
@@ -149,20 +160,33 @@ def _refine(top: _Level, V: F64, allowed: F64) -> tuple[F64, F64, bool]:
     return values, V, False
 
 
+def _mass(W: Graph) -> F64:
+    mass: F64 = W.sum(axis=1)
+    mass[mass == 0] = mass.max() or 1.0  # a node without edges is a component like any other
+    return mass
+
+
+def rough_values(W: Graph, most: int) -> F64:
+    """Up to ``most + 1`` eigenvalues of a merged graph, which keeps the gaps between clusters.
+
+    Merging changes the faster half of its modes beyond recognition, so those are left out.
+    """
+    values = _Level(W, _mass(W), 2 * most + 2).coarsest_values()
+    return values[: 1 + len(values) // 2]
+
+
 def slowest_modes(W: Graph, k: int, tol: float, rng: np.random.Generator) -> Modes:
     """Return ``k + 1`` modes, or all there are. The last serves only to measure the eigengap.
 
     ``tol`` bounds the estimated error of each of the first ``k`` eigenvalues, as a share of the
     next one.
     """
-    mass = W.sum(axis=1)
-    mass[mass == 0] = mass.max() or 1.0  # a node without edges is a component like any other
-    width = k + 3 + k // 8
+    mass, width = _mass(W), k + 3 + k // 8
     smallest = max(_DENSE, 6 * width)
     top = _Level(W, mass, smallest)
     V = top.guess(width)
     if len(mass) <= smallest:
-        return Modes(top.values[: k + 1], V[:, : k + 1], mass, True)
+        return Modes(top.solved[0][: k + 1], V[:, : k + 1], mass, True)
     V = np.hstack([V, rng.standard_normal((len(mass), width - V.shape[1])) / np.sqrt(top.mass)])
     values, V, converged = _refine(top, V, np.append(np.full(k, tol), max(tol, 1e-2)))
     return Modes(np.maximum(values[: k + 1], RESOLUTION), V[:, : k + 1], mass, converged)

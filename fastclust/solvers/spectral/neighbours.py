@@ -1,5 +1,6 @@
 """Exact Euclidean nearest neighbours, in memory linear in the number of rows."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
@@ -24,6 +25,15 @@ class Neighbours(NamedTuple):
 
     distances: F64
     rows: I32
+
+    def dimension(self) -> float:
+        """The dimension that rows fill, by the growth of their lists (Levina and Bickel 2004).
+
+        Each list must begin with the row itself.
+        """
+        logs = np.log(np.maximum(self.distances[:, 1:], 1e-150))
+        growth = float((logs[:, -1:] - logs[:, :-1]).mean()) if logs.shape[1] > 1 else 1.0
+        return 1 / min(1.0, growth) if growth > 0 else math.inf
 
 
 class Index(ABC):

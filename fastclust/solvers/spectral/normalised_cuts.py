@@ -76,7 +76,7 @@ def membership(labels: I32, weights: F64, k: int) -> Graph:
     return sparse.csr_array((shares, (labels[rows], rows)), (k, len(labels)))
 
 
-def _assign(
+def labels_from(
     modes: Modes, weights: F64, k: int, options: CutOptions, rng: np.random.Generator
 ) -> I32:
     points = modes.vectors[:, : options.n_components or k]
@@ -127,7 +127,7 @@ def partition(
             gap = float(modes.values[used] / modes.values[used - 1])
             if candidates and candidates[0][0] >= (True, gap):
                 continue
-            labels = _assign(modes, weights, k, options, rng)
+            labels = labels_from(modes, weights, k, options, rng)
         sizes = np.bincount(labels, weights, k)
         merit = bool(sizes.min() >= _SPLINTER * sizes.mean()), gap
         candidates.append((merit, Partition(labels, W, gap, count), modes.converged))

@@ -99,7 +99,7 @@ def labels_at(ties: Ties, training_labels: I32, threshold: float) -> I32:
 
 
 def cluster_ties(
-    ties: Ties, weights: F64, k: int, m: float, options: CutOptions, rng: np.random.Generator
+    ties: Ties, weights: F64, k: int | None, m: float, options: CutOptions, rng: np.random.Generator
 ) -> tuple[Clustering, I32]:
     """Also return the labels of the rows that may vote on others: those that have weight."""
     edges = ties.A.sign() if ties.ranked else ties.A

@@ -19,6 +19,8 @@ class Reference:
     X: Any
     weights: F64
     labels: I32
+    units: F64 | None = None
+    """The unit of sparsity near each row, if clusters have different ones."""
 
     @functools.cached_property
     def _all(self) -> Index:
@@ -26,14 +28,19 @@ class Reference:
 
     @functools.cached_property
     def _kept(self) -> Index:
-        return self._all if self.labels.min() >= 0 else index_of(self.X[self.labels >= 0])
+        return index_of(self.X[self.labels >= 0])
 
     def sparsity(self, rows: Any) -> F64:
-        return affinity.sparsity(self._all.query(rows, affinity.SPARSITY_NEIGHBOURS), self.weights)
+        near = self._all.query(rows, affinity.SPARSITY_NEIGHBOURS)
+        return affinity.sparsity(near, self.weights, self.units)
 
     def labels_at(self, rows: Any, threshold: float) -> I32:
         """The label of each row's nearest kept row, or -1 if its sparsity passes ``threshold``."""
-        labels: I32 = self.labels[self.labels >= 0][self._kept.query(rows, 1).rows[:, 0]]
-        if threshold < np.inf:
-            labels[~Cut.at(threshold).keeps(self.sparsity(rows))] = -1
-        return labels
+        near = self._all.query(rows, affinity.SPARSITY_NEIGHBOURS if threshold < np.inf else 1)
+        listed = self.labels[near.rows]
+        labels: I32 = listed[np.arange(len(listed)), (listed >= 0).argmax(axis=1)]
+        inside = Cut.at(threshold).keeps(affinity.sparsity(near, self.weights, self.units))
+        if (among_outliers := inside & (labels < 0)).any():
+            nearest = self._kept.query(rows[among_outliers], 1).rows[:, 0]
+            labels[among_outliers] = self.labels[self.labels >= 0][nearest]
+        return np.where(inside, labels, np.int32(-1))
