@@ -9,26 +9,29 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastclust.engine.coreset import coreset_size
+from fastclust.engine.coreset import coreset_size, draw_coreset
+from fastclust.engine.problem import Problem
+from fastclust.engine.sampling import all_rows
 from fastclust.estimators.kmeans import KMeans
 from fastclust.estimators.kmedoids import KMedoids
-from fastclust.evaluation.curve import LOOK_AHEAD, Curve, curve, has_room
+from fastclust.evaluation.curve import LOOK_AHEAD, Curve, has_room, trimmed_sum
+from fastclust.evaluation.suggestion import default_grid, default_start, suggest
 from fastclust.outliers.count import estimate_outliers
 from fastclust.support import parameters
 from fastclust.support.extras import require
 from fastclust.support.limits import check_work
 from fastclust.support.progress import reporting
+from fastclust.support.work import settled_threads
 from fastclust_kernels.arrays import F64
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MOST_CLUSTERS = 30
 SHARES = (0, 0.01, 0.02, 0.05, 0.1)
 _MOST_VALUES = 1000
 _EXACT_ROWS = 2**20
-_FAINT, _CLEAR, _DECISIVE = 1.25, 1.5, 3.0
-"""Bends. Data without clusters seldom has more than a faint one."""
+_SAMPLED_CLUSTERS = 100
+"""The default grid is fitted to a sample that is ample for so many clusters."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -42,8 +45,8 @@ class Exploration:
     n_outliers : int
         The suggested count, or weight, of rows to leave out.
     clear : bool
-        Whether the costs bend clearly at ``n_clusters``. If not, it is a weak suggestion: the
-        best of the faint bends, or 1 if there is none and 1 was tried.
+        Whether the costs bend clearly at ``n_clusters``, or the silhouette peaks there. If not, it
+        is a weak suggestion: the best of the faint bends, or 1 if there is none and 1 was tried.
     k_values : list of int
     m_values : list of int
         The counts, or weights, of outliers that were tried.
@@ -55,6 +58,11 @@ class Exploration:
         Whether the costs are those of all rows, or estimates from a weighted sample.
     total_weight : float
         The number of rows, or their weight.
+    silhouettes : ndarray of shape (len(k_values),)
+        How much nearer the rows are to their own centre than to the next, from -1 to 1, without
+        the outliers and the farthest tenth of the others. NaN for k = 1.
+    criterion : {"bend", "silhouette"} or None
+        Which of the two made the suggestion clear.
     """
 
     n_clusters: int
@@ -66,6 +74,8 @@ class Exploration:
     bends: F64
     exact: bool
     total_weight: float
+    silhouettes: F64
+    criterion: str | None
 
     @property
     def table(self) -> list[dict[str, Any]]:
@@ -84,14 +94,18 @@ class Exploration:
         ]
 
     def __str__(self) -> str:
-        lines = [["k", *(f"m={m:.8g}" for m in self.m_values), "bend"]]
-        for k, costs, bend in zip(self.k_values, self.costs, self.bends, strict=True):
-            lines.append([str(k), *(f"{cost:.5g}" for cost in costs), f"{bend:.1f}"])
+        lines = [["k", *(f"m={m:.8g}" for m in self.m_values), "bend", "silhouette"]]
+        for i, k in enumerate(self.k_values):
+            scores = f"{self.bends[i]:.1f}", f"{self.silhouettes[i]:.3f}"
+            lines.append([str(k), *(f"{cost:.5g}" for cost in self.costs[i]), *scores])
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         text = ["  ".join(map(str.rjust, line, widths)) for line in lines]
         text.append(f"Suggested: n_clusters={self.n_clusters}, n_outliers={self.n_outliers}.")
-        if not self.clear:
-            text.append("The costs bend clearly at no k of these.")
+        if self.criterion == "silhouette":
+            text.append("The costs have no sharp bend, but the silhouette peaks there.")
+        elif not self.clear:
+            text.append("The costs bend clearly at no k of these, and the silhouette has no peak.")
+            text.append('For clusters that are not round, try SpectralClustering("auto").')
         return "\n".join(text)
 
     def plot(self, figure: "Figure | None" = None) -> "Figure":
@@ -127,6 +141,8 @@ class Exploration:
         by_share.set_yscale("log" if np.nanmin(self.costs) > 0 else "symlog")
         by_k.set(xlabel="Clusters, k", title="One curve for each share dropped")
         by_k.locator_params(axis="x", integer=True)
+        if self.k_values[-1] > 2 * len(self.k_values):  # the grid is geometric
+            by_k.set_xscale("log")
         figure.suptitle(f"Suggested: k={self.n_clusters}, m={self.n_outliers:,.8g}")
         return figure
 
@@ -143,21 +159,31 @@ def _count(m: float) -> float:
     return int(m) if m.is_integer() else m
 
 
-def _bends(curves: Iterable[Curve], ks: list[int]) -> F64:
-    """The bends of the first curve, unless they are weak and a later one has a decisive bend.
+def _pose(X: Any, sample_weight: Any, metric: Any, power: int) -> tuple[Problem, bool]:
+    """The problem without its k and m, and whether its centres are free or are medoids."""
+    name = metric if isinstance(metric, str) else None
+    if name == "cosine":  # "auto" lets rows of zeros be set aside
+        return KMeans(1, n_outliers="auto", metric=name)._problem(X, sample_weight), True
+    model = KMeans(1) if name == "euclidean" else KMedoids(1, metric=metric)
+    return model._problem(X, sample_weight).replace(power=power), name == "euclidean"
 
-    Noise between the clusters leaves no gap to count it by, and blurs the bend until it is
-    trimmed. But trimming also removes small clusters, so the least that will do is best.
-    """
-    tried, needed = [], _DECISIVE
-    for by_k in map(Curve.bends, curves):
-        tried.append(np.array([by_k.get(k, math.nan) for k in ks]))
-        sharpest = float(np.nan_to_num(tried[-1]).max())
-        if sharpest >= needed:
-            return tried[-1]
-        if len(tried) == 1:
-            needed = max(needed, 1.5 * sharpest)
-    return tried[0]
+
+def _costs(problem: Problem, curves: list[Curve], ks: list[int], exact: bool) -> F64:
+    """The table of costs. If ``exact``, the rows are read once for each set of centres."""
+    costs = np.full((len(ks), len(curves)), math.nan)
+    for i, k in enumerate(ks):
+        read, distances = None, np.empty(0)
+        for j, curve in enumerate(curves):
+            if (fit := curve.fits.get(k)) is None:
+                continue
+            cost = curve.costs[k]
+            if exact and curve.problem.data is not problem.data:
+                judge = problem.replace(k=k, m=curve.problem.m)
+                if fit is not read:
+                    read, distances = fit, np.asarray(judge.distances(fit.centers))
+                cost = trimmed_sum(judge, distances)
+            costs[i, j] = problem.published_cost(cost)
+    return costs
 
 
 def explore(
@@ -175,18 +201,21 @@ def explore(
 
     The suggested m is what ``n_outliers="auto"`` finds at the suggested k, and is added to the
     grid. The suggested k is where the cost, without those rows, most sharply stops falling.
+    Where it has no sharp bend, as with embeddings, it is where the silhouette peaks.
 
     Parameters
     ----------
     X : array-like of shape (n_samples, n_features)
     n_clusters : int or iterable of int, optional
-        The values of k. By default 1 to 30, or up to a fifth of the rows if that is less.
+        The values of k. By default they grow from 1 to at most 400, or a tenth of the rows, and
+        more are added near the best.
     n_outliers : int, float or iterable of these, optional
         The counts, or shares in [0, 1), to leave out. By default 0, 1, 2, 5 and 10%.
     power : {1, 2}, default=2
         2 for the cost of `KMeans`, 1 for that of `KMedian`.
     metric : str or callable, default="euclidean"
-        With any other of `KMedoids`, the costs are those of medoids, which take longer.
+        With "cosine" the costs are those of `KMeans` in that metric, whatever the power. With any
+        other of `KMedoids` they are those of medoids, which take longer.
     sample_weight : array-like of shape (n_samples,), optional
     random_state : int, Generator or RandomState, optional
         An int makes the result repeat. By default, draws follow ``numpy.random.seed``.
@@ -206,59 +235,49 @@ def explore(
     (3, 1)
     """
     power, rng = parameters.whole("power", power, 1, 2), parameters.generator(random_state)
-    free = isinstance(metric, str) and metric == "euclidean"
-    model = KMeans(1) if free else KMedoids(1, metric=metric)
-    problem = model._problem(X, sample_weight)
-    data = problem.data
-    (n, d), total = data.shape, data.total_weight
-    if n_clusters is None:
-        rows = min(n, int(total)) if data.counts_rows else n
-        n_clusters = range(1, min(_MOST_CLUSTERS, max(1, rows // 5)) + 1)
-    ks = sorted(
-        {parameters.whole("n_clusters", k, 1, n) for k in _values("n_clusters", n_clusters)}
-    )
-    ms = {
-        parameters.outlier_weight(m, total, data.counts_rows)
-        for m in _values("n_outliers", SHARES if n_outliers is None else n_outliers)
-        if not parameters.is_auto(m)
-    }
-    work = (
-        (len(ms) + len(SHARES))
-        * sum(ks)
-        * problem.metric.work(d)
-        * min(n, 300 * coreset_size(ks[-1]))
-    )
+    problem, free = _pose(X, sample_weight, metric, power)
+    data, aside = problem.data, problem.set_aside
+    (n, d), total = data.shape, data.total_weight + aside
+    rows = min(n, int(data.total_weight)) if data.counts_rows else n
+    asked = default_start(rows) if n_clusters is None else _values("n_clusters", n_clusters)
+    ks = sorted({parameters.whole("n_clusters", k, 1, n) for k in asked})
+
+    def weights_of(values: Iterable[Any]) -> list[float]:
+        given = (parameters.outlier_weight(m, total, data.counts_rows) for m in values)
+        return [max(0.0, m - aside) for m in given]
+
+    shares = _values("n_outliers", SHARES if n_outliers is None else n_outliers)
+    ms = weights_of(m for m in shares if not parameters.is_auto(m))
+    work = (len(ms) + len(SHARES)) * sum(ks) * problem.metric.work(d)
+    work *= min(n, 300 * coreset_size(ks[-1]))
     check_work(30 * work, f"A grid up to n_clusters={ks[-1]:,}", "Try fewer or lower values.")
-    problem = problem.replace(k=ks[-1], power=power)
+    problem = problem.replace(k=ks[-1])
     if not has_room(problem, ks[-1]):
         raise ValueError(f"n_clusters={ks[-1]} is more than the rows' total weight, {total:g}.")
-    with reporting(parameters.flag("verbose", verbose)) as (problem.report, _):
-        # With the most centres, no small cluster is called outliers. The bend needs neighbours.
-        m = estimate_outliers(problem)
-        padded = sorted({max(1, ks[0] - 1), *ks, *range(ks[-1], ks[-1] + LOOK_AHEAD + 1)})
-        guide = curve(problem.replace(m=m), padded, free, rng, None)
-
-        @functools.cache
-        def curve_at(weight: float) -> Curve:
-            return (
-                guide if weight == m else curve(problem.replace(m=weight), padded, free, rng, guide)
-            )
-
-        usual = [parameters.outlier_weight(share, total, data.counts_rows) for share in SHARES]
-        bends = _bends(map(curve_at, [m, *(weight for weight in usual if weight > m)]), ks)
-        sharpness = np.nan_to_num(bends)
-        clear = bool(sharpness.max() >= _CLEAR)
-        k = ks[int(sharpness.argmax())] if sharpness.max() >= _FAINT or ks[0] > 1 else 1
-        suggested = estimate_outliers(problem.replace(k=k)) if k < ks[-1] else m
-        m_values, exact = sorted({*ms, suggested}), n <= _EXACT_ROWS or not free
-        costs = np.full((len(ks), len(m_values)), math.nan)
-        for j, weight in enumerate(m_values):
-            coreset, fits = curve_at(weight)
-            judge = problem.replace(m=weight) if exact else coreset
-            for i, count in enumerate(ks):
-                if count in fits:
-                    costs[i, j] = judge.replace(k=count).evaluate(fits[count].centers).cost
+    with (
+        reporting(parameters.flag("verbose", verbose)) as (problem.report, _),
+        settled_threads(),
+    ):
+        # With many centres, no small cluster is called outliers.
+        problem.m = estimate_outliers(problem)
+        size = coreset_size(_SAMPLED_CLUSTERS if n_clusters is None else ks[-1] + LOOK_AHEAD)
+        # The search for medoids makes coresets of its own, led by the rows that it starts from.
+        sample = draw_coreset(problem, rng, size) if free else all_rows(problem)
+        guide = Curve(sample.replace(m=problem.m), free, rng)
+        if n_clusters is None:
+            ks = default_grid(guide, min(rows, sample.data.shape[0]))
+        else:  # a bend needs its neighbours
+            guide.add([max(1, ks[0] - 1), *ks, *range(ks[-1], ks[-1] + LOOK_AHEAD + 1)])
+        curve_at = functools.cache(guide.at)
+        trimmed = (curve_at(m) for m in weights_of(SHARES) if m > problem.m)
+        k, criterion, bends = suggest(guide, trimmed, ks)
+        m = problem.m if k == problem.k else estimate_outliers(problem.replace(k=k, m=0.0))
+        ms, exact = sorted({*ms, m}), n <= _EXACT_ROWS or not free
+        costs = _costs(problem, list(map(curve_at, ms)), ks, exact)
+    bend_row, silhouette_row = (
+        np.array([scores.get(k, math.nan) for k in ks]) for scores in (bends, guide.silhouettes())
+    )
     return Exploration(
-        k, _count(suggested), clear, ks, list(map(_count, m_values)),
-        costs, bends, exact, total,
+        k, _count(m + aside), criterion is not None, ks, [_count(m + aside) for m in ms],
+        costs, bend_row, exact, total, silhouette_row, criterion,
     )  # fmt: skip

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 _FIRST_GUESS, _SCOUTED_ROWS = 12, 20_000
 _FEWER, _MORE = 4, 3
 """How far to look on each side of the first bend for clusters with clear gaps."""
+_GAP = 2  # the separation from which two clusters lie apart
 _SHARPER = 1.5
 """A later bend that is this much sharper overrules the gaps."""
 _SHOWN = 4
@@ -71,8 +72,13 @@ class Explored:
         verdict = f"The cost bends most sharply at {found.k_values[sharpest]}"
         if self.summary["clear_gaps"]:
             verdict += f". The most clusters that all have a gap above 2 between them are {k}"
+        elif found.criterion == "silhouette":
+            verdict = f"The cost has no sharp bend, but the silhouette peaks at {k}"
         elif not found.clear:
-            verdict = "The cost bends clearly at no k, so this is a weak suggestion"
+            verdict = (
+                "The cost bends clearly at no k, so this is a weak suggestion.\n"
+                "For clusters that are not round, try the spectral method, which can find k itself"
+            )
         advice = f"-k {k} --outliers {m if isinstance(m, int) else f'{100 * m:.4g}%'}"
         return "\n".join(
             [
@@ -141,14 +147,20 @@ class _Explorer(NamedTuple):
         share = scout(near[-1], "auto").n_outliers / first.total_weight
         fits = {k: fit for k in near if k > 1 and (fit := self.trial(k, share))}
         gaps = {k: trial.separation for k, (_, trial) in fits.items()}
-        k = max((k for k, (_, trial) in fits.items() if trial.is_clear), default=0)
+
+        def counts(k: int) -> bool:
+            """Few rows leave gaps by chance, so more clusters than a clear bend's need wider."""
+            chance = math.sqrt(k / len(self.rows.X)) if first.clear and k > first.n_clusters else 0
+            return fits[k][1].is_clear and gaps[k] > _GAP * (1 + chance)
+
+        k = max(filter(counts, fits), default=0)
         if not k:
             if self.preparer.scale == "clusters":
                 how = self.preparer.choose(first.n_clusters, share)
             return _Suggestion(self.prepared(self.rows, how, plenty)(ks, ms), how, gaps, False)
         run = self.prepared(self.rows, how := fits[k][0], k)
         m = run(k, "auto").n_outliers
-        found = run(ks, [*ms, m if isinstance(m, int) else m / self.rows.weights.sum()])
+        found = run(first.k_values, [*ms, m if isinstance(m, int) else m / self.rows.weights.sum()])
         bends = dict(zip(found.k_values, np.nan_to_num(found.bends), strict=True))
         if found.n_clusters > k and bends[found.n_clusters] > _SHARPER * max(1, bends[k]):
             return _Suggestion(found, how, gaps, False)  # more clusters, some of which touch

@@ -1,9 +1,12 @@
 """``explore``."""
 
+import importlib
+
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
+from sklearn.metrics import silhouette_samples
 
 from bench import datasets
 from bench.sections.choosing import TRUE_K, with_junk
@@ -90,3 +93,72 @@ def test_the_plot_has_a_curve_for_each_k_and_each_m(three_groups):
     by_share, by_k = found.plot(figure).axes
     np.testing.assert_array_equal([line.get_ydata() for line in by_share.lines[:4]], found.costs)
     np.testing.assert_array_equal([line.get_ydata() for line in by_k.lines[:2]], found.costs.T)
+
+
+def topics(k, each=60, d=96, seed=0):
+    """Unit vectors around k directions, each spread along a few axes of its own, and 5% strays."""
+    rng = np.random.default_rng(seed)
+    axes = rng.normal(size=(k, 6, d))
+    X = np.einsum("kra,kad->krd", rng.normal(0, 0.45, (k, each, 6)), axes)
+    X = (X + rng.normal(size=(k, 1, d)) + rng.normal(0, 0.7, X.shape)).reshape(-1, d)
+    X = np.vstack([X, rng.normal(size=(len(X) // 20, d))])
+    return X / np.linalg.norm(X, axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize(("k", "metric"), [(10, "cosine"), (50, "euclidean")])
+def test_explore_counts_the_topics_of_embeddings(k, metric):
+    found = explore(topics(k), metric=metric, random_state=0)
+    assert found.n_clusters == pytest.approx(k, rel=0.2)
+    assert found.clear
+    assert found.k_values[np.nanargmax(found.silhouettes)] == pytest.approx(k, rel=0.2)
+
+
+def test_explore_finds_no_topics_in_wide_noise():
+    found = explore(datasets.gaussian(1000, 96), random_state=0)
+    assert (found.n_clusters, found.criterion) == (1, None)
+    assert "SpectralClustering" in str(found)
+
+
+def test_the_default_grid_is_refined_to_the_very_k_of_many_clusters():
+    middles = 9.0 * np.indices((7, 8)).reshape(2, -1).T
+    X = middles.repeat(40, axis=0) + np.random.default_rng(0).normal(size=(56 * 40, 2))
+    found = explore(X, n_outliers=0, random_state=0)
+    assert (found.n_clusters, found.criterion) == (56, "bend")
+    assert len(found.k_values) < 56
+
+
+def test_the_silhouette_is_that_of_squared_distances_without_the_farthest_tenth(three_groups):
+    found = explore(three_groups, [3], 0, random_state=0)
+    model = KMeans(3, random_state=0).fit(three_groups)
+    scores = silhouette_samples(three_groups, model.labels_, metric="sqeuclidean")
+    nearer = np.argsort(-model.score_samples(three_groups))[:270]
+    assert found.silhouettes[0] == pytest.approx(scores[nearer].mean(), rel=1e-3)
+
+
+@pytest.mark.parametrize("form", [np.array, csr_array])
+def test_cosine_gives_the_costs_of_spherical_kmeans_and_counts_rows_of_zeros(form):
+    rng = np.random.default_rng(0)
+    X = (9 * np.eye(3, 5).repeat(80, axis=0) + rng.random((240, 5))) * rng.uniform(1, 99, (240, 1))
+    X = form(np.vstack([X, np.zeros((2, 5))]))
+    found = explore(X, range(1, 6), 0, metric="cosine", random_state=0)
+    assert (found.n_clusters, found.m_values) == (3, [2])
+    model = KMeans(3, n_outliers=2, metric="cosine", random_state=0).fit(X)
+    assert found.costs[2, 0] == pytest.approx(model.inertia_, rel=1e-6)
+
+
+def test_far_junk_among_wide_rows_gets_fits_of_its_own():
+    X = with_junk(datasets.planted(600, 40, 3).X, 2)
+    found = explore(X, range(1, 6), 0, random_state=0)
+    assert (found.n_clusters, found.m_values) == (3, [0, 2])
+    assert found.costs[4, 0] == pytest.approx(KMeans(5, random_state=0).fit(X).inertia_, rel=0.01)
+
+
+@pytest.mark.parametrize("seed", [7, 9, 11])
+def test_five_plain_groups_of_shoppers_are_five(seed):
+    pytest.importorskip("pyarrow")
+    rng, pandas = np.random.default_rng(seed), pytest.importorskip("pandas")
+    groups = [(81, 55, 49.5, 9, 6.5), (23, 26, 21, 8, 13), (22, 26, 79, 7.5, 10.5),
+              (39, 86.5, 82, 16, 9.4), (35, 88, 17, 16, 10)]  # fmt: skip
+    parts = [np.c_[rng.normal(x, a, n), rng.normal(y, b, n)] for n, x, y, a, b in groups]
+    table = pandas.DataFrame(np.vstack(parts).round(), columns=["income", "score"])
+    assert importlib.import_module("fastclust.tables").explore_table(table).n_clusters == 5
