@@ -27,7 +27,7 @@ def model_with(centers, threshold=np.inf):
     st.integers(0, 2**32 - 1),
     st.sampled_from([1, 7, 8, 130, 600]),
     st.sampled_from([1, 5, 33]),
-    st.sampled_from([1, 17, 70]),
+    st.sampled_from([1, 17, 70, 250]),
     st.sampled_from(["plain", "ties", "offset", "absurd"]),
     st.sampled_from([np.float32, np.float64]),
 )

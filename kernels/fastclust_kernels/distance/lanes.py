@@ -51,6 +51,7 @@ from fastclust_kernels.simd.vector import (
 _GROUP = 8  # rows whose sums with one panel stay in the registers
 _BLOCK = 32  # rows that meet a panel while it is in the cache
 _DEPTH = 128  # columns in a partial sum: a longer one would lose more than float32's last digit
+_SKEW = 16  # values between two rows of squares, so that they do not compete for cache sets
 _SHORT_LIST = 64  # centres that are put in order by counting, in quadratic time
 _NOBODY = 2**31 - 1
 _TINY = 1e-20  # a smaller scaled square may have lost digits to underflow
@@ -156,7 +157,7 @@ def _among_least(squares: F32, count: int, width: int, few: int, minima: F32, ou
     """
     for r in range(count):
         lanes = load(squares, r * width)
-        for j in range(TILE, width, TILE):
+        for j in range(TILE, width - _SKEW, TILE):
             lanes = minimum(load(squares, r * width + j), lanes)
         store(minima, r * TILE, lanes)
         out[r] = smallest(lanes)
@@ -291,19 +292,21 @@ def _search_rows(
     table: F32,
 ) -> int:
     (n, d), k, few, on_sphere = X.shape, len(centers), nearest.shape[1], zeros_at != 0.0
-    width, room = -(-k // TILE) * TILE, min(_BLOCK, 2 if n <= 2 else n + -n % _GROUP)
+    width = -(-k // TILE) * TILE + _SKEW
+    # Where squares are cheap and many, it matters more that they stay in the cache.
+    room = min(_GROUP if k > 16 * d + 128 else _BLOCK, 2 if n <= 2 else n + -n % _GROUP)
     squares = aligned(room * (width + TILE + d + 2) + width)
     minima, rows = squares[room * width :], squares[room * (width + TILE) :]
     lengths, least = rows[room * d :], rows[room * (d + 1) :]
     listed, values = least[room:].view(np.int32), np.empty(k + 16)
     units = np.empty((room if on_sphere else 0, d), X.dtype)
     for r in range(room):
-        store(squares, (r + 1) * width - TILE, splat(np.inf))
+        store(squares, (r + 1) * width - _SKEW - TILE, splat(np.inf))
     for at in range(min(n, room) * d, room * d):
         rows[at] = 0.0
     error = math.exp((d + 16) * 2.0**-23)  # of two sums: the centre's own, and its rival's
-    for start in range(0, n, _BLOCK):
-        block, count = X[start : start + _BLOCK], min(_BLOCK, n - start)
+    for start in range(0, n, room):
+        block, count = X[start : start + room], min(room, n - start)
         if on_sphere:
             for r in range(count):
                 if to_unit(block[r], units[r]) == 0.0:
