@@ -134,7 +134,7 @@ def _method(shape: Shape, effort: float) -> Method:
     if shape.mostly_zeros and values > (_SPARSE_VALUES if d <= _SPARSE_COLUMNS else _FEW_VALUES):
         return Method.MERGING
     scan = scan_work(min(n, max(_LEAST_ROWS, _SWAP_ROWS * k)), k, d) * max(1, d / _NARROW)
-    return Method.GROWTH if scan > _DEAREST_SWAPS * effort**2 else Method.SWAPS
+    return Method.GROWTH if scan > _DEAREST_SWAPS * effort else Method.SWAPS
 
 
 def make_plan(shape: Shape, effort: float = 1.0, method: Method | None = None) -> Plan:
