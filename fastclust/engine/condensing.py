@@ -16,10 +16,9 @@ from fastclust.engine.repair import evaluate_repaired
 from fastclust.engine.solution import Solution
 from fastclust.metrics import EUCLIDEAN
 from fastclust_kernels.arrays import I32
-from fastclust_kernels.layout import HEAD
 
 _SMALL_COPY = 2**26  # bytes
-_DISTINCT = 0.6  # of the rows or columns: leaving out fewer than the rest saves less than it takes
+_DISTINCT = 0.6  # condensing pays only if at most this share of the rows or columns remains
 
 P = TypeVar("P", bound=Problem)
 
@@ -52,9 +51,14 @@ def dense(problem: P) -> P:
 
 
 def held(problem: P) -> P:
-    """``held_rows`` for the time of a search: of lazy rows, or of the directions of a few rows."""
+    """``held_rows`` for the time of a search: of lazy rows, or of the directions of dense rows.
+
+    Directions are quick to compute again, so only a few of them are worth a copy. Sparse rows stay,
+    since their distances round differently, and a cut must hold for the rows that get the labels.
+    """
     most = _SMALL_COPY if problem.data.lazy else _SMALL_COPY / 4
-    return dense(problem) if _is_worth_holding(problem.data, most) else problem
+    worth_it = not problem.data.sparse and _is_worth_holding(problem.data, most)
+    return dense(problem) if worth_it else problem
 
 
 class Merged(NamedTuple):
@@ -74,10 +78,10 @@ class Merged(NamedTuple):
         return evaluate_repaired(self.whole, solution.centers).replace(n_iter=solution.n_iter)
 
 
-def merge_repeats(problem: Problem, wanted: bool = True) -> Merged:
+def merge_repeats(problem: Problem) -> Merged:
     """Merge the repeats among dense rows in memory, if a sample shows that it pays."""
     data = problem.data
-    if wanted and data.resident and not data.sparse and seems_repetitive(data, _DISTINCT):
+    if data.resident and not data.sparse and seems_repetitive(data, _DISTINCT):
         rows, weights, numbers = distinct_rows(data.whole().X, data.weights)
         if problem.k <= len(rows) <= _DISTINCT * data.shape[0]:
             distinct = problem.on_rows(rows, weights, problem.m)
@@ -95,7 +99,8 @@ def without_empty_columns(problem: Problem, solve: Callable[[Problem], Solution]
         return solve(problem)
     numbers = (np.cumsum(used) - 1).astype(X.indices.dtype)
     narrow = csr_array((X.data, numbers[X.indices], X.indptr), (n, width))
-    found = solve(problem.on_data(InMemory(narrow, problem.data.weights)))
-    centers, sums = np.zeros((problem.k, d)), np.zeros((problem.k, HEAD + d))
-    centers[:, used], sums[:, np.append([True] * HEAD, used)] = found.centers, found.sums
-    return found.replace(centers=centers, sums=sums)
+    smaller = problem.on_data(InMemory(narrow, problem.data.weights))
+    found = solve(dense(smaller) if _is_worth_holding(smaller.data, _SMALL_COPY) else smaller)
+    centers = np.zeros((problem.k, d))
+    centers[:, used] = found.centers
+    return evaluate_repaired(problem, centers).replace(n_iter=found.n_iter)

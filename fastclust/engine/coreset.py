@@ -94,7 +94,8 @@ def coreset_around(
     droppable = np.append(False, sizes <= allowance(problem.m))[clusters]
     limits = _calibrate(own, borrowed, clusters, np.append(dropped, sizes))
     weights = own + np.minimum(borrowed, limits, out=borrowed, where=droppable)
-    most = weights.sum() - weights[clusters > 0].sum() / 2  # in case whole strata went undrawn
+    # Whole strata may go undrawn. So keep at least half of the kept rows' weight, whatever m is.
+    most = weights.sum() - weights[clusters > 0].sum() / 2
     return problem.on_rows(rows, weights, min(problem.m, float(most)))
 
 

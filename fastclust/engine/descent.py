@@ -87,8 +87,9 @@ def iterate(
         if move == pace.BACK:
             centers = earlier.copy()
         elif move == pace.AHEAD and how.momentum and step < how.max_iter:
-            promised, earlier, last = solution.cost - gain, centers, earlier
-            centers = centers + pace.MOMENTUM * (centers - last)
+            means, promised = centers, solution.cost - gain
+            centers = means + pace.MOMENTUM * (means - earlier)
+            earlier = means
         else:
             promised, earlier = solution.cost - gain, centers
             move = pace.PLAIN if move == pace.AHEAD else move

@@ -65,9 +65,11 @@ def plus_plus(problem: Problem, rng: np.random.Generator) -> Any:
 
 def random_centers(problem: Problem, rng: np.random.Generator) -> Any:
     """Centres at ``k`` different rows, drawn by weight. This works on any storage."""
-    data = problem.data
-    if not len(data.weights):
-        return problem.centers_at(rng.choice(data.shape[0], problem.k, replace=False))
-    with np.errstate(divide="ignore"):
-        arrivals = rng.exponential(size=data.shape[0]) / data.weights
-    return problem.centers_at(np.argpartition(arrivals, problem.k - 1)[: problem.k])
+    data, count = problem.data, min(problem.k, problem.data.shape[0])  # a coreset may be smaller
+    if len(data.weights):
+        with np.errstate(divide="ignore"):
+            arrivals = rng.exponential(size=data.shape[0]) / data.weights
+        rows = np.argpartition(arrivals, count - 1)[:count]
+    else:
+        rows = rng.choice(data.shape[0], count, replace=False)
+    return problem.centers_at(np.resize(rows, problem.k))

@@ -95,7 +95,8 @@ class Clusterer(UpgradedWhenUnpickled, CallsBack, ClusterMixin, BaseEstimator): 
                 f"fewer than {name}={k}."
             )
         self._check_size(data, k)
-        problem = self._pose(held_rows(data), k)
+        as_given = data.sparse and callable(getattr(self, "init", None))  # it gets sparse rows
+        problem = self._pose(data if as_given else held_rows(data), k)
         problem.drop(m, limited=not parameters.is_auto(self.n_outliers))
         if problem.metric.has_unit and problem.data.resident:  # others are checked in _fitting
             check_magnitudes(problem.data)

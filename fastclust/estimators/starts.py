@@ -47,6 +47,8 @@ def as_start(init: Any) -> Start:
         if is_array(init):
             return given_centers(init, problem)
         rows = in_memory(problem, rng).data.whole().X
+        if rows.shape[0] < problem.k:  # a coreset of very uneven weights
+            rows = rows[np.arange(problem.k) % rows.shape[0]]
         state = np.random.RandomState(rng.integers(2**32))
         return given_centers(init(rows, problem.k, random_state=state), problem)
 

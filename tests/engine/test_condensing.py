@@ -103,3 +103,26 @@ def test_a_coreset_keeps_its_size_where_a_few_rows_hold_all_the_cost():
     coreset = coreset_around(problem, problem.evaluate(X[:5].copy()), 4000, rng)
     assert coreset.data.shape[0] > 2800
     assert np.isin(np.linalg.norm(X, axis=1).argsort()[-500:], coreset.source_rows).all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_count_of_outliers_holds_where_few_sparse_columns_are_left(seed):
+    rng, X = np.random.default_rng(seed), np.zeros((2000, 2000))
+    X[:, ::200] = rng.random((30, 10))[rng.integers(30, size=2000)]
+    assert (
+        KMeans(4, n_outliers=100, random_state=0).fit_predict(sparse.csr_array(X)) < 0
+    ).sum() == 100
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_callable_init_gets_the_rows_as_they_are(form):
+    X, seen = form(np.random.default_rng(0).integers(5, size=(1000, 2)) * 1.0), []
+    KMeans(2, init=lambda rows, k, random_state: seen.append(rows) or np.eye(2)).fit(X)
+    assert (type(seen[0]), seen[0].shape) == (type(X), X.shape)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("init", ["random", lambda rows, k, random_state: rows[:k]])
+def test_a_coreset_of_fewer_rows_than_centres_can_start_a_search(init):
+    X, weights = np.random.default_rng(0).normal(size=(10_000, 2)), np.arange(10_000) < 5
+    assert KMeans(8, init=init, random_state=0).fit(X, sample_weight=weights).inertia_ == 0

@@ -113,3 +113,10 @@ def test_a_few_far_rows_that_the_sample_missed_get_their_centre():
     for seed in range(5):
         labels = KMeans(12, random_state=seed).fit(X).labels_
         assert np.flatnonzero(labels == labels[1000]).tolist() == [1000, 1001]
+
+
+@given(st.integers(1, 10**8), st.integers(1, 1000), st.integers(1, 5000), st.floats(0.1, 1000))
+def test_no_effort_chooses_swaps_and_then_leaves_them_no_round(n, d, k, effort):
+    shape = Shape(n, d, min(k, n))
+    plan = make_plan(shape, effort)
+    assert plan.method.name == "GROWTH" or plan_swaps(shape, plan.search_rows, effort).rounds

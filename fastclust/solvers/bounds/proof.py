@@ -33,7 +33,7 @@ def _on_rows(problem: Problem, rows: I64, m: float) -> Problem | None:
     else:
         part = problem.on_rows(rows[weights > 0], weights[weights > 0], m)
     # Equal rows of a matrix may have unequal columns, so they are not the same point.
-    return merge_repeats(part, problem.metric.is_metric is not None).distinct
+    return part if problem.metric.is_metric is None else merge_repeats(part).distinct
 
 
 def _batches(problem: Problem, group_rows: int) -> Iterator[Problem]:

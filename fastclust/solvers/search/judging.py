@@ -16,9 +16,9 @@ _LEAST_SHARE = 0.1  # of an average cluster's cost: a smaller excess could hardl
 _MARGIN, _CLOSE_CALLS = 1.1, 0.01  # clusters are apart if so few rows have another centre so near
 
 
-def costs_far_more(problem: Problem, solution: Solution, hope: float) -> bool:
-    """Whether the rows cost far more than the ``hope`` that a search had for a unit of weight."""
-    expected = hope * problem.kept_weight
+def costs_far_more(problem: Problem, solution: Solution, unit_cost: float) -> bool:
+    """Whether a unit of kept weight costs far more on all rows than a search had found."""
+    expected = unit_cost * problem.kept_weight
     return expected < math.inf and solution.cost > _FAR_MORE * problem.cost_of_means(expected)
 
 
@@ -30,7 +30,7 @@ def missed_rows(sample: Problem, sampled: Solution, exact: Solution) -> bool:
     counted = (distances <= sampled.cut.threshold) & (usual > 0)
     ratios = distances[counted] ** sample.power / usual[counted]
     variance = np.mean(np.square(ratios.clip(max=_WITNESSES) - 1)) if len(ratios) else 0.0
-    # A centre is also nearer to the rows that placed it than to others, by about 2 / rows.
+    # A centre is also nearer to its own rows than to others, by about 2 / rows. Allow twice that.
     rows = np.maximum(sampled.sums[:, COUNT], 1.0)
     expected = exact.sizes * means * (1 + _SIGMAS * np.sqrt(variance / rows) + 4 / rows)
     return bool((exact.sums[:, COST] - expected).max() > _LEAST_SHARE * exact.cost / sample.k)

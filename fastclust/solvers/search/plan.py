@@ -1,7 +1,8 @@
 """What the default solver will do with a problem, as a function of its shape and the effort alone.
 
-Every number that trades its time against its cost stands here. Work is counted as in
-``support/work.py``. ``tests/solvers/test_plan.py`` shows the answers as a table.
+The numbers that decide which steps run, on how many rows and for how long, stand here. Those that
+concern the inside of one step stand with it. Work is counted as in ``support/work.py``, and
+``tests/solvers/test_plan.py`` shows the answers as a table.
 """
 
 import enum
@@ -104,7 +105,7 @@ class Plan(NamedTuple):
     final_gain: float
     """The share of the cost that a step must save: in growth, on the sample, and on all rows."""
     frugal: bool
-    """Whether a last pass only to reach the means is too slow, unless the clusters stand apart."""
+    """Whether to skip a last pass that only takes overlapping clusters' centres to their means."""
 
 
 class Swaps(NamedTuple):
@@ -120,12 +121,17 @@ class Swaps(NamedTuple):
 def _least_gain(shape: Shape, rows: int, effort: float) -> float:
     """The share of the cost that a further pass over some rows must save, to be worth its time.
 
-    In many columns, k centres can take only a small share off the cost. A short pass need only
-    save in proportion to that.
+    The bar is in proportion to ``time``, the share of a fit that the pass takes. But in d columns
+    k centres leave about ``k ** (-2 / d)`` of the variance wherever they stand, so a gain is judged
+    against the rest, which is within reach. Only a long pass gets no such allowance.
     """
     time = shape.step_work(rows) / (shape.pass_work + _SHORT_FIT)
     within_reach = 1 - shape.k ** (-2 / shape.d)
     return float(_PRICE * time * max(time, within_reach) / effort**2)
+
+
+def _swap_rows(k: int, effort: float) -> int:
+    return int(max(_LEAST_ROWS, _SWAP_ROWS * k) * math.sqrt(max(effort, 1.0)))
 
 
 def _method(shape: Shape, effort: float) -> Method:
@@ -133,31 +139,30 @@ def _method(shape: Shape, effort: float) -> Method:
     values = min(n, _GROWTH_ROWS * k) * d
     if shape.mostly_zeros and values > (_SPARSE_VALUES if d <= _SPARSE_COLUMNS else _FEW_VALUES):
         return Method.MERGING
-    scan = scan_work(min(n, max(_LEAST_ROWS, _SWAP_ROWS * k)), k, d) * max(1, d / _NARROW)
-    return Method.GROWTH if scan > _DEAREST_SWAPS * effort else Method.SWAPS
+    scan = scan_work(min(n, _swap_rows(k, 1.0)), k, d) * max(1, d / _NARROW)
+    too_long = shape.step_work(min(n, 2 * _swap_rows(k, effort))) > _LONGEST_SCAN
+    return Method.GROWTH if too_long or scan > _DEAREST_SWAPS * effort else Method.SWAPS
 
 
 def make_plan(shape: Shape, effort: float = 1.0, method: Method | None = None) -> Plan:
     """``method`` overrules the choice of the search."""
     n, d, k = shape.n, shape.d, shape.k
-    effort, more = max(effort, 0.1), max(effort, 1.0)
-    method, least = method or _method(shape, effort), max(_LEAST_ROWS, _SWAP_ROWS * k) * more**0.5
+    effort, dense = max(effort, 0.1), not shape.mostly_zeros
+    method, swap_rows = method or _method(shape, effort), _swap_rows(k, effort)
     if method is Method.MERGING:
-        return Plan(method, n, n, int(least), False, 0.0, 0.0, _SPARSE_GAIN / effort**2, False)
-    affordable = max(least, more * _SAMPLE_VALUES / d)
-    search = (
-        least if method is Method.SWAPS else min(max(least, more * _GROWTH_ROWS * k), affordable)
-    )
+        return Plan(method, n, n, swap_rows, False, 0.0, 0.0, _SPARSE_GAIN / effort**2, False)
+    affordable = max(swap_rows, max(effort, 1.0) * _SAMPLE_VALUES / d)
+    growth_rows = min(max(swap_rows, max(effort, 1.0) * _GROWTH_ROWS * k), affordable)
+    search = swap_rows if method is Method.SWAPS else growth_rows
     balanced = effort * math.sqrt((_SAMPLE_ROWS if d <= _NARROW else _WIDE_SAMPLE_ROWS) * k * n)
     sample = max(search, min(balanced, affordable))
-    dense = not shape.mostly_zeros
     # Drawing a sample takes time too, and one of many rows would save too little.
     sample_rows = n if n <= 4 * sample else int(sample)
     return Plan(
         method,
         sample_rows,
         search_rows=sample_rows if sample_rows <= 2 * search else int(search),
-        swap_rows=int(least),
+        swap_rows=swap_rows,
         merges_repeats=sample_rows == n or k >= 2 * _READING,
         growth_gain=_GROWTH_GAIN / effort**2,
         sample_gain=_least_gain(shape, sample_rows, effort),
@@ -170,7 +175,7 @@ def population_size(k: int, effort: float) -> tuple[int, int]:
     """How many solutions to keep, and how many searches by swaps to run in all."""
     if effort < _POPULATION_FROM or k > _POPULATION_CENTRES:
         return 1, 1
-    return math.ceil(1.5 * math.sqrt(effort)), math.ceil(effort)
+    return math.ceil(math.sqrt(effort)), math.ceil(effort)
 
 
 def plan_swaps(shape: Shape, rows: int, effort: float = 1.0) -> Swaps:

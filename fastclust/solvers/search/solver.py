@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclust.engine.condensing import dense, held, merge_repeats, without_empty_columns
+from fastclust.engine.condensing import Merged, dense, held, merge_repeats, without_empty_columns
 from fastclust.engine.coreset import coreset_around, seeded_coreset
 from fastclust.engine.descent import Descent, as_published, descend, iterate, suits_single_moves
 from fastclust.engine.problem import Problem
@@ -37,8 +37,8 @@ Improve = Callable[[Problem, F64, np.random.Generator, float], Trial]
 
 class _Found(NamedTuple):
     centers: F64
-    hope: float = math.inf
-    """What a unit of kept weight cost on the rows of the search, if that says anything."""
+    unit_cost: float = math.inf
+    """The cost for each unit of kept weight on the rows of the search; infinite if unknown."""
 
 
 class _Attempt(NamedTuple):
@@ -75,17 +75,19 @@ class _Solver(NamedTuple):
 
     def solve(self, start: Start | None, runs: int, max_iter: int, tol: float) -> Solution:
         """Draw a sample, search and converge on it, try once more if it misled, and finish."""
-        sample = self._draw_sample()
+        sample = self._draw_sample(condenses=start is None)
         first = self._attempt(sample, start, runs)
         retries = first.was_misled and not stop_requested()
         solution = self._retry(first.solution) if retries else first.solution
         return self._finish(solution, sample, max_iter, tol)
 
-    def _draw_sample(self) -> Problem:
+    def _draw_sample(self, condenses: bool) -> Problem:
         if self.plan.sample_rows == self.problem.data.shape[0]:
             return self.problem
         sample = uniform_sample(self.problem, self.plan.sample_rows, self.rng)
-        return merge_repeats(sample if sample.data.is_mostly_zeros else dense(sample)).distinct
+        if not condenses or sample.data.is_mostly_zeros:
+            return sample
+        return merge_repeats(dense(sample)).distinct
 
     def _by_swaps(self, sample: Problem, start: Start | None) -> _Found:
         with sample.sparing_threads():
@@ -121,8 +123,8 @@ class _Solver(NamedTuple):
             solution = _evaluate(problem, sampled.centers)
             missed = missed_rows(sample, sampled, solution)
         saw_all_rows = plan.search_rows == problem.data.shape[0]
-        hope = math.inf if saw_all_rows else min(one.hope for one in found)
-        return _Attempt(solution, missed or costs_far_more(problem, solution, hope))
+        expected = math.inf if saw_all_rows else min(one.unit_cost for one in found)
+        return _Attempt(solution, missed or costs_far_more(problem, solution, expected))
 
     def _retry(self, first: Solution) -> Solution:
         """Every row's cost is known now, so this sample is sure to hold the costly ones."""
@@ -161,17 +163,21 @@ def search(
     """
     method = Method.SWAPS if improve else None
 
-    def solve(problem: Problem) -> Solution:
-        plan = make_plan(Shape.of(problem := held(problem)), effort, method)
-        merged = merge_repeats(problem, plan.merges_repeats)
+    def solve(merged: Merged) -> Solution:
         shape = Shape.of(merged.distinct)
         by_swaps = improve or functools.partial(population.improve, shape=shape)
         solver = _Solver(merged.distinct, make_plan(shape, effort, method), rng, effort, by_swaps)
-        with problem.sparing_threads():
+        with merged.whole.sparing_threads():
             return merged.on_whole(solver.solve(start, runs, max_iter, tol))
 
-    # A start of the caller's gives centres in all columns.
-    return solve(problem) if start else without_empty_columns(problem, solve)
+    def merge_and_solve(rows: Problem) -> Solution:
+        wanted = make_plan(Shape.of(rows), effort, method).merges_repeats
+        return solve(merge_repeats(rows) if wanted else Merged(rows, rows))
+
+    problem = held(problem)
+    if start:  # it may be the user's own function, which is promised the rows as they are
+        return solve(Merged(problem, problem))
+    return without_empty_columns(problem, merge_and_solve)
 
 
 def polish(problem: Problem, centers: F64, rng: np.random.Generator) -> Solution:

@@ -13,7 +13,7 @@ import psutil
 
 WINDOW = 0.25
 """Seconds between two readings. The system counts in hundredths, so fewer would be too noisy."""
-_TAKEN = 0.4  # of a core: a busy process gets more even when it has to share that core with us
+_TAKEN = 0.4  # a core is free if others use at most this share; a busy process always gets more
 _YIELDED = ("idle", "iowait", "nice", "steal")  # time that no process of our priority has used
 
 

@@ -108,7 +108,8 @@ def combine(
     if made or (size == k and m == 0.0):
         return made
     miss = _best_below(gains, np.inf)
-    if miss >= 0 and gains[miss] <= least:  # a swap that changed less only found its way back
+    # A gain between -least and least means that a swap returned to its start, so take a real loss.
+    if miss >= 0 and gains[miss] <= least:
         miss = _best_below(gains, -least)
     for rank in range(size if miss >= 0 else 0):
         copy_row(ends[miss, rank], centers[members[miss, rank]])

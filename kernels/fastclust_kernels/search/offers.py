@@ -16,7 +16,8 @@ from fastclust_kernels.search.removal import far_rows
 from fastclust_kernels.simd.rows import squared_distance, weight
 
 _DRAWS = 4  # for each new place: fewer miss small clusters among many columns
-_DOUBT = 3.0  # a loss is multiplied by a random factor up to this, so that rounds differ
+_SHORT = 0.8  # of the way from a row to its centre, at most; a quarter of the places are on the row
+_JITTER = 3.0  # a loss is multiplied by a random factor up to this, so that rounds differ
 _FATIGUE = 1.5  # and by this, for each swap of the round that already moves its centre
 
 KEPT, OUTLYING = range(2)
@@ -91,7 +92,7 @@ def choose_places(
             i = rows[drawn // _DRAWS, swap * _DRAWS + drawn % _DRAWS]
             home, dropped = signed(best.labels[i]), best.first[i] > best.threshold
             # In many dimensions a row is far from every other, so a split stops short of it.
-            short = 0.0 if dropped else max(0.8 - 1.1 * next_uniform(stream), 0.0)
+            short = 0.0 if dropped else max(_SHORT - 1.1 * next_uniform(stream), 0.0)
             for c in range(X.shape[1]):
                 place[0, c] = X[i, c] + short * (best.centers[home, c] - X[i, c])
             gain = _gain(X, weights, power, best, home, place)
@@ -108,8 +109,8 @@ def choose_movers(losses: F64, outlying: Bools, stream: I64, movers: I64) -> Non
         mover, least = 0, np.inf
         for j in range(len(fatigue)):
             rank = max(losses[signed(outlying[swap]), j], 1e-300) * fatigue[j]
-            if rank < least:
-                rank *= 1.0 + (_DOUBT - 1.0) * next_uniform(stream)
+            if rank < least:  # jitter only raises a rank, so only contenders need any
+                rank *= 1.0 + (_JITTER - 1.0) * next_uniform(stream)
             if rank < least:
                 mover, least = j, rank
         movers[swap] = mover

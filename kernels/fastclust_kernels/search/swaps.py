@@ -36,7 +36,7 @@ Budget = tuple[int, int, int, int, float]
 rounds in all, and the share of the cost that a round must save so as not to fail."""
 
 _FREE = 0.01  # of the cost: a round that saves more has found a missing cluster, and is not counted
-_DOUBT = 4.0  # a loss may be overstated: at 1 some optima are missed, and from 2 none
+_SAFETY = 4.0  # a loss may be overstated: at 1 some optima are missed, and from 2 none
 
 
 @functools.cache
@@ -65,7 +65,7 @@ def _is_hopeless(losses: F64, costs: F64, cost: float) -> bool:
     least, most = np.inf, 0.0
     for j in range(len(losses)):
         least, most = min(least, losses[j]), max(most, costs[j])
-    return len(losses) == 1 or least > _DOUBT * min(cost, 2.0 * most)
+    return len(losses) == 1 or least > _SAFETY * min(cost, 2.0 * most)
 
 
 @routine
@@ -124,7 +124,8 @@ def search(
         if offered and (outcomes[1, TRIMMED_COST] < cost or cost == np.inf):
             _adopt(centers, labels, firsts, seconds, totals, outcomes)
             cost = outcomes[0, TRIMMED_COST]
-        rounds -= cost > (1.0 - _FREE) * before
+        if cost > (1.0 - _FREE) * before:  # only rounds that save little use up the budget
+            rounds -= 1
         failures = 0 if cost < (1.0 - progress) * before else failures + 1
         if failures >= patience or rounds <= 0 or not 0.0 < cost < np.inf:
             break
