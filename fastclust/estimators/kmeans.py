@@ -1,21 +1,27 @@
 """k-means with outliers."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
 from fastclust.engine.problem import Problem
 from fastclust.engine.solution import Solution, least_costly
+from fastclust.estimators.labelled import TakesLabels
 from fastclust.estimators.means import MeansClusterer
 from fastclust.estimators.starts import as_start, count_runs, is_array, search_start
+from fastclust.solvers.column import is_one_column, solve_column
 from fastclust.solvers.lloyd import lloyd
 from fastclust.solvers.search.solver import search
 from fastclust.support import parameters
 from fastclust.support.stopping import until_stopped
 
 
-class KMeans(MeansClusterer):
+class KMeans(TakesLabels, MeansClusterer):
     """Least sum of squared distances to k free centres, without the rows that fit worst.
+
+    One column is solved exactly, with centres in rising order, unless ``init`` or ``algorithm`` is
+    set. With outliers that holds for whole weights, up to a size that grows with ``effort``.
 
     Parameters
     ----------
@@ -111,4 +117,7 @@ class KMeans(MeansClusterer):
         if plain:
             each_run = until_stopped(range(runs))
             return least_costly(lloyd(problem, rng, start, max_iter, tol) for _ in each_run)
-        return search(problem, rng, search_start(self.init), max_iter, tol, effort, runs=runs)
+        given = search_start(self.init)
+        run = functools.partial(search, problem, rng, given, max_iter, tol, effort, runs=runs)
+        exact = given is None and self.metric == "euclidean" and is_one_column(problem)
+        return solve_column(problem, effort, run) if exact else run()

@@ -1,22 +1,25 @@
 """k-median with outliers."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
 from fastclust.engine.problem import Problem
 from fastclust.engine.solution import Solution
-from fastclust.estimators.centers import CenterClusterer
+from fastclust.estimators.labelled import TakesLabels
 from fastclust.estimators.starts import as_start, is_array, search_start
+from fastclust.solvers.column import is_one_column, solve_column
 from fastclust.solvers.lloyd import lloyd
 from fastclust.solvers.search.solver import search
 from fastclust.support import parameters
 
 
-class KMedian(CenterClusterer):
+class KMedian(TakesLabels):
     """Least sum of Euclidean distances to k free centres, without the rows that fit worst.
 
     Each centre is its cluster's geometric median, which far rows pull less than a mean.
+    One column is solved exactly, as in `KMeans`.
 
     Parameters
     ----------
@@ -80,4 +83,7 @@ class KMedian(CenterClusterer):
         tol = parameters.number("tol", self.tol)
         if is_array(self.init):
             return lloyd(problem, rng, start, max_iter, tol)
-        return search(problem, rng, search_start(self.init), max_iter, tol, effort)
+        given = search_start(self.init)
+        run = functools.partial(search, problem, rng, given, max_iter, tol, effort)
+        exact = given is None and is_one_column(problem)
+        return solve_column(problem, effort, run) if exact else run()

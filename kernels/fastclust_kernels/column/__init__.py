@@ -1,0 +1,1 @@
+"""The exact optimum for rows of one column."""
