@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from fastclust.estimators.functions import kmeans_plusplus as kmeans_plusplus
     from fastclust.estimators.fuzzy import FuzzyCMeans as FuzzyCMeans
     from fastclust.estimators.genetic import GeneticKMeans as GeneticKMeans
+    from fastclust.estimators.grouped import GroupedKMeans as GroupedKMeans
     from fastclust.estimators.index import index_centers as index_centers
     from fastclust.estimators.kernel import KernelKMeans as KernelKMeans
     from fastclust.estimators.kmeans import KMeans as KMeans
@@ -61,6 +62,7 @@ _HOMES = {
     "save": "persistence.models",
     "TightGroupWarning": "outliers.tight_groups",
     "explore": "evaluation.exploration",
+    "GroupedKMeans": "estimators.grouped",
     "KMedoids": "estimators.kmedoids",
     "SubsetKMeans": "estimators.subset_kmeans",
     "lower_bound": "evaluation.bound",

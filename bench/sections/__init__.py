@@ -49,6 +49,7 @@ SECTIONS = {
     "cores": Entry("cores", Runs.IN_FULL),
     "optima": Entry("quality", Runs.IN_FULL),
     "centres": Entry("quality", Runs.IN_FULL),
+    "groups": Entry("groups", Runs.IN_FULL),
     "shuttle": Entry("quality", Runs.IN_FULL),
     "planted": Entry("quality", Runs.IN_FULL),
     "medoids": Entry("medoids", Runs.IN_FULL),

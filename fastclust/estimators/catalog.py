@@ -13,8 +13,9 @@ def model_names() -> list[str]:
 
 
 def estimator_names() -> list[str]:
-    """Those of them that find clusters."""
-    return [name for name in model_names() if name != "ClusterOutlierDetector"]
+    """Those of them that find one set of clusters."""
+    others = "ClusterOutlierDetector", "GroupedKMeans"
+    return [name for name in model_names() if name not in others]
 
 
 def estimator_name(method: str) -> str:

@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 import fastclust
 from fastclust.estimators.catalog import model_names
-from fastclust.persistence import archive
+from fastclust.persistence import archive, keys
 from fastclust.persistence.archive import ModelFileError
 from fastclust.support import parameters
 from fastclust.support.atomic import PathLike, replacing
@@ -36,17 +36,29 @@ def _describe(estimator: Any) -> dict[str, Any]:
             )
         settings[key] = value
     names = getattr(estimator, "feature_names_in_", None)
-    keys = [
-        *estimator._stored,
-        *(key for key in estimator._stored_if_set if key in vars(estimator)),
-    ]
+    optional = (key for key in estimator._stored_if_set if key in vars(estimator))
+    fitted = {key: getattr(estimator, key) for key in (*estimator._stored, *optional)}
+    if "groups_" in fitted:
+        fitted["groups_"] = keys.to_stored(fitted["groups_"])
     return {
         "class": name,
         "parameters": settings,
         "n_features": estimator.n_features_in_,
         "feature_names": None if names is None else names.tolist(),
-        "fitted": {key: getattr(estimator, key) for key in keys},
+        "fitted": fitted,
     }
+
+
+def _check_loaded(estimator: Any) -> None:
+    for key, value in vars(estimator).items():
+        is_fitted = key != key.strip("_")
+        if is_fitted and isinstance(value, float | np.ndarray) and np.isnan(value).any():
+            raise ValueError(f"{key} holds NaN")
+    # The estimator checks that its attributes fit together when it predicts.
+    row = np.ones((1, estimator.n_features_in_))
+    if np.isnan(estimator.score_samples(row)).any():
+        raise ValueError("it gives no scores")
+    estimator.predict(row)
 
 
 def _rebuild(stored: dict[str, Any], name: str) -> Any:
@@ -66,14 +78,12 @@ def _rebuild(stored: dict[str, Any], name: str) -> Any:
     if names is not None and [type(feature) for feature in names] != [str] * d:
         raise ValueError("the feature names do not match the features")
     for key in [*estimator._stored, *state.keys() & estimator._stored_if_set, *added - settings]:
-        value = state[key]
-        if isinstance(value, float | np.ndarray) and np.isnan(value).any():
-            raise ValueError(f"{key} holds NaN")
-        setattr(estimator, key, value)
-    # The estimator checks that its attributes fit together when it predicts.
-    if np.isnan(estimator.score_samples(np.ones((1, d)))).any():
-        raise ValueError("it gives no scores")
-    estimator.predict(np.ones((1, d)))
+        setattr(estimator, key, state[key])
+    if "groups_" in state:
+        estimator.groups_ = keys.from_stored(estimator.groups_)
+        estimator._check_loaded()
+    else:
+        _check_loaded(estimator)
     if names is not None:
         estimator.feature_names_in_ = np.array(names, dtype=object)
     return estimator

@@ -30,6 +30,22 @@ def codebook(recall, read, **_):
     assert recall[-1] > 0.95 and read[-1] < 0.25
 
 
+def quantiser(errors, codes, **_):
+    assert errors[0] < errors[1] < errors[2] < 0.2 and codes.dtype == np.uint8
+
+
+def test_faiss_takes_the_quantisers_codebooks(tmp_path, monkeypatch):
+    faiss = pytest.importorskip("faiss")
+    monkeypatch.chdir(tmp_path)
+    plt.switch_backend("agg")
+    found = runpy.run_path(str(ROOT / "examples/quantiser.py"))
+    plt.close("all")
+    quantiser = faiss.ProductQuantizer(64, len(found["codebooks"]), 8)
+    faiss.copy_array_to_vector(found["codebooks"].ravel(), quantiser.centroids)
+    np.testing.assert_array_equal(quantiser.decode(found["codes"]), found["decoded"])
+    assert np.mean(quantiser.compute_codes(found["new"]) == found["codes"]) > 0.99  # but for ties
+
+
 def large_file(model, **_):
     assert (model.labels_[::100] == -1).all()
     assert np.bincount(model.labels_ + 1).tolist() == [5000] + [99_000] * 5

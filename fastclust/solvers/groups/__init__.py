@@ -1,0 +1,1 @@
+"""One k-means for each of many groups of rows."""

@@ -1,0 +1,1 @@
+"""Many small clusterings, with a job for each group of rows."""
