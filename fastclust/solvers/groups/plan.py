@@ -18,8 +18,8 @@ GIANT = 1e9
 """From this work in a first pass, a group repays the default solver's samples and all threads."""
 _LEAST_ROWS, _ROWS = 1920, 7.5
 """The rows on which to seed and swap, in all and for each centre."""
-_LEAST_DRAWS = 8
-"""For each seed. On few rows, rating so many takes little longer than rating one."""
+_DRAWS = 8
+"""For each seed. Outliers double them; where batches will move the seeds far, half are enough."""
 _SWAPS = 0.1
 """The share of the default solver's swaps. Rounds go on for as long as they gain."""
 _FEW_CENTRES = 3
@@ -28,7 +28,7 @@ _BATCH_ROWS, _BATCHES = 24, 8
 """Then come a few steps on each of some fresh samples, with so many rows for each centre. They cost
 less than passes over all rows, and their noise shakes many centres out of shallow minima."""
 _STEPS, _LEAST_GAIN = 100, 5e-4
-_NOISE = 0.3
+_NOISE = 0.35
 """The means of n rows cost about k / n more on new rows. A pass must save this share of that."""
 _SINGLE_MOVES = 64
 """Up to so many rows for each centre, one row moves a mean enough for Hartigan's moves to pay."""
@@ -64,7 +64,7 @@ def plan_group(shape: Shape, effort: float) -> GroupPlan:
     batched = sampled and sample < batch < n / 3
     return GroupPlan(
         sample if sampled else math.inf,
-        _LEAST_DRAWS * (2 if shape.trims else 1),
+        _DRAWS // 2 if batched else _DRAWS * (2 if shape.trims else 1),
         *swaps,
         batch,
         _BATCHES * batched,
