@@ -53,6 +53,7 @@ SECTIONS = {
     "shuttle": Entry("quality", Runs.IN_FULL),
     "planted": Entry("quality", Runs.IN_FULL),
     "medoids": Entry("medoids", Runs.IN_FULL),
+    "bounds": Entry("bounds", Runs.IN_FULL),
     "certificates": Entry("medoids", Runs.IN_FULL),
     "choosing": Entry("choosing", Runs.IN_FULL),
     "detection": Entry("detection", Runs.IN_FULL),

@@ -7,7 +7,9 @@ import numpy as np
 from fastclust.engine.problem import Problem
 from fastclust.engine.solution import Solution
 from fastclust.estimators.centers import CenterClusterer
+from fastclust.solvers.bounds.certify import Certifier
 from fastclust.solvers.ptas.budget import ptas
+from fastclust.solvers.ptas.certified import certified
 from fastclust.solvers.search.solver import polish
 from fastclust.support import parameters
 
@@ -17,7 +19,7 @@ class KMedianPTAS(CenterClusterer):
 
     Centres are the medians of subsets of uniform samples, drawn from the rows that are farthest
     from the centres so far. The theorem's sizes cannot be run on any computer, so its bound does
-    not hold here: ``guarantee_`` says by how much a fit fell short.
+    not hold here. With ``certify=True``, the same factor is proved afterwards for the data at hand.
 
     Parameters
     ----------
@@ -33,6 +35,10 @@ class KMedianPTAS(CenterClusterer):
         ``polish=False``, a larger budget never gives a higher cost.
     polish : bool, default=True
         Go on with the local search of `KMedian`, which never raises the cost.
+    certify : bool, default=False
+        Bound the optimum from below, and while 1 + ε is unproved spend more on the search or on
+        the bound: up to 64 times the default ``budget``, and three bounds. It takes seconds to
+        minutes.
     random_state : int, Generator or RandomState, optional
         An int makes the result repeat. By default, draws follow ``numpy.random.seed``.
     verbose : bool, default=False
@@ -42,7 +48,8 @@ class KMedianPTAS(CenterClusterer):
     ----------
     guarantee_ : dict
         The sizes ``used`` and ``needed``, whether the enumeration was ``complete``, whether the
-        theorem ``applies``, and the ``reasons`` if not.
+        theorem ``applies``, and the ``reasons`` if not. With ``certify=True``, also the
+        ``proved_factor`` over the optimum and its ``confidence``, which is 1 for a proof.
     cluster_centers_, labels_, inertia_, n_outliers_, threshold_
         As for `KMedian`.
     n_iter_ : int
@@ -63,6 +70,7 @@ class KMedianPTAS(CenterClusterer):
         epsilon: float = 0.5,
         budget: int | None = None,
         polish: bool = True,
+        certify: bool = False,
         random_state: Any = None,
         verbose: int = False,
     ) -> None:
@@ -71,6 +79,7 @@ class KMedianPTAS(CenterClusterer):
         self.epsilon = epsilon
         self.budget = budget
         self.polish = polish
+        self.certify = certify
         self.random_state = random_state
         self.verbose = verbose
 
@@ -81,7 +90,12 @@ class KMedianPTAS(CenterClusterer):
         epsilon = parameters.number("epsilon", self.epsilon, 0.0, 1.0, strict=True)
         budget = None if self.budget is None else parameters.whole("budget", self.budget)
         polished = parameters.flag("polish", self.polish)
+        certifier = Certifier(problem, False) if parameters.flag("certify", self.certify) else None
         found = ptas(problem, rng, epsilon, budget)
+        if polished:
+            better = polish(problem, found.centers, rng)
+            found = found.extending(better, n_iter=found.n_iter, guarantee=found.guarantee)
+        if certifier:
+            found = certified(problem, rng, epsilon, found, polished, certifier)
         self.guarantee_ = found.guarantee
-        solution = polish(problem, found.centers, rng) if polished else found
-        return solution.replace(n_iter=found.n_iter)
+        return found

@@ -8,6 +8,7 @@ from fastclust.engine.problem import Problem
 from fastclust.engine.solution import Solution
 from fastclust.estimators.any_metric import AnyMetricClusterer
 from fastclust.estimators.centers import CenterClusterer
+from fastclust.solvers.bounds.certify import Certifier, rounded
 from fastclust.solvers.medoids.solver import medoids
 from fastclust.solvers.search.solver import polish
 from fastclust.solvers.subset.budget import subset_kmeans
@@ -18,7 +19,8 @@ class SubsetKMeans(AnyMetricClusterer):
     """The (6 + ε) method of Feng et al. (2019): draw candidates by D² sampling, keep the best k.
 
     The cost is the sum of the kept rows' squared distances. The theorem asks for more candidates
-    than most data sets have rows, so read ``guarantee_`` before you rely on it.
+    than most data sets have rows, so it seldom applies. With ``certify=True``, a factor is proved
+    afterwards for the data at hand.
 
     Parameters
     ----------
@@ -38,6 +40,9 @@ class SubsetKMeans(AnyMetricClusterer):
     polish : bool, default=True
         Go on with a local search that never raises the cost: for free centres if the metric is
         Euclidean, and for medoids otherwise.
+    certify : bool, default=False
+        Bound the optimum from below: that of free centres if the metric is Euclidean, and that of
+        medoids otherwise. It takes seconds to minutes.
     random_state : int, Generator or RandomState, optional
         An int makes the result repeat. By default, draws follow ``numpy.random.seed``.
     verbose : bool, default=False
@@ -51,7 +56,9 @@ class SubsetKMeans(AnyMetricClusterer):
         The chosen rows. Euclidean polishing starts from them, and moves the centres off them.
     guarantee_ : dict
         The sizes ``used`` and ``needed``, whether the enumeration was ``complete`` and its
-        ``gap`` if not, whether the theorem ``applies``, and the ``reasons`` if not.
+        ``gap`` if not, whether the theorem ``applies``, and the ``reasons`` if not. With
+        ``certify=True``, also the ``proved_factor`` over the optimum and its ``confidence``, which
+        is 1 for a proof.
     cluster_centers_, labels_, inertia_, n_outliers_, threshold_
         As for `KMeans`, with distances in this metric.
     n_iter_ : int
@@ -75,6 +82,7 @@ class SubsetKMeans(AnyMetricClusterer):
         n_candidates: int | None = None,
         budget: int | None = None,
         polish: bool = True,
+        certify: bool = False,
         random_state: Any = None,
         verbose: int = False,
     ) -> None:
@@ -85,6 +93,7 @@ class SubsetKMeans(AnyMetricClusterer):
         self.n_candidates = n_candidates
         self.budget = budget
         self.polish = polish
+        self.certify = certify
         self.random_state = random_state
         self.verbose = verbose
 
@@ -98,15 +107,24 @@ class SubsetKMeans(AnyMetricClusterer):
             count = parameters.whole("n_candidates", self.n_candidates, problem.k)
         if self.budget is not None:
             budget = parameters.whole("budget", self.budget)
+        on_rows = self._centers_are_rows()
+        certifier = (
+            Certifier(problem, on_rows) if parameters.flag("certify", self.certify) else None
+        )
         found = subset_kmeans(problem, rng, epsilon, count, budget)
         self.medoid_indices_, self.candidate_indices_ = found.medoids, found.candidates
         self.guarantee_ = found.guarantee
-        if not polished:
-            return found
-        if not self._centers_are_rows():
-            return polish(problem, found.centers, rng).replace(n_iter=found.n_iter)
-        solution = medoids(problem, rng, start=found.medoids)
-        self.medoid_indices_ = solution.medoids
+        solution: Solution = found
+        if polished and on_rows:
+            solution = improved = medoids(problem, rng, start=found.medoids)
+            self.medoid_indices_ = improved.medoids
+        elif polished:
+            solution = polish(problem, found.centers, rng)
+        if certifier:
+            solution = solution if on_rows else rounded(problem, solution.centers)
+            guide = solution if on_rows or polished else polish(problem, found.centers, rng)
+            certifier.attempt(guide, rng)
+            self.guarantee_ = certifier.added_to(found.guarantee, solution.cost)
         return solution.replace(n_iter=found.n_iter)
 
     def _publish_centers(self, problem: Problem, solution: Solution) -> Solution:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from fastclust.engine.solution import Solution
 
@@ -26,6 +26,10 @@ class Guarantee(TypedDict):
         Why it does not; empty if it does.
     gap : float or None
         The share of the enumeration's cost that finishing it could still save, where known.
+    proved_factor : float
+        With ``certify=True``: the fit costs at most this many times the optimum, by a lower bound.
+    confidence : float
+        With ``certify=True``: 1 if that is a proof, or else the least chance that it holds.
     """
 
     factor: float
@@ -35,6 +39,8 @@ class Guarantee(TypedDict):
     applies: bool
     reasons: list[str]
     gap: float | None
+    proved_factor: NotRequired[float]
+    confidence: NotRequired[float]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

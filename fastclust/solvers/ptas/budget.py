@@ -62,16 +62,21 @@ def _check_budget(coreset: Problem, budget: int, levels: int) -> None:
 
 
 def ptas(
-    problem: Problem, rng: np.random.Generator, epsilon: float, budget: int | None = None
+    problem: Problem,
+    rng: np.random.Generator,
+    epsilon: float,
+    budget: int | None = None,
+    effort: int = 1,
 ) -> Approximation:
     """Try at most ``max(budget, k)`` candidate centres, each in O(n d) on a coreset of n rows.
 
+    Without a ``budget`` it is ``effort`` times the default.
     The result's ``n_iter`` is the number that were tried.
     """
     coreset = draw_coreset(problem, rng)
     k, levels = problem.k, level_count(coreset)
     if budget is None:
-        budget = math.ceil(_DEFAULT_WIDTH * k * levels / max(epsilon, 1 / 64))
+        budget = math.ceil(effort * _DEFAULT_WIDTH * k * levels / max(epsilon, 1 / 64))
     _check_budget(coreset, budget, levels)
     best, solution, tried, repeats = None, None, 0, 0
     for plan in until_stopped(_plans(coreset, epsilon, levels)):
