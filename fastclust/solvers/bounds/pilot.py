@@ -11,9 +11,12 @@ import numpy as np
 from fastclust.data import UNIT_WEIGHTS
 from fastclust.engine.problem import Problem
 from fastclust.engine.solution import Solution
+from fastclust.metrics import EUCLIDEAN
 from fastclust.solvers.bounds.group import Group
 from fastclust.solvers.bounds.methods import Method
 from fastclust.solvers.discrete.choice import powered
+from fastclust.solvers.search.solver import polish
+from fastclust.support.progress import silent
 
 CLOSE = 0.97
 """Of the cost. After such a bound, no further method is worth trying."""
@@ -39,15 +42,25 @@ def _pilot(problem: Problem, solution: Solution, size: int) -> Group:
             data.spread_rows(size, np.random.default_rng(0)), UNIT_WEIGHTS, 0.0
         )
     beyond = int((sample.distances(solution.centers) > solution.cut.threshold).sum())
-    return Group.uncapped(sample.replace(m=float(min(beyond, size - 1))), solution.centers)
+    return Group.uncapped(
+        sample.replace(m=float(min(beyond, size - 1)), report=silent), solution.centers
+    )
+
+
+def _own_cost(pilot: Group) -> float:
+    """What a pilot costs with centres of its own, far less if it missed a small cluster."""
+    if pilot.problem.metric != EUCLIDEAN or pilot.cost <= 0:
+        return pilot.cost
+    return polish(pilot.problem, pilot.centers, np.random.default_rng(0)).cost
 
 
 def make_plan(problem: Problem, solution: Solution, methods: list[Method]) -> Plan:
     """Pick the method that proves the largest share of a pilot's cost."""
     size = min(methods[-1].rows, max(_ROWS, _ROWS_PER_CLUSTER * problem.k))
     pilot, shares = _pilot(problem, solution, size), []
+    cost = _own_cost(pilot)
     for method in methods:
-        shares.append(pilot.bounded_by(method.bound) / pilot.cost if pilot.cost > 0 else 0.0)
+        shares.append(min(pilot.bounded_by(method.bound) / cost, 1.0) if cost > 0 else 0.0)
         if shares[-1] > CLOSE:
             break
     share, method = max(shares), methods[len(shares) - 1 - int(np.argmax(shares[::-1]))]
