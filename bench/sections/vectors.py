@@ -46,7 +46,7 @@ _SETS = [
     _Set("sentences", lambda count: embeddings.sentences(30_000)[:count], 28_000, 384, seeds=3),
     _Set("tokens", functools.partial(_words, "tokens"), 100_000, 1024),
     _Set("tokens of unit length", functools.partial(_words, "tokens", unit=True), 100_000, 1024),
-    _Set("GPT-2", functools.partial(_words, "GPT-2"), 48_000, 256),  # no constant was chosen on it
+    _Set("GPT-2", functools.partial(_words, "GPT-2"), 48_000, 256),
 ]
 
 

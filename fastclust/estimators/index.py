@@ -33,13 +33,14 @@ _LEAST_PIVOTS, _NARROW = 16, 48
 less in their spacing, so they get fewer, down to an eighth."""
 _FLOOR = 0.05  # of the median spacing: closer rows weigh no more, or repeats would take all weight
 _JUNK = 4.0  # times the spacing that nine rows in ten stay within
-_STRETCH = 0.3
+_STRETCH = 0.4
 """The share of a cluster's variance that is added to its centre's squared distance from the middle.
 
 With all of it, the centre would lie as far out as its rows, and tight clusters would get too many.
 """
 _UNIT_TOLERANCE, _UNIT_SHARE = 0.02, 0.75  # bfloat16 has two digits, and some rows may be junk
 _EFFORT, _UNIT_EFFORT = 0.5, 1.0  # on the sphere, stretching gains less and convergence more
+_MOMENTUM = 0.5  # the one exact step on the sphere is lengthened, in place of a second
 _TIGHT = 0.1
 """On the sphere all centres turn towards the middle, by the variance at this quantile, so that few
 leave their clusters. That was found by trial: it saves 3% on sentences, and costs words 2%."""
@@ -103,8 +104,9 @@ def _free_centers(sample: Problem, rng: np.random.Generator) -> F64:
 
 def _unit_centers(sample: Problem, rng: np.random.Generator) -> F64:
     """Bringing a mean to unit length stretches it already, unless the rows share a direction."""
-    directions = _directions(_cluster(sample, rng, _UNIT_EFFORT).means)
-    clusters = _Clusters.of(sample, evaluate_repaired(sample, directions))
+    first = _cluster(sample, rng, _UNIT_EFFORT).means
+    clusters = _Clusters.of(sample, evaluate_repaired(sample, _directions(first)))
+    clusters = clusters._replace(means=clusters.means + _MOMENTUM * (clusters.means - first))
     middle = clusters.means.mean(axis=0)
     offsets = _stretched(clusters, middle, _STRETCH * float(middle @ middle))
     return _directions((1 + np.quantile(clusters.variances, _TIGHT)) * middle + offsets)

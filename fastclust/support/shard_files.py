@@ -39,7 +39,7 @@ def _raise(error: OSError) -> None:
 
 def _below(folder: Path) -> Iterable[Path]:
     """Spark and others begin the names of their drafts and bookkeeping with a dot or a _."""
-    for parent, folders, files in os.walk(folder, onerror=_raise, followlinks=True):
+    for parent, folders, files in os.walk(folder, onerror=_raise):
         folders[:] = [name for name in folders if not name.startswith((".", "_"))]
         yield from (Path(parent, name) for name in files if not name.startswith((".", "_")))
 

@@ -48,7 +48,7 @@ def test_loose_clusters_move_further_out_than_tight_ones():
     X = (corners + spreads[:, None] * rng.normal(size=(1000, 4, 20))).reshape(-1, 20) + 50
     centers = index_centers(X, 4, 0) - 50
     lengths = np.linalg.norm(centers[lists_of(corners, centers)], axis=1)
-    np.testing.assert_allclose(lengths, np.sqrt(100 + 0.3 * 20 * spreads**2), atol=0.1)
+    np.testing.assert_allclose(lengths, np.sqrt(100 + 0.4 * 20 * spreads**2), atol=0.1)
 
 
 @pytest.mark.parametrize("size", [1e2, 1e6, 1e30])
