@@ -161,6 +161,7 @@ def shards(options: Namespace) -> Iterator[Part]:
         _write_shards(Path(folder), n, 40)
         stored, model, labels = in_fresh_process(_fit_shards, Path(folder), k, None)
         held, _, expected = in_fresh_process(_fit_shards, Path(folder), k, model.cluster_centers_)
+    del held["private GB"]  # most of it is the rows
     rows = [{"X": "40 Parquet files of float16", **stored}, {"X": "float32 in memory", **held}]
     yield Table(f"{n:,} x {model.n_features_in_}, k={k:,}", rows)
     yield Target(
