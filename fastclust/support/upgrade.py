@@ -12,6 +12,8 @@ State = dict[str, Any]
 _ADDED: dict[str, State] = {
     "MeansClusterer": {"metric": "euclidean"},
     "ConstrainedKMeans": {"size_min": None, "size_max": None, "_prices": None, "_priced_out": None},
+    "KMedianPTAS": {"certify": False},
+    "SubsetKMeans": {"certify": False},
     "SpectralClustering": {"_sparse_rows": None},
     "TableModel": {
         # The first release knew only plain numbers, and gave even a row without data a cluster.
