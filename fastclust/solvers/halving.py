@@ -19,6 +19,9 @@ from fastclust_kernels.layout import COST, FARTHEST, HEAD
 from fastclust_kernels.update import halves
 
 _SEEDING_ROWS = 256  # drawn by their cost, so they hold any small, far group
+_SPARSE_TRIES = 4
+"""Starts to compare on those rows. In texts the best split often cuts off a few that are alike,
+and only a start among them finds it."""
 _SWEEP_GAIN, _STEP_GAIN = 10, 30
 """Multiples of ``tol``. A sweep over a sample, or a step over all rows, must add this share to what
 the split saves. A share of the cost would not do: in many columns a whole split saves 1% of it."""
@@ -72,6 +75,7 @@ class Halver:
         X, starts, columns = problem.data.whole().X, np.empty(0), np.empty(0)
         if problem.data.sparse:
             X, starts, columns = X.data[:, None], X.indptr, X.indices
+        self._tries = _SPARSE_TRIES if problem.data.is_mostly_zeros else 1
         self._arrays = (
             frozen(X),
             frozen(starts.astype(np.int64, copy=False)),
@@ -98,17 +102,23 @@ class Halver:
         cost = float(sums[:, COST].sum())
         return Halves(pair, cost, Cut(), sums, sides=sides, distances=distances)
 
+    def _improve(self, sample: Leaf, pair: F64) -> tuple[float, F64]:
+        limits = self.how.max_iter, _SWEEP_GAIN * self.how.tol
+        return halves.two_means(*self._arrays, sample.rows, sample.weights, *limits, pair), pair
+
+    def _try(self, few: Leaf, rng: np.random.Generator) -> tuple[float, F64]:
+        """The engine's seeding would take longer to set up than a whole split takes."""
+        pair = np.empty((2, self.problem.data.width))
+        halves.seed(*self._arrays, few.rows, few.weights, rng.random(3), pair)
+        return self._improve(few, pair) if self._tries > 1 else (0.0, pair)
+
     def _run(self, sample: Leaf, rng: np.random.Generator) -> tuple[float, F64]:
-        few, least = sample.sample(_SEEDING_ROWS, rng), _SWEEP_GAIN * self.how.tol
+        few = sample.sample(_SEEDING_ROWS, rng)
         if self.how.start:
             pair = np.array(self.how.start(self._copy(few), rng), np.float64, order="C")
-        else:  # the engine's seeding would take longer to set up than the whole split takes
-            pair = np.empty((2, self.problem.data.width))
-            halves.seed(*self._arrays, few.rows, few.weights, rng.random(3), pair)
-        saved = halves.two_means(
-            *self._arrays, sample.rows, sample.weights, self.how.max_iter, least, pair
-        )
-        return saved, pair
+        else:
+            _, pair = max((self._try(few, rng) for _ in range(self._tries)), key=lambda t: t[0])
+        return self._improve(sample, pair)
 
     def halve(self, leaf: Leaf, rng: np.random.Generator) -> Halves:
         """The best run on a sample, taken on to all rows. Equal rows leave a half empty."""
