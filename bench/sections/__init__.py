@@ -56,6 +56,7 @@ SECTIONS = {
     "bounds": Entry("bounds", Runs.IN_FULL),
     "certificates": Entry("medoids", Runs.IN_FULL),
     "choosing": Entry("choosing", Runs.IN_FULL),
+    "unknown_k": Entry("unknown_k", Runs.IN_FULL),
     "detection": Entry("detection", Runs.IN_FULL),
     "breadth": Entry("breadth", Runs.IN_FULL),
     "variants": Entry("variants", Runs.IN_FULL),

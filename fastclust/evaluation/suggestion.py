@@ -79,6 +79,8 @@ def default_grid(curve: Curve, rows: int) -> list[int]:
     _refine(curve, lambda: bend(_CLEAR), 1.0)
     if not bend(_DECISIVE):
         _refine(curve, lambda: _peak(curve), _PEAK_STEP)
+        # The finer grid may show a bend that the coarse one had blurred.
+        _refine(curve, lambda: bend(math.sqrt(_CLEAR * _DECISIVE)), 1.0)
     return [k for k in curve.ks if k <= last]
 
 

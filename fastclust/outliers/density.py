@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclust.outliers.tails import BULK, far_beyond_tail, fence
+from fastclust.outliers.tails import BULK, far_beyond_tail
 from fastclust.solvers.spectral import affinity
 from fastclust.solvers.spectral.affinity import SPARSITY_NEIGHBOURS, TUNED_NEIGHBOURS, Nodes
 from fastclust.solvers.spectral.eigengap import ROUGH_TOL, natural_partition
@@ -24,6 +24,7 @@ _CLUMPS = 0.1
 """Of the mean cluster's weight: so much may go in dense clumps for which k leaves no cluster."""
 _ODDS, _ERRORS = 2.0, 3.0
 """A background of noise has so many times the rows of a clean tail, and so many errors more."""
+_ROOM = 1.5  # over its sparsest row: a clean group's limit, for rows that it was not measured on
 _STEPS = 3  # beyond the upper quartile; they leave out at most 3% of a clean cluster
 _CORNER = 4.0  # in two dimensions, a corner is twice as sparse as the middle, and by chance thrice
 _SURVEYED_ROWS = 20_000  # for a count alone; more would take quadratic time on wide rows
@@ -87,7 +88,8 @@ def _limits(groups: list[tuple[F64, F64]], dimension: float) -> list[float]:
     for scores, weights in groups:
         near = ~_far(scores, weights, dimension)
         (median, upper), start = _quartiles(scores, weights), _background(scores[near], weights[near])
-        clean.append(max(fence(scores, weights), float(scores[near].max())))
+        highest = float(scores[near].max())
+        clean.append(min(_ROOM * highest, (highest + scores[~near].min(initial=math.inf)) / 2))
         steps = upper * (upper / median) ** _STEPS if 0 < median < upper else math.inf
         noisy.append(min(clean[-1], start, steps))
         has_background |= start < math.inf
@@ -152,4 +154,6 @@ def noise_weight(X: Any, weights: F64, k: int, report: Report) -> float:
     nodes = noise.survey.nodes()
     reference = Reference(nodes.X, nodes.weights, noise.groups.labels, noise.units)
     rest = np.setdiff1d(np.arange(len(first)), chosen)
-    return noise.weight + float(totals[rest][reference.sparsity(X[first[rest]]) > noise.limit].sum())
+    # A surveyed row has itself among its neighbours, at no distance, and these rows do not.
+    scores = reference.sparsity(X[first[rest]]) * (1 - 1 / SPARSITY_NEIGHBOURS)
+    return noise.weight + float(totals[rest][scores > noise.limit].sum())

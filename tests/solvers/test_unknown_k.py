@@ -105,9 +105,10 @@ def test_the_count_does_not_depend_on_the_order_or_the_seed(estimator):
     assert count > 0
 
 
-def test_many_rows_are_counted_against_some(monkeypatch):
+@pytest.mark.parametrize("d", [8, 300])
+def test_many_rows_are_counted_against_some(d, monkeypatch):
     monkeypatch.setattr(density, "_SURVEYED_ROWS", 1000)
-    X = with_junk(datasets.planted(4000, 8, 3).X, 60)
+    X = with_junk(datasets.planted(4000, d, 3).X, 60)
     assert KernelKMeans(3, n_outliers="auto", n_landmarks=32).fit(X).n_outliers_ == 60
 
 
