@@ -19,12 +19,12 @@ from fastclust.outliers.density import find_noise
 from fastclust.outliers.threshold import HeldOut, lifted
 from fastclust.solvers.spectral import affinity, precomputed
 from fastclust.solvers.spectral.affinity import Recipe
+from fastclust.solvers.spectral.eigengap import ROUGH_TOL
 from fastclust.solvers.spectral.neighbours import TREE_COLUMNS
 from fastclust.solvers.spectral.normalised_cuts import CutOptions
 from fastclust.solvers.spectral.reference import Reference
 from fastclust.solvers.spectral.solver import Clustering, cluster_rows, survey_for
 from fastclust.solvers.spectral.survey import Sparsities, Survey
-from fastclust.solvers.spectral.eigengap import ROUGH_TOL
 from fastclust.support import notices, parameters
 from fastclust.support.limits import check_memory, check_work
 from fastclust_kernels.arrays import F64, I32, Floats
@@ -361,7 +361,8 @@ class SpectralClustering(JudgesByDensity):
         """Return minus the mean distance to the 11 nearest training rows: lower is more outlying.
 
         After ``n_outliers="auto"`` it may be scaled up near the denser clusters, so that one
-        threshold serves for all. For ``affinity="precomputed"`` it is minus the inverse of a row's total affinity.
+        threshold serves for all. For ``affinity="precomputed"`` it is minus
+        the inverse of a row's total affinity.
         """
         if self._affinity() in _PRECOMPUTED:
             return -self._new_ties(X).sparsity

@@ -17,7 +17,7 @@ _PROMINENT, _LEAST_SILHOUETTE = 1.1, 0.1
 """A peak of the silhouette is so many times its value at half and at twice that k, and so high."""
 _PEAK_STEP = 1.1  # a silhouette is too flat at its peak to tell closer values of k apart
 _LEVEL = 0.98
-"""Of the peak. The least k that reaches this is suggested, since stray rows take spare centres."""
+"""Of the peak. For wide rows the least k to reach it is best, as strays take spare centres."""
 
 
 class Suggestion(NamedTuple):
@@ -79,8 +79,8 @@ def default_grid(curve: Curve, rows: int) -> list[int]:
     _refine(curve, lambda: bend(_CLEAR), 1.0)
     if not bend(_DECISIVE):
         _refine(curve, lambda: _peak(curve), _PEAK_STEP)
-        # The finer grid may show a bend that the coarse one had blurred.
-        _refine(curve, lambda: bend(math.sqrt(_CLEAR * _DECISIVE)), 1.0)
+        if not wide:  # the finer grid may show a bend that the coarse one had blurred
+            _refine(curve, lambda: bend(_CLEAR), 1.0)
     return [k for k in curve.ks if k <= last]
 
 
@@ -101,8 +101,8 @@ def suggest(guide: Curve, trimmed: Iterable[Curve], ks: list[int]) -> Suggestion
     """A decisive bend, or else a peak of the silhouette, or else the best of the weaker bends."""
     k, sharpest = _best(bends := _bends(guide, trimmed, ks), ks)
     if sharpest < _DECISIVE and (peak := _peak(guide)) in ks:
-        scores = guide.silhouettes()
-        k = min(j for j in ks if j > peak / 2 and scores.get(j, 0.0) >= _LEVEL * scores[peak])
+        scores, level = guide.silhouettes(), _LEVEL if guide.problem.data.width > WIDE else 1.0
+        k = min(j for j in ks if j > peak / 2 and scores.get(j, 0.0) >= level * scores[peak])
         return Suggestion(k, "silhouette", bends)
     if sharpest < _FAINT and (ks[0] == 1 or not k):
         k = ks[0]

@@ -87,7 +87,10 @@ def _limits(groups: list[tuple[F64, F64]], dimension: float) -> list[float]:
     clean, noisy, has_background = [], [], False
     for scores, weights in groups:
         near = ~_far(scores, weights, dimension)
-        (median, upper), start = _quartiles(scores, weights), _background(scores[near], weights[near])
+        (median, upper), start = (
+            _quartiles(scores, weights),
+            _background(scores[near], weights[near]),
+        )
         highest = float(scores[near].max())
         clean.append(min(_ROOM * highest, (highest + scores[~near].min(initial=math.inf)) / 2))
         steps = upper * (upper / median) ** _STEPS if 0 < median < upper else math.inf
@@ -150,7 +153,9 @@ def noise_weight(X: Any, weights: F64, k: int, report: Report) -> float:
     first, place = affinity.distinct(X)
     totals = np.bincount(place, weights).astype(np.float64)
     chosen = np.flatnonzero(totals)[:: math.ceil(np.count_nonzero(totals) / _SURVEYED_ROWS)]
-    noise = find_noise(Survey.of(X[first[chosen]], totals[chosen], TUNED_NEIGHBOURS, report), k, report)
+    noise = find_noise(
+        Survey.of(X[first[chosen]], totals[chosen], TUNED_NEIGHBOURS, report), k, report
+    )
     nodes = noise.survey.nodes()
     reference = Reference(nodes.X, nodes.weights, noise.groups.labels, noise.units)
     rest = np.setdiff1d(np.arange(len(first)), chosen)

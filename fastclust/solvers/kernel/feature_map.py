@@ -128,7 +128,12 @@ def _spanning(K: F64, most: int, outliers: float, precision: float) -> tuple[I64
 
 
 def fit_map(
-    problem: Problem, X: Floats, kernel: KernelFunction, most: int, diffuse: bool, rng: np.random.Generator
+    problem: Problem,
+    X: Floats,
+    kernel: KernelFunction,
+    most: int,
+    diffuse: bool,
+    rng: np.random.Generator,
 ) -> tuple[FeatureMap, I64]:
     """Choose up to ``most`` landmarks from a sample. Return the map, and which rows they are.
 

@@ -5,8 +5,8 @@ import numpy as np
 from fastclust.engine.problem import Problem
 from fastclust.engine.sampling import counted_rows
 from fastclust.metrics import EUCLIDEAN
-from fastclust.solvers.kernel.feature_map import WIDE_COLUMNS
 from fastclust.metrics.kernel_functions import squared_distances
+from fastclust.solvers.kernel.feature_map import WIDE_COLUMNS
 from fastclust.solvers.kernel.labelled import Labelled
 from fastclust.solvers.spectral.normalised_cuts import membership
 from fastclust.support import blas

@@ -39,7 +39,7 @@ class Survey(NamedTuple):
 
     @classmethod
     def of(cls, X: Any, weights: F64, count: int, report: Report) -> "Survey":
-        """List ``count`` neighbours of dense or CSR rows. ``weights`` has an entry for every row."""
+        """List ``count`` neighbours of dense or CSR rows. ``weights`` has an entry for each."""
         if sparse.issparse(X) and X.shape[1] <= TREE_COLUMNS:  # a tree is quicker, and no larger
             X = X.toarray()
         first, place = affinity.distinct(X)
@@ -53,7 +53,9 @@ class Survey(NamedTuple):
         """The known points."""
         known, near = self.known, self.near
         points = self.points if known.all() else self.points[known]
-        return Nodes(points, self.totals[known], Neighbours(near.distances[known], near.rows[known]))
+        return Nodes(
+            points, self.totals[known], Neighbours(near.distances[known], near.rows[known])
+        )
 
     def knowing(self, known: Bools) -> "Survey":
         """The survey in which only a subset of the known points count as neighbours."""
@@ -64,7 +66,9 @@ class Survey(NamedTuple):
         distances, rows = near.distances[:, :count].copy(), near.rows[:, :count]
         stale = ~stays[rows].all(axis=1)
         rows = (np.cumsum(stays, dtype=np.int32) - 1)[rows]
-        distances[stale], rows[stale] = index_of(self.points[known]).query(self.points[stale], count)
+        distances[stale], rows[stale] = index_of(self.points[known]).query(
+            self.points[stale], count
+        )
         return self._replace(known=known, near=Neighbours(distances, rows))
 
     def without_clumps(self, k: int, m: float) -> "Survey":
