@@ -7,20 +7,23 @@ from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastclust.backends import Cut
-from fastclust.data import UNIT_WEIGHTS, Data, as_data, header_of
+from fastclust.data import UNIT_WEIGHTS, Block, Data, as_data, header_of
 from fastclust.data.magnitudes import check_magnitudes
 from fastclust.estimators.base import new_data
-from fastclust.outliers.ensemble import Ensemble, Whitening, block_scores, fit_ensemble
+from fastclust.outliers.ensemble import Ensemble
+from fastclust.outliers.remoteness import Remoteness, fit_remoteness
+from fastclust.outliers.units import Units
 from fastclust.support import parameters
 from fastclust.support.limits import check_memory
 from fastclust.support.upgrade import UpgradedWhenUnpickled
+from fastclust_kernels.arrays import F64
 
 
 class ClusterOutlierDetector(UpgradedWhenUnpickled, OutlierMixin, BaseEstimator):  # type: ignore[misc]
-    """Find anomalies by their distance from the centres of several heavily trimmed fits.
+    """Find anomalies by their distance from the nearest tenth of the rows, as centres sum them up.
 
-    The columns need no scaling. The fits use a sample of 4,096 rows, so `fit` takes about as long
-    for any number of rows, unless ``contamination`` is a share.
+    The columns need no scaling, and sparse rows stay sparse. The centres come from a sample of
+    4,096 rows, so `fit` takes about as long for any number, unless ``contamination`` is a share.
 
     Parameters
     ----------
@@ -42,14 +45,7 @@ class ClusterOutlierDetector(UpgradedWhenUnpickled, OutlierMixin, BaseEstimator)
     array([ 1, -1])
     """
 
-    _stored: ClassVar[tuple[str, ...]] = (
-        "offset_",
-        "_whitening",
-        "_centers",
-        "_radii",
-        "_floors",
-        "_starts",
-    )
+    _stored: ClassVar[tuple[str, ...]] = ("offset_", "_formula", "_arrays")
     _stored_if_set: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, *, contamination: float | str = "auto", random_state: Any = None) -> None:
@@ -79,32 +75,36 @@ class ClusterOutlierDetector(UpgradedWhenUnpickled, OutlierMixin, BaseEstimator)
         share, rng = self._share(), parameters.generator(self.random_state)
         data, limit = as_data(X, sparse=True), 1.0
         check_magnitudes(data)
-        ensemble = fit_ensemble(data, rng)
+        scorer = fit_remoteness(data, rng)
         if share:
             n = data.shape[0]
             check_memory(16.0 * n, f"The scores of {n:,} rows", 'Use contamination="auto".')
             m = min(parameters.outlier_weight(share, n + 0.0, True), n - 1) if n > 1 else 0.0
-            limit = Cut.last_kept(np.asarray(_scores(data, ensemble)), UNIT_WEIGHTS, m).threshold
+            limit = Cut.last_kept(np.asarray(_scores(data, scorer)), UNIT_WEIGHTS, m).threshold
         validate_data(self, header_of(X), skip_check_array=True)
         self.n_features_in_, self.offset_ = data.width, -limit
-        self._whitening = list(ensemble.whitening)
-        self._centers, self._radii, self._floors, self._starts = ensemble[1:]
+        self._formula, self._arrays = "remoteness", [*scorer.units, *scorer[1:]]
         return self
 
-    def _ensemble(self, d: int) -> Ensemble:
+    def _scorer(self, d: int) -> Remoteness | Ensemble:
         """The fitted model. It may come from a file, and the kernels trust its shape."""
-        centers = np.array(self._centers, np.float64, order="C")
-        if centers.shape != (len(self._radii), d):
-            raise ValueError(f"The fitted centres have shape {centers.shape}, not {d} columns.")
-        return Ensemble(
-            Whitening(*self._whitening), centers, self._radii, self._floors, self._starts
-        )
+        arrays: list[Any] = self._arrays
+        scorer: Remoteness | Ensemble
+        if self._formula == "ensemble":
+            scorer, width = Ensemble(*arrays), d
+        else:
+            scorer = Remoteness(Units(*arrays[:3]), *arrays[3:])
+            width = 1 + int(np.count_nonzero(scorer.units.sizes))
+        centers = np.ascontiguousarray(scorer.centers, np.float64)
+        if centers.shape != (len(scorer.radii), width) or {len(arrays[0]), len(arrays[1])} != {d}:
+            raise ValueError(f"The fitted arrays do not fit together, or not {d} columns.")
+        return scorer._replace(centers=centers)
 
     def score_samples(self, X: Any) -> Any:
         """Return minus each row's distance, in multiples of the fence: lower is more outlying."""
         check_is_fitted(self)
         data = new_data(self, X, sparse=True)
-        return -_scores(data, self._ensemble(data.width))
+        return -_scores(data, self._scorer(data.width))
 
     def decision_function(self, X: Any) -> Any:
         """Return ``score_samples - offset_``, which is negative for outliers."""
@@ -115,5 +115,9 @@ class ClusterOutlierDetector(UpgradedWhenUnpickled, OutlierMixin, BaseEstimator)
         return 1 - 2 * (self.decision_function(X) < 0).astype(np.int64)
 
 
-def _scores(data: Data, ensemble: Ensemble) -> Any:
-    return data.per_row(block_scores, ensemble, dtype=np.float64)
+def _block_scores(block: Block, scorer: Remoteness | Ensemble) -> F64:
+    return scorer.scores(block.X)
+
+
+def _scores(data: Data, scorer: Remoteness | Ensemble) -> Any:
+    return data.per_row(_block_scores, scorer, dtype=np.float64)

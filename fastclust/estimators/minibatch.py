@@ -21,6 +21,7 @@ from fastclust.solvers.minibatch.means import Nearest, cost_of, nearest
 from fastclust.solvers.minibatch.seeding import Seeding
 from fastclust.solvers.minibatch.steps import step
 from fastclust.solvers.minibatch.streaming import Trimmed, begin, primed, recorded, trimmed
+from fastclust.solvers.search.solver import polish
 from fastclust.support import parameters
 from fastclust_kernels.arrays import F64
 
@@ -196,6 +197,9 @@ class MiniBatchKMeans(MeansClusterer):
 
     def _begin_stream(self, batch: Problem, rng: np.random.Generator) -> None:
         stream = begin(batch, rng, self._seeding(batch.k))
+        if batch.m and parameters.is_auto(self.n_outliers) and not is_array(self.init):
+            # Seeding allows for more outliers than were counted, so it may miss small clusters.
+            stream = stream._replace(centers=polish(batch, stream.centers, rng).centers)
         met = nearest(batch, batch.admissible(stream.centers))
         kept = self._trimmed(stream, batch, met)
         stream = step(stream, batch, met, kept.weights, self._ratio(), rng)
@@ -262,6 +266,10 @@ class MiniBatchKMeans(MeansClusterer):
     def _for_later_rows(self, stream: Stream, batch: Problem, centers: F64) -> float:
         """The stream's threshold, lifted if its rows pulled their centres too close to tell."""
         if not hasattr(self, "cluster_centers_"):  # all its rows are at hand
+            # The stream may have left out more than was asked for, if those rows were very far.
+            distances, weights = stream.recent
+            beyond = weights[distances > stream.threshold].sum() / weights.sum()
+            batch = batch.replace(m=max(batch.m, beyond * batch.data.total_weight))
             solution = self._with_threshold(batch, batch.evaluate(centers))
             lifted = self._for_new_rows(batch, solution)
             return lifted if lifted > solution.cut.threshold else stream.threshold

@@ -1,8 +1,7 @@
-"""One centre and radius for each distinct cluster, and none for outliers.
+"""A centre and a fence for each cluster, and none for outliers.
 
-A heavily trimmed fit gives outliers no centre. But it splits large clusters and misses small or
-wide ones. So split clusters are joined, and missed ones are sought among the *strays*: the rows
-beyond their cluster's fence.
+A heavily trimmed fit gives outliers no centre. But it splits large clusters, and misses small or
+wide ones. Those are sought among the *strays*: the rows beyond every fence.
 """
 
 import math
@@ -12,58 +11,59 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from fastclust.data import Block
 from fastclust.engine.descent import descend
-from fastclust.engine.problem import Assign, Problem
-from fastclust.engine.sampling import counted_rows
+from fastclust.engine.problem import Problem
 from fastclust.engine.seeding import plus_plus
 from fastclust.engine.solution import Solution
-from fastclust.metrics import EUCLIDEAN, Metric
-from fastclust.outliers.groups import groups
-from fastclust.outliers.lines import halves, is_displaced
-from fastclust.outliers.radii import (
-    Radii,
-    describe,
-    has_heavy_tails,
-    has_means,
-    lengths,
-    recentred,
-    reweight,
-)
-from fastclust.support.progress import silent
+from fastclust.outliers.groups import groups, lengths
+from fastclust.outliers.tails import BULK, ROUNDING, fences
 from fastclust.support.work import tables
 from fastclust_kernels.arrays import F64, I64, Bools
 
-MOST = 0.25
-"""The largest share of the weight that can be outliers."""
-_LEAST_ROWS, _LEAST_SHARE = 4.5, 0.005
-"""A cluster has five rows, and this share of the mean cluster's weight."""
-_HEAVY = 0.03
-"""A group among the others with this share of the weight is a cluster, even beyond the k-th."""
-_AMONG, _HORIZON = 2.5, 100.0
-"""Multiples of the distances that hold 75% and 95% of the rows. No cluster is beyond the second."""
+_FLAT, _STEPS_OUT = 1.001, 2.5
+"""Equal rows have no tail, so their fence would be within the first multiple of their radius.
+Such values come in steps, as counts do, and they get a fence of so many steps instead."""
+_ITERATIONS = 4  # of the trimmed fit: a fence is too far out for later ones to matter
 _WIDEST, _WIDEST_AROUND = 20.0, 8.0
 """The most that a group's rows may be farther apart than a cluster's usual radius: if it lies
 to one side, and if it surrounds the clusters as scattered outliers do."""
-_FAR_FENCE, _NEAR_FENCE = 1e-4, 0.01
-"""Groups are sought beyond each in turn. A wide one would be lost among the nearer strays."""
-_MOST_LINES = 16
-"""The groups or clusters that are tried along a line, since each try reads all their rows."""
-_MOST_SKIRT = 5 * _NEAR_FENCE
-"""Clusters with more of their rows just beyond the near fence are not normal."""
-_STRAYS = 4096
-_ANCHORS = 128  # rows, of which the most central is the one that extents are measured from
-_SCATTER = np.uint64(0x9E3779B97F4A7C15)  # multiples of the golden ratio spread evenly
+_ALIKE, _CLEARING = 2.5, 1.5
+"""A group that is wider than the first multiple must stand in a clearing. That reaches beyond its
+edge by the second multiple of its outer half's width, and holds at most so many times its weight."""
 _ASIDE = 2.0
 """A group lies to one side of a cluster if it is this many of its own radii from the centre."""
+_EVEN = 0.5
+"""The least that a shell's median is from its first decile, as a share of that from its last.
+A tail crowds against its fence, and has 0.37."""
+_THICKEST = 0.3
+"""In many columns a wide cluster is a thin shell. From its median in to its first decile is a fifth
+of the way out to its fence. Scattered outliers are thicker than this share."""
+_AMONG, _HORIZON = 2.5, 100.0
+"""Multiples of the distances that hold 75% and 95% of the rows. No cluster is beyond the second."""
+_HEAVY = 0.03, 0.125
+"""A group is a cluster, even beyond the k-th, with these shares of the weight: if it lies among
+the others, and if not. Half the weight of the mean cluster is always enough."""
 
 
 class Clusters(NamedTuple):
+    """Several centres may share a true cluster. Radii and fences are ``lengths``."""
+
     centers: Any
-    radii: Radii
+    rows: Any
+    """A row near each centre, as data."""
+    weights: F64
+    radii: F64
+    """The median distance of each centre's rows."""
+    fences: F64
 
     def at(self, chosen: Bools) -> "Clusters":
-        return Clusters(self.centers[chosen], self.radii.at(chosen))
+        return Clusters(*(field[np.flatnonzero(chosen)] for field in self))
+
+    def joined(self, other: "Clusters") -> "Clusters":
+        stack = sparse.vstack if sparse.issparse(self.rows) else np.vstack
+        rest = map(np.concatenate, zip(self[2:], other[2:], strict=True))
+        centers = np.concatenate([self.centers, other.centers])
+        return Clusters(centers, stack([self.rows, other.rows]), *rest)
 
 
 def _quantiles(values: F64, weights: F64, shares: Any) -> Any:
@@ -73,220 +73,135 @@ def _quantiles(values: F64, weights: F64, shares: Any) -> Any:
     return values[order[np.searchsorted(running, np.multiply(shares, running[-1]))]]
 
 
-def draw_sample(problem: Problem, size: int, rng: np.random.Generator) -> Problem:
-    """Rows drawn by weight, which stand for all the weight; or all rows, if there are no more."""
-    data = problem.data
-    rows, weights = counted_rows(data, size, rng)
-    weights = weights * (data.total_weight / weights.sum())
-    return problem.on_rows(rows, weights, MOST * data.total_weight).replace(power=2, report=silent)
+def _has_means(problem: Problem) -> bool:
+    return problem.metric.name.startswith("euclidean")
 
 
-def _part_of(sample: Problem, chosen: Bools) -> Problem | None:
-    if chosen.all():
-        return sample
-    rows, weights = np.flatnonzero(chosen), sample.data.row_weights[chosen]
-    return sample.on_rows(rows, weights, MOST * weights.sum()) if len(rows) else None
+def _step(sample: Problem, centers: Any) -> float:
+    """About the least distance between two centres. It is the only scale that equal rows have."""
+    if len(centers) < 2:
+        return math.inf
+    return float(lengths(sample.two_nearest(centers)[2], sample.metric).min())
 
 
-class _Extent(NamedTuple):
-    """How far the rows spread from a central one."""
+def _trimmed_fit(sample: Problem, least: float, rng: np.random.Generator) -> Solution:
+    """Fit without a quarter of the rows.
 
-    anchor: Any
-    among: float
-    horizon: float
+    Rows that all but repeat a centre do not count, or they would crowd out a whole wide cluster.
+    """
 
-    @classmethod
-    def of(cls, sample: Problem, rng: np.random.Generator) -> "_Extent":
-        rows = sample.data.draw_rows(_ANCHORS, rng)
-        apart = sample.metric.distances(sample.data.take(rows), sample.centers_at(rows))
-        central = np.quantile(apart, 1 - MOST, axis=0, method="lower").argmin()
-        anchor = sample.centers_at(rows[[central]])
-        spans = lengths(sample.distances(anchor), sample.metric)
-        inner, outer = _quantiles(spans, sample.data.row_weights, [1 - MOST, 0.95])
-        return cls(anchor, _AMONG * inner or math.inf, _HORIZON * outer or math.inf)
-
-    def spans(self, sample: Problem) -> F64:
-        return lengths(sample.distances(self.anchor), sample.metric)
-
-    def within_horizon(self, sample: Problem) -> Problem | None:
-        """Leave out what is absurdly far, such as a code for missing values."""
-        return _part_of(sample, self.spans(sample) <= self.horizon)
-
-
-def trimmed_fit(sample: Problem, rng: np.random.Generator) -> Solution:
-    """Fit without a quarter of the rows. Rows that all but repeat a centre do not count."""
-
-    def fit(m: float) -> Solution:
-        problem = sample.replace(k=min(sample.k, sample.data.shape[0]), m=m)
+    def fit(spread: float) -> Solution:
+        problem = sample.replace(k=min(sample.k, sample.data.shape[0]), m=(1 - BULK) * spread)
         centers = plus_plus(problem, rng)
-        if has_means(sample.metric):
-            return descend(problem, centers, max_iter=10, least_gain=1e-3)
+        if _has_means(sample):
+            return descend(problem, centers, max_iter=_ITERATIONS, least_gain=1e-3)
         return problem.evaluate(centers)
 
-    solution = fit(sample.m)
-    apart = sample.distances(solution.centers) > solution.cut.threshold / 10
-    spread = float(sample.data.row_weights[apart].sum())
-    return solution if spread > (1 - MOST) * sample.data.total_weight else fit(MOST * spread)
+    solution = fit(total := sample.data.total_weight)
+    spans, weights = (
+        lengths(sample.distances(solution.centers), sample.metric),
+        sample.data.row_weights,
+    )
+    apart = spans > lengths(solution.cut.threshold, sample.metric) / 10
+    if weights[apart].sum() > BULK * total:
+        return solution
+    near = spans <= _WIDEST * _step(sample, solution.centers[solution.sizes >= least])
+    return fit(spread) if (spread := float(weights[apart & near].sum())) else solution
 
 
-def _central_rows(sample: Problem, centers: Any) -> I64:
-    """The row that is nearest to each centre."""
-    assigned, rows = sample.assign(centers), np.zeros(len(centers), np.int64)
-    order = np.argsort(-assigned.distances(), kind="stable")
-    rows[assigned.nearest()[order]] = order
-    return rows
+def _means(sample: Problem, centers: Any, labels: Any, weights: F64) -> Any:
+    """Move each centre to the mean of its rows, if the metric has means."""
+    if not _has_means(sample):
+        return centers
+    rows, totals = np.flatnonzero(weights), np.bincount(labels, weights, len(centers))
+    shares = weights[rows] / totals[labels[rows]]
+    table = sparse.csr_array((shares, (labels[rows], rows)), (len(centers), len(weights)))
+    means = table @ sample.data.whole().X
+    return np.where(totals[:, None] > 0, means.toarray() if sample.data.sparse else means, centers)
 
 
-def _parts(sample: Problem, clusters: Clusters) -> I64:
+def _described(sample: Problem, centers: Any, start: float) -> tuple[Clusters, Any, F64]:
+    """The clusters around some centres, each row's nearest, and its weight within that fence."""
+    assigned, k = sample.assign(centers), len(centers)
+    labels, spans = (
+        assigned.nearest().astype(np.int64),
+        lengths(assigned.distances(), sample.metric),
+    )
+    radii, limits = fences(spans, sample.data.row_weights, labels, np.full(k, start))
+    inside = np.where(spans <= limits[labels], sample.data.row_weights, 0.0)
+    if _has_means(sample):  # a few rows lie nearer to their own mean than other rows would
+        counts = np.maximum(np.bincount(labels, inside > 0, k), 2)
+        limits *= np.where(limits > _FLAT * radii, np.sqrt((counts + 1) / (counts - 1)), 1.0)
+    order, central = np.argsort(-spans, kind="stable"), np.zeros(k, np.int64)
+    central[labels[order]] = order
+    weights = np.bincount(labels, inside, k).astype(np.float64)
+    return Clusters(centers, sample.data.take(central), weights, radii, limits), labels, inside
+
+
+def first_clusters(sample: Problem, least: float, rng: np.random.Generator) -> Clusters:
+    """Those of a trimmed fit that weigh at least ``least``, once they have their tails back."""
+    fit = _trimmed_fit(sample, least, rng)
+    start = float(lengths(fit.cut.threshold, sample.metric))
+    found, labels, inside = _described(sample, fit.centers, start)
+    heavy = found.weights >= min(least, found.weights.max())
+    centers = (_means(sample, fit.centers, labels, inside) if start else fit.centers)[heavy]
+    found = _described(sample, centers, start * (1 + ROUNDING))[0]
+    if (flat := found.radii * _FLAT >= found.fences).any():
+        found.fences[flat] = np.maximum(found.fences[flat], _STEPS_OUT * _step(sample, centers))
+    return found
+
+
+def _wholes(problem: Problem, clusters: Clusters) -> I64:
     """Number the sets of centres whose typical rows lie within each other's fences."""
-    (centers, radii), metric = clusters, sample.metric
-    fences, links = radii.fences(_FAR_FENCE), []
+    links, (centers, rows, _, _, limits) = [], clusters
     for part in tables(len(centers), len(centers)):
-        if has_means(metric):
-            apart = EUCLIDEAN.distances(centers[part], centers)
-            spans = np.hypot(apart, radii.medians[part, None])
-        else:  # a centre is a row, and as far from the others as any of its own
-            rows = sample.data.take(_central_rows(sample, centers)[part])
-            spans = lengths(metric.distances(rows, centers), metric)
-        links.append(sparse.csr_array(spans <= fences))
+        spans = lengths(problem.metric.distances(rows[part], centers), problem.metric)
+        links.append(sparse.csr_array(spans <= limits))
     within = sparse.vstack(links)
     numbers: I64 = connected_components(within.multiply(within.T), directed=False)[1]
     return numbers
 
 
-def _normal_wholes(sample: Problem, clusters: Clusters, inside: Bools) -> I64:
-    """``_parts``, except that a cluster with heavy tails needs all its centres."""
-    numbers, block = _parts(sample, clusters), sample.data.whole()
-    nearest = sample.assign(clusters.centers).nearest()
-    for number in np.flatnonzero(np.bincount(numbers) > 1) if has_means(sample.metric) else ():
-        parts = numbers == number
-        rows = np.flatnonzero(inside & parts[nearest])
-        unit = clusters.radii.medians[parts].max()
-        if unit and has_heavy_tails(block.X[rows], block.weights_at(rows), unit):
-            numbers[parts] = len(numbers) + np.flatnonzero(parts)
-    return np.unique(numbers, return_inverse=True)[1]
-
-
-def _distinct_clusters(sample: Problem, least: float, rng: np.random.Generator) -> Clusters:
-    fit = trimmed_fit(sample, rng)
-    inside = sample.distances(fit.centers) <= fit.cut.threshold
-    centers, radii, inside = reweight(sample, fit.centers, inside)
-    numbers = _normal_wholes(sample, Clusters(centers, radii), inside)
-    totals = np.bincount(numbers, radii.weights)
-    heavy = totals >= min(least, totals.max())
-    if heavy.sum() == len(centers):
-        return Clusters(centers, radii)
-    labels = numbers[sample.assign(centers).nearest()]
-    rows = np.flatnonzero(inside := inside & heavy[labels])
-    order = np.argsort(-radii.weights, kind="stable")
-    heaviest = order[np.unique(numbers[order], return_index=True)[1]]
-    centers = recentred(sample, centers[heaviest], rows, labels[rows])[heavy]
-    return Clusters(*reweight(sample, centers, inside)[:2])
-
-
-def _priorities(rows: I64) -> Any:
-    """An order of rows that is as good as random, and that no cut into blocks can change."""
-    return np.argsort(rows.astype(np.uint64) * _SCATTER)[:_STRAYS]
-
-
-def _block_strays(block: Block, assign: Assign, metric: Metric, fences: F64) -> tuple[Any, ...]:
-    assigned = assign(block)
-    beyond = lengths(assigned.distances(), metric) > fences[assigned.nearest()]
-    rows = np.flatnonzero(beyond & (block.row_weights > 0))
-    some = rows[_priorities(rows + block.start)]
-    return some + block.start, block.weights_at(some), [block.weights_at(rows).sum()]
-
-
-def _strays(problem: Problem, centers: Any, fences: F64) -> Problem | None:
-    """A sample of all the rows beyond their fences, in which a small cluster is easier to see."""
-    found = problem.data.map(_block_strays, problem.assigning(centers), problem.metric, fences)
-    rows, weights, totals = map(np.concatenate, zip(*found, strict=True))
-    if not len(rows):
-        return None
-    some = _priorities(rows)
-    some = some[np.argsort(rows[some])]
-    strays = problem.on_rows(rows[some], weights[some] * (totals.sum() / weights[some].sum()), 0.0)
-    # The edge of a wide cluster may be nearer to the centre of a tight one.
-    X, metric = strays.data.whole().X, problem.metric
-    outside = [
-        (lengths(metric.distances(X[part], centers), metric) > fences).all(axis=1)
-        for part in tables(len(some), len(centers))
-    ]
-    return _part_of(strays, np.concatenate(outside))
-
-
-def _usual_radius(radii: Radii) -> float:
-    medians = radii.medians[~radii.flat]
-    return float(max(np.median(medians), medians.max() / 4)) if len(medians) else math.inf
-
-
-def _missed_groups(
-    strays: Problem,
-    clusters: Clusters,
-    fences: F64,
-    least: float,
-    usual: float,
-    rng: np.random.Generator,
-) -> list[I64]:
-    assigned, radii = strays.assign(clusters.centers), clusters.radii
-    nearest, weights = assigned.nearest().copy(), strays.data.row_weights
-    spans = lengths(assigned.distances(), strays.metric).copy()
-    # Many seeds give the same group, so groups of a size that has already failed are not tried.
-    tried: set[int] = set()
+def _missed(
+    strays: Problem, clusters: Clusters, least: float, rng: np.random.Generator
+) -> Clusters | None:
+    """The groups among the strays that are no part of a tail, nor of scattered outliers."""
+    spans, weights = (
+        lengths(strays.distances(clusters.centers), strays.metric),
+        strays.data.row_weights,
+    )
+    radii = clusters.radii[clusters.radii > 0]
+    usual = max(np.median(radii), radii.max() / 4) if len(radii) else math.inf
+    skirt = np.median(clusters.fences[clusters.radii > 0] / radii) - 1 if len(radii) else math.inf
 
     def stands_apart(rows: I64, radius: float) -> bool:
-        """A cluster's tail surrounds it and crowds against its fence. Equal rows have no tail."""
-        low, middle = _quantiles(spans[rows] - fences[nearest[rows]], weights[rows], [0.1, 0.5])
-        aside = _ASIDE * radius <= _quantiles(spans[rows], weights[rows], 0.5)
-        detached = 2.5 * low >= middle and radius <= _WIDEST_AROUND * usual
-        if aside or detached or radii.flat[nearest[rows[0]]]:
-            return True
-        if not has_means(strays.metric) or len(rows) in tried or len(tried) >= _MOST_LINES:
+        """A cluster lies to one side of the others, or is wide and forms a shell around them."""
+        low, middle, high = _quantiles(spans[rows], weights[rows], [0.1, 0.5, 0.9])
+        shell = _EVEN * (high - middle) <= middle - low <= _THICKEST * min(skirt, 1.0) * middle
+        if not (_ASIDE * radius <= middle or (shell and radius <= _WIDEST_AROUND * usual)):
             return False
-        if not (displaced := is_displaced(strays, rows, clusters.centers)):
-            tried.add(len(rows))
-        return displaced
+        if radius <= _ALIKE * usual:
+            return True
+        # Scattered outliers form wide groups by chance, but small ones, with others next to them.
+        around = lengths(strays.distances(strays.centers_at(rows[:1])), strays.metric)
+        clearing = around[rows].max() + _CLEARING * (around[rows].max() - radius)
+        crowd = weights[(around <= clearing) & free].sum()
+        return bool(2 * radius <= len(rows) * usual and crowd <= _CLEARING * weights[rows].sum())
 
-    return list(groups(strays, least, _WIDEST * usual, stands_apart, rng))
-
-
-def _with_groups(strays: Problem, clusters: Clusters, found: list[I64]) -> Clusters:
-    centers, rows = strays.centers_at(np.array([rows[0] for rows in found])), np.concatenate(found)
-    labels = np.repeat(np.arange(len(found)), list(map(len, found)))
-    centers = recentred(strays, centers, rows, labels)
-    together = np.concatenate([clusters.centers, centers])
-    radii = describe(strays, centers, rows, labels, strays.distances(together)[rows])
-    return Clusters(together, clusters.radii.joined(radii))
-
-
-def _split(sample: Problem, clusters: Clusters, least: float) -> tuple[Clusters, I64]:
-    """Give spare centres to clusters that are plainly two. Also return where each came from."""
-    count, assigned = len(clusters.centers), sample.assign(clusters.centers)
-    nearest = assigned.nearest().copy()
-    inside = assigned.distances() <= clusters.radii.fences(_FAR_FENCE)[nearest]
-    whole = np.ones(count, bool)
-    found: list[I64] = []
-    parents: list[int] = []
-    for j in np.argsort(-clusters.radii.medians, kind="stable")[:_MOST_LINES]:
-        parts = [np.flatnonzero(inside & (nearest == j))]
-        done: list[I64] = []
-        while parts:
-            rows = parts.pop(0)
-            spare = whole.sum() + len(found) + len(done) + len(parts) < sample.k
-            if spare and (side := halves(sample, rows, least)) is not None:
-                parts += [rows[side], rows[~side]]
-            else:
-                done.append(rows)
-        if len(done) > 1:
-            whole[j], found, parents = False, found + done, parents + [j] * len(done)
+    free, found = np.ones(len(weights), bool), []
+    for group in groups(strays, least, _WIDEST * usual, stands_apart, rng):
+        free[group] = False
+        found.append(group)
     if not found:
-        return clusters, np.arange(count)
-    return _with_groups(sample, clusters.at(whole), found), np.append(
-        np.flatnonzero(whole), parents
-    )
+        return None
+    rows, labels = np.concatenate(found), np.repeat(np.arange(len(found)), list(map(len, found)))
+    members = strays.on_rows(rows, weights[rows], 0.0)
+    centers = strays.centers_at(np.array([group[0] for group in found]))
+    centers = _means(members, centers, labels, weights[rows])
+    return _described(members, centers, math.inf)[0]
 
 
-def _chosen(weights: F64, certain: Bools, k: int) -> Bools:
+def _heaviest(weights: F64, certain: Bools, k: int) -> Bools:
     """The k heaviest groups, but none that is much like one for which no centre is left."""
     order = np.argsort(-weights, kind="stable")
     left_out = weights[order[k:]].max(where=~certain[order[k:]], initial=0.0)
@@ -295,88 +210,27 @@ def _chosen(weights: F64, certain: Bools, k: int) -> Bools:
     return kept
 
 
-def find_clusters(
-    problem: Problem, sample: Problem, rng: np.random.Generator, known: Clusters | None = None
+def true_clusters(
+    sample: Problem, first: Clusters, strays: Problem | None, least: float, rng: np.random.Generator
 ) -> Clusters:
-    """Return the ``problem.k`` heaviest distinct clusters, in one or two passes over the rows.
+    """Add the clusters that ``first`` missed, and keep those that deserve one of k centres."""
+    anchor, total = first.centers[[first.weights.argmax()]], sample.data.total_weight
 
-    ``known`` are those that were already found in the sample.
-    """
-    data, mean = problem.data, problem.data.total_weight / problem.k
-    row = 1.0 if data.counts_rows else data.total_weight / data.shape[0]
-    least = float(np.clip(_LEAST_ROWS * row, _LEAST_SHARE * mean, MOST * mean))
-    extent = _Extent.of(sample, rng)
-    sample = extent.within_horizon(sample) or sample
-    clusters = known or _distinct_clusters(sample, least, rng)
-    spans = extent.spans(sample)[_central_rows(sample, clusters.centers)]
-    usual = _usual_radius(clusters.radii)
-    # The parts of a split cluster are chosen as one, or they would crowd out a small cluster.
-    wholes = np.arange(len(spans))
-    # Near a cluster its tail has chance lumps, so a group there must be twice as heavy.
-    for share, lightest in ((_FAR_FENCE, least), (_NEAR_FENCE, 2 * least)):
-        fences = clusters.radii.fences(share)
-        strays = _strays(problem, clusters.centers, fences)
-        strays = strays and extent.within_horizon(strays)
-        if strays and (found := _missed_groups(strays, clusters, fences, lightest, usual, rng)):
-            wholes = np.append(wholes, len(spans) + np.arange(len(found)))
-            spans = np.append(spans, extent.spans(strays)[[rows[0] for rows in found]])
-            clusters = _with_groups(strays, clusters, found)
-        weights = np.bincount(wholes, clusters.radii.weights).astype(np.float64)
-        among = (spans <= extent.among) & (weights >= _HEAVY * data.total_weight)
-        kept = _chosen(weights, among | (weights >= mean / 2), problem.k)
-        full = len(kept) >= problem.k
-        clusters, spans = clusters.at(kept[wholes]), spans[kept]
-        wholes = np.unique(wholes[kept[wholes]], return_inverse=True)[1]
-        if full:
-            break
-        if has_means(problem.metric):
-            clusters, parents = _split(sample, clusters, 2 * least)
-            wholes = wholes[parents]
-    return clusters
+    def from_anchor(X: Any) -> F64:
+        return lengths(sample.metric.distances(X, anchor)[:, 0], sample.metric)
 
-
-def reach_of_clusters(
-    sample: Problem, centers: Any, limit: float, rng: np.random.Generator
-) -> float:
-    """How far the rows of any compact group beyond ``limit`` lie, if it is as heavy as a cluster.
-
-    With too few centres, one may stand between clusters, and its wide fence hides others.
-    """
-    spans, least = (
-        lengths(sample.distances(centers), sample.metric),
-        sample.data.total_weight / sample.k / 2,
+    inner, outer = _quantiles(
+        from_anchor(sample.data.whole().X), sample.data.row_weights, [BULK, 0.95]
     )
-    beyond = spans >= limit
-    if not (far := _part_of(sample, beyond)):
-        return 0.0
-    spans = spans[beyond]
-
-    def compact(rows: I64, radius: float) -> bool:
-        return bool(
-            2 * _ASIDE * radius <= spans[rows].min() and spans[rows].max() <= _HORIZON * limit
+    among, horizon, found = _AMONG * inner or math.inf, _HORIZON * outer or math.inf, first
+    if strays and len(rows := np.flatnonzero(from_anchor(strays.data.whole().X) <= horizon)):
+        missed = _missed(
+            strays.on_rows(rows, strays.data.row_weights[rows], 0.0), first, least, rng
         )
-
-    found = groups(far, least, math.inf, compact, rng)
-    return max((float(spans[rows].max()) for rows in found), default=0.0)
-
-
-def normal_clusters(problem: Problem, sample: Problem, rng: np.random.Generator) -> Clusters | None:
-    """``find_clusters``, if none is heavy-tailed or one repeated row."""
-    found = find_clusters(problem, sample, rng)
-    large = found.radii.weights >= _HEAVY * found.radii.weights.sum()
-    if not large.any() or found.radii.flat[large].any():
-        return None
-    clusters, block = found.at(large), sample.data.whole()
-    numbers, assigned = _parts(sample, clusters), sample.assign(clusters.centers)
-    inside, within_skirt = (
-        assigned.distances() <= clusters.radii.fences(share)[assigned.nearest()]
-        for share in (_NEAR_FENCE, _FAR_FENCE**2)
-    )
-    # Kurtosis sees only the rows inside, which were chosen for looking normal.
-    if np.average(within_skirt & ~inside, weights=block.row_weights) > _MOST_SKIRT:
-        return None
-    for number in range(numbers.max() + 1):
-        rows = np.flatnonzero(inside & (numbers[assigned.nearest()] == number))
-        if len(rows) and has_heavy_tails(block.X[rows], block.weights_at(rows), 1.0):
-            return None
-    return found.at(~found.radii.flat)
+        found = first.joined(missed) if missed else first
+    spans, wholes = from_anchor(found.rows), _wholes(sample, found)
+    weights = np.bincount(wholes, found.weights * (spans <= horizon)).astype(np.float64)
+    central = np.bincount(wholes, spans <= among) > 0
+    heavy = weights >= total * np.where(central, *_HEAVY).clip(max=0.5 / sample.k)
+    chosen = _heaviest(weights, heavy, sample.k)[wholes]
+    return first if found is first and chosen.all() else found.at(chosen)

@@ -1,17 +1,24 @@
 """Finding groups among *strays*: rows that belong to no cluster."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from fastclust.engine.problem import Problem
-from fastclust.outliers.radii import lengths
+from fastclust.metrics import Metric
 from fastclust_kernels.arrays import F64, I64
 
 _SEEDS = 128
 _DEVIATIONS = 3.0
 _LEAST_DISTANCES = 4
+
+
+def lengths(distances: Any, metric: Metric) -> F64:
+    """Distances that grow as lengths do. The cosine distance, which is no metric, is a square."""
+    result: F64 = np.sqrt(np.abs(distances)) if metric.is_metric is False else distances
+    return result
 
 
 def _sizes(spans: F64, weights: F64, least: float, widest: float) -> I64:

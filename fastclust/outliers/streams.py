@@ -12,6 +12,7 @@ import numpy as np
 from fastclust.backends import Cut
 from fastclust.engine.problem import Problem
 from fastclust.metrics import EUCLIDEAN
+from fastclust.outliers import tails
 from fastclust.outliers.count import estimate_outliers
 from fastclust.outliers.held_out import Means
 from fastclust.outliers.threshold import may_need_lifting
@@ -19,9 +20,6 @@ from fastclust.solvers.minibatch import Stream
 from fastclust.solvers.minibatch.means import Nearest
 from fastclust_kernels.arrays import F64, Bools
 
-_EDGE, _MARGIN = 0.99, 1.5
-"""The fence lies beyond this quantile of the ordinary distances, by so many times its gap from
-the median. For a normal cluster of any width that is about six standard deviations."""
 _WITNESSES = 256
 """The stream has changed if most of this many latest rows, or of a larger batch, are beyond."""
 _ROWS_PER_CLUSTER = 8
@@ -33,13 +31,14 @@ _PROBES = 16
 
 
 def _fence(stream: Stream) -> float:
-    """It is never within the farthest row that has been kept."""
+    """Where the tail of the rows that were kept ends, which is never within the farthest."""
     distances, weights = stream.recent
-    ordinary = np.sort(distances[(distances <= stream.threshold) & (weights > 0)])
-    if not len(ordinary):
+    ordinary = (distances <= stream.threshold) & (weights > 0)
+    if not ordinary.any():
         return stream.threshold
-    middle, edge = ordinary[len(ordinary) // 2], ordinary[int(_EDGE * len(ordinary))]
-    return max(stream.threshold, float(edge + _MARGIN * (edge - middle)))
+    distances, weights = distances[ordinary], weights[ordinary]
+    limit = max(stream.threshold, tails.fence(distances, weights, math.inf))
+    return tails.Tail.of(distances, weights, limit).end(float(weights.mean()))
 
 
 def _has_changed(stream: Stream, beyond: Bools, weights: F64, fence: float) -> bool:
@@ -71,6 +70,8 @@ def _in_new_cluster(stream: Stream, batch: Problem, beyond: Bools, fence: float)
 def kept_weights(stream: Stream, batch: Problem, met: Nearest) -> F64:
     """The weight that each row of a batch keeps, given its distance from the stream's centres."""
     weights, n = batch.data.row_weights, batch.data.shape[0]
+    if met.distances.max() <= stream.threshold < math.inf:
+        return weights
     # A centre of few rows is itself uncertain, which lengthens the distance of any new row.
     support = np.maximum(stream.counts * (n / batch.data.total_weight), 1.0)
     fence = _fence(stream)

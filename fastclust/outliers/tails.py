@@ -23,7 +23,8 @@ _LEAST_POWER = 2.0
 """A tail that thins out more slowly has no variance, and its farthest rows would decide a fit."""
 _ODDS = 2.0
 """Leaving out an ordinary row is so many times as bad as keeping an outlier."""
-_ROUNDING = 1e-6  # of a score: smaller differences are ties
+_MOST_STEPS = 32
+ROUNDING = 1e-6  # of a score: smaller differences are ties
 
 
 class _Levels(NamedTuple):
@@ -39,7 +40,7 @@ class _Levels(NamedTuple):
         order = order[np.argsort(scores[order])]
         order = order[np.argsort(groups[order], kind="stable")] if groups.any() else order
         scores, groups = np.minimum(scores[order], FARTHEST), groups[order]
-        new = (np.diff(scores, prepend=-1.0) > _ROUNDING * scores) | (
+        new = (np.diff(scores, prepend=-1.0) > ROUNDING * scores) | (
             np.diff(groups, prepend=-1) > 0
         )
         totals = np.add.reduceat(weights[order], np.flatnonzero(new))
@@ -74,22 +75,26 @@ def fences(scores: F64, weights: F64, groups: I64, starts: F64) -> tuple[F64, F6
     levels, count = _Levels.of(scores, weights, groups), len(starts)
     inside = levels.scores <= starts[levels.groups]
     while True:
-        medians, quartiles = levels.at(inside).quantiles(count, 0.5, BULK)
-        gaps = quartiles - medians
+        lower, medians, quartiles = levels.at(inside).quantiles(count, 1 - BULK, 0.5, BULK)
+        # Among a few distinct scores, such as counts have, the upper gap alone may be tiny.
+        gaps = np.maximum(quartiles - medians, (quartiles - lower) / 2)
         if count > 1 and (spread := (gaps > 0) & (medians > 0)).any():
             # In a small group the two may nearly meet by chance, so no gap is below the usual one.
             gaps = np.maximum(gaps, np.median(gaps[spread] / medians[spread]) * medians)
-        found = np.maximum(quartiles + _GAPS * gaps, quartiles * (1 + 2 * _ROUNDING))
+        found = np.maximum(quartiles + _GAPS * gaps, quartiles * (1 + 2 * ROUNDING))
         if not (admitted := ~inside & (levels.scores <= found[levels.groups])).any():
             return medians, found
         inside |= admitted
 
 
-def fence(scores: F64, weights: F64) -> float:
-    """The fence of a single group, of which at least the lowest three quarters are ordinary."""
-    groups = np.zeros(len(scores), np.int64)
-    start = _Levels.of(scores, weights, groups).quantiles(1, BULK)[0]
-    return float(fences(scores, weights, groups, start)[1][0])
+def fence(scores: F64, weights: F64, start: float) -> float:
+    """The fence of a single group."""
+    return float(fences(scores, weights, np.zeros(len(scores), np.int64), np.array([start]))[1][0])
+
+
+def _upper_quartile(scores: F64, weights: F64) -> float:
+    levels = _Levels.of(scores, weights, np.zeros(len(scores), np.int64))
+    return float(levels.quantiles(1, BULK)[0, 0])
 
 
 class Tail(NamedTuple):
@@ -101,20 +106,22 @@ class Tail(NamedTuple):
 
     @classmethod
     def of(cls, scores: F64, weights: F64, fence: float) -> "Tail":
-        """Divide the way from the upper quartile to the fence into three steps of equal ratio.
+        """Follow the tail outwards in steps of equal ratio, for as long as each holds less.
 
-        Each step beyond the fence then loses as much of the weight as the third did of the second.
+        Three steps lead from the upper quartile to ``fence``. Those after the last one that is
+        followed are expected to thin out as that one did.
         """
-        inside = (scores <= fence) & (weights > 0)
-        scores, weights = scores[inside], weights[inside]
-        quartile = _Levels.of(scores, weights, np.zeros(len(scores), np.int64)).quantiles(1, BULK)
-        step = float(quartile[0, 0] / fence) ** (1 / 3) if fence else 0.0
-        third = float(weights[scores > fence * step].sum())
-        second = float(weights[scores > fence * step**2].sum()) - third
-        if not (third and 0 < step < 1):
+        quartile = _upper_quartile(scores, np.where(scores <= fence, weights, 0.0))
+        if not 0 < quartile < fence:
             return cls(fence)
-        ratio = min(third / max(second, third), step**_LEAST_POWER)
-        return cls(fence, third * ratio / (1 - ratio), math.log(ratio, step))
+        step = (fence / quartile) ** (1 / 3)
+        edges = fence * step ** np.arange(-2.0, _MOST_STEPS)
+        held = np.bincount(edges.searchsorted(scores), weights, len(edges) + 1)[1:-1]
+        last = 1 + int(np.append((held[2:] >= held[1:-1]) | (held[2:] == 0), True).argmax())
+        if not held[last]:
+            return cls(fence)
+        ratio = min(held[last] / max(held[last - 1], held[last]), step**-_LEAST_POWER)
+        return cls(edges[last + 1], held[last] * ratio / (1 - ratio), -math.log(ratio, step))
 
     def end(self, weight: float) -> float:
         """The score beyond which a single row of this weight is an outlier."""
@@ -149,4 +156,5 @@ def far_beyond_tail(scores: F64, weights: F64) -> Bools:
     scores, and neither the order of the rows nor the unit of the scores or weights matters.
     """
     scores = np.minimum(scores, FARTHEST)
-    return Tail.of(scores, weights, fence(scores, weights)).outliers(scores, weights)
+    limit = fence(scores, weights, _upper_quartile(scores, weights))
+    return Tail.of(scores, weights, limit).outliers(scores, weights)

@@ -49,7 +49,15 @@ def _table_as_stored(state: State) -> State:
     return state
 
 
-_RESTATED = {"TableModel": _table_as_stored}
+def _detector_with_formula(state: State) -> State:
+    """A detector of release 0.2 keeps its own way of scoring, which ``Ensemble`` reads."""
+    if "_whitening" in state:
+        fits = [state.pop(name) for name in ("_centers", "_radii", "_floors", "_starts")]
+        state["_formula"], state["_arrays"] = "ensemble", [*state.pop("_whitening"), *fits]
+    return state
+
+
+_RESTATED = {"TableModel": _table_as_stored, "ClusterOutlierDetector": _detector_with_formula}
 """For each class, the changes that are more than a new attribute. They are made first."""
 
 

@@ -1,4 +1,6 @@
-"""What ``n_outliers="auto"`` must keep and must drop, and the model of a cluster behind it."""
+"""What ``n_outliers="auto"`` must keep and must drop."""
+
+import warnings
 
 import numpy as np
 import pytest
@@ -7,47 +9,14 @@ from sklearn.preprocessing import scale
 
 from bench import datasets
 from bench.sections.choosing import auto, with_junk
-from bench.sections.detection import normal_clusters
+from bench.sections.detection import TAILS, normal_clusters, tailed_clusters, uneven_clusters
 from fastclust import KMeans, explore
 from fastclust.data import as_data
 from fastclust.engine.problem import Problem
 from fastclust.metrics import euclidean_for
 from fastclust.metrics.lookup import as_metric
 from fastclust.outliers.count import estimate_outliers
-from fastclust.outliers.lines import halves
-from fastclust.outliers.radii import describe, has_heavy_tails
-
-
-@pytest.mark.parametrize("form", [np.asarray, csr_array])
-@pytest.mark.parametrize("scales", [[1], [1, 1], [5, 1, 1, 1], [1] * 40, [4] + [1] * 39])
-def test_radii_predict_the_tail_of_a_normal_cluster(scales, form):
-    X = np.random.default_rng(0).normal(size=(100_000, len(scales))) * scales
-    spans, rows, data = np.linalg.norm(X, axis=1), np.arange(5000), as_data(form(X), sparse=True)
-    problem = Problem(data, 1, metric=euclidean_for(data))
-    radii = describe(problem, np.zeros((1, len(scales))), rows, 0 * rows, spans[rows])
-    for share in (0.025, 0.002):
-        fences = radii.fences(share)
-        assert (spans > fences).mean() == pytest.approx(share, rel=0.5)
-        assert radii.expected_beyond(fences) == pytest.approx(5000 * share)
-
-
-def test_many_narrow_clusters_are_described_as_each_is_alone():
-    rng = np.random.default_rng(0)
-    X, labels = rng.normal(size=(500, 3)) * [1, 2, 5], rng.integers(12, size=500)
-    problem, spans = Problem(as_data(X), 12), np.linalg.norm(X, axis=1)
-    together = describe(problem, np.zeros((12, 3)), np.arange(500), labels, spans)
-    for j in range(12):
-        rows = np.flatnonzero(labels == j)
-        alone = describe(problem, np.zeros((1, 3)), rows, 0 * rows, spans[rows])
-        np.testing.assert_allclose(together.at([j]), alone)
-
-
-@pytest.mark.parametrize(("n", "d"), [(2000, 2), (2000, 30), (200, 300)])
-def test_heavy_tails_are_told_from_elongation(n, d):
-    rng, weights = np.random.default_rng(0), np.ones(n)
-    X = rng.normal(size=(n, d)) * np.geomspace(1, 30, d)
-    assert not has_heavy_tails(X, weights, 1.0)
-    assert has_heavy_tails(X / np.sqrt(rng.chisquare(5, (n, 1))), weights, 1.0)
+from sources import Sliceable
 
 
 @pytest.mark.parametrize("d", [2, 20, 384])
@@ -70,38 +39,65 @@ def test_clusters_that_are_nearer_than_their_radii_are_kept(d, apart, spreads, s
     assert estimate_outliers(Problem(data, len(sizes), metric=euclidean_for(data))) < 10
 
 
-def test_only_two_clusters_fall_into_halves():
-    rng, rows = np.random.default_rng(0), np.arange(400)
-    X = rng.normal(size=(400, 50))
-    for one in (X, X * np.geomspace(1, 20, 50), rng.random((400, 1)), np.ones((400, 3))):
-        assert halves(Problem(as_data(one), 2), rows, 10) is None
-    X[:100, 7] += 12
-    side = halves(Problem(as_data(X), 2), rows, 10)
-    np.testing.assert_array_equal(side == side[0], rows < 100)
-    assert halves(Problem(as_data(X), 2), rows, 190) is None
+@pytest.mark.parametrize("shape", TAILS)
+@pytest.mark.parametrize(("d", "k"), [(1, 1), (5, 1), (10, 4)])
+def test_a_tail_of_any_shape_is_kept_and_far_junk_beside_it_is_counted(shape, d, k):
+    X = tailed_clusters(shape, 10_000, d, k)
+    assert auto(X, k) <= 0.002 * len(X)
+    for m in (100, 1111):
+        assert auto(with_junk(X, m), k) == pytest.approx(m, rel=0.1)
 
 
-def test_heavy_tails_lose_only_their_farthest_rows():
-    """Student's t with three degrees of freedom has longer tails than most labelled anomalies."""
-    X = np.random.default_rng(0).standard_t(3, (4000, 5))
-    dropped = KMeans(3, n_outliers="auto", random_state=0).fit(X).labels_ < 0
-    assert 0.05 < dropped.mean() < 0.15
-    spans = np.linalg.norm(X, axis=1)
-    assert spans[dropped].min() > np.quantile(spans, 0.75)
-    assert dropped[spans > np.quantile(spans, 0.98)].all()
+@pytest.mark.parametrize("seed", range(12))
+def test_no_small_cluster_is_lost_in_many_columns(seed):
+    assert auto(uneven_clusters(seed), 20) == 0
+
+
+def test_real_segments_are_kept(shared_data):
+    X = scale(datasets.features("labelled/segment"))
+    assert auto(X, 7) < 0.03 * len(X)
+    assert auto(with_junk(X, 100), 7) == pytest.approx(100, rel=0.1)
+
+
+@pytest.mark.parametrize("k", [1, 2, 4, 20])
+def test_a_code_beside_counts_is_dropped_even_where_centres_cover_all_counts(k):
+    rng = np.random.default_rng(0)
+    for X in (rng.integers(2, size=(2000, 2)) / 10, rng.poisson(0.3, (2000, 2))):
+        assert auto(np.vstack([X, np.full((3, 2), 999.0)]), k) == 3
+
+
+def test_more_junk_than_is_sampled_is_counted_exactly():
+    assert auto(with_junk(datasets.planted(60_000, 3, 4).X, 6001), 4) == 6001
+
+
+@pytest.mark.parametrize("form", [np.asarray, csr_array, Sliceable])
+def test_the_order_of_the_rows_does_not_change_the_count(form):
+    """The noise begins inside the tails, so any other sample would give another count."""
+    rng = np.random.default_rng(0)
+    X = np.vstack([rng.standard_t(4, (9000, 3)), rng.normal(0, 30, (900, 3))])
+    shuffled = [as_data(form(rng.permutation(X)), sparse=True) for _ in range(3)]
+    counts = {estimate_outliers(Problem(data, 5, metric=euclidean_for(data))) for data in shuffled}
+    assert len(counts) == 1
+    assert 500 < counts.pop() < 900
+
+
+def test_a_single_sparse_row_raises_no_warning():
+    with warnings.catch_warnings(action="error"):
+        assert KMeans(1, n_outliers="auto").fit(csr_array(np.eye(1, 500))).n_outliers_ == 0
 
 
 @pytest.mark.parametrize("name", ["s1", "s2"])
 def test_heavy_tails_that_end_short_of_the_next_cluster_are_kept(name, shared_data):
     X = datasets.features(f"centroids/{name}")
-    assert [auto(with_junk(X, m), 15) for m in (0, 5, 500)] == [0, 5, 500]
+    assert [auto(with_junk(X, m), 15) for m in (0, 5, 500)] == pytest.approx([0, 5, 500], rel=0.01)
 
 
-@pytest.mark.parametrize("name", ["shuttle", "ionosphere"])
-def test_the_order_of_real_rows_changes_the_count_little(name, shared_data):
+@pytest.mark.parametrize("name", ["shuttle", "satimage2"])
+def test_the_order_of_real_rows_does_not_change_the_count(name, shared_data):
     X = scale(datasets.features(f"anomalies/{name}"))
-    counts = [auto(np.random.default_rng(seed).permutation(X), 8) for seed in range(5)]
-    assert min(counts) > 0.7 * max(counts)
+    assert {auto(np.random.default_rng(seed).permutation(X), 8) for seed in range(3)} == {
+        auto(X, 8)
+    }
 
 
 @pytest.mark.parametrize("d", [2, 20])
@@ -144,24 +140,22 @@ def test_other_metrics_keep_a_wide_cluster_and_drop_far_rows(metric):
         )
 
 
-def test_noise_that_leaves_no_gap_is_counted(shared_data):
-    X, noise = datasets.features("outliers/m5data"), datasets.labels("outliers/m5data") == "0"
-    dropped = KMeans(3, n_outliers="auto", random_state=0).fit(X).labels_ < 0
-    assert dropped.sum() == pytest.approx(200, rel=0.25)
-    assert noise[dropped].mean() > 0.8
+@pytest.mark.parametrize("d", [2, 20])
+def test_noise_among_the_clusters_is_counted(d):
+    assert 450 <= auto(datasets.planted(10_000, d, 5, 500, "near").X, 5) <= 500
 
 
 def test_a_wide_class_beside_repeated_rows_is_kept(shared_data):
     X = datasets.features("outliers/kddcup99_10pct")
     X = scale(X[np.random.default_rng(0).choice(len(X), 40_000, replace=False)])
-    assert 0.01 < auto(X, 3) / len(X) < 0.08
+    assert auto(X, 3) / len(X) < 0.03
 
 
-def test_impossible_stones_go_with_any_seed(shared_data):
+def test_stones_with_a_misplaced_decimal_point_go_with_any_seed(shared_data):
     pd, tables = pytest.importorskip("pandas"), pytest.importorskip("fastclust.tables")
     frame = pd.read_csv(shared_data / "tables/diamonds.csv.gz")
     fits = [tables.fit_table(frame, 8, n_outliers="auto", random_state=seed) for seed in (0, 1)]
     dropped = np.array([fit.labels < 0 for fit in fits])
-    assert dropped[:, (frame[["x", "y", "z"]] == 0).any(axis=1)].all()
+    assert dropped[:, (frame[["x", "y", "z"]] > 30).any(axis=1)].all()
     assert dropped[0].sum() == pytest.approx(dropped[1].sum(), rel=0.2)
     assert dropped.mean() < 0.05

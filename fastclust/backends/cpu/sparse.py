@@ -38,6 +38,8 @@ class _SparseTracker(Tracker):
 
 class _SparseAssignment(TrackedAssignment):
     def move_single_rows(self, cut: Cut, sums: F64, means: F64) -> float:
+        if len(means) == 1:  # there is no second centre, and the distance to it is infinite
+            return 0.0
         block, tracker, sizes = self._block, self._tracker, sums[:, WEIGHT].copy()
         labels = self.labels(cut.without_boundary())
         rows = np.flatnonzero((labels >= 0) & (block.row_weights > 0))
