@@ -28,16 +28,16 @@ _WIDEST, _WIDEST_AROUND = 20.0, 8.0
 """The most that a group's rows may be farther apart than a cluster's usual radius: if it lies
 to one side, and if it surrounds the clusters as scattered outliers do."""
 _ALIKE, _CLEARING = 2.5, 1.5
-"""A group that is wider than the first multiple must stand in a clearing. That reaches beyond its
-edge by the second multiple of its outer half's width, and holds at most so many times its weight."""
+"""A group that is wider than the first multiple must stand in a clearing. That reaches beyond it
+by the second multiple of its outer half's width, and holds at most so many times its weight."""
 _ASIDE = 2.0
 """A group lies to one side of a cluster if it is this many of its own radii from the centre."""
 _EVEN = 0.5
 """The least that a shell's median is from its first decile, as a share of that from its last.
 A tail crowds against its fence, and has 0.37."""
 _THICKEST = 0.3
-"""In many columns a wide cluster is a thin shell. From its median in to its first decile is a fifth
-of the way out to its fence. Scattered outliers are thicker than this share."""
+"""In many columns a wide cluster is a thin shell. Its first decile is a fifth as far from its
+median as its fence is. Scattered outliers are thicker than this share."""
 _AMONG, _HORIZON = 2.5, 100.0
 """Multiples of the distances that hold 75% and 95% of the rows. No cluster is beyond the second."""
 _HEAVY = 0.03, 0.125
@@ -166,10 +166,9 @@ def _missed(
     strays: Problem, clusters: Clusters, least: float, rng: np.random.Generator
 ) -> Clusters | None:
     """The groups among the strays that are no part of a tail, nor of scattered outliers."""
-    spans, weights = (
-        lengths(strays.distances(clusters.centers), strays.metric),
-        strays.data.row_weights,
-    )
+    assigned, weights = strays.assign(clusters.centers), strays.data.row_weights
+    spans = lengths(assigned.distances(), strays.metric).copy()
+    beyond = spans - clusters.fences[assigned.nearest()]
     radii = clusters.radii[clusters.radii > 0]
     usual = max(np.median(radii), radii.max() / 4) if len(radii) else math.inf
     skirt = np.median(clusters.fences[clusters.radii > 0] / radii) - 1 if len(radii) else math.inf
@@ -177,7 +176,8 @@ def _missed(
     def stands_apart(rows: I64, radius: float) -> bool:
         """A cluster lies to one side of the others, or is wide and forms a shell around them."""
         low, middle, high = _quantiles(spans[rows], weights[rows], [0.1, 0.5, 0.9])
-        shell = _EVEN * (high - middle) <= middle - low <= _THICKEST * min(skirt, 1.0) * middle
+        no_tail = _EVEN * (high - middle) <= middle - low or beyond[rows].min() >= high - low
+        shell = no_tail and middle - low <= _THICKEST * min(skirt, 1.0) * middle
         if not (_ASIDE * radius <= middle or (shell and radius <= _WIDEST_AROUND * usual)):
             return False
         if radius <= _ALIKE * usual:

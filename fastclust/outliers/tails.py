@@ -23,7 +23,7 @@ _LEAST_POWER = 2.0
 """A tail that thins out more slowly has no variance, and its farthest rows would decide a fit."""
 _ODDS = 2.0
 """Leaving out an ordinary row is so many times as bad as keeping an outlier."""
-_MOST_STEPS = 32
+_MOST_STEPS = 32  # that a tail is followed for
 ROUNDING = 1e-6  # of a score: smaller differences are ties
 
 
@@ -87,8 +87,9 @@ def fences(scores: F64, weights: F64, groups: I64, starts: F64) -> tuple[F64, F6
         inside |= admitted
 
 
-def fence(scores: F64, weights: F64, start: float) -> float:
-    """The fence of a single group."""
+def fence(scores: F64, weights: F64, start: float | None = None) -> float:
+    """The fence of a single group, by default starting from its lowest three quarters."""
+    start = _upper_quartile(scores, weights) if start is None else start
     return float(fences(scores, weights, np.zeros(len(scores), np.int64), np.array([start]))[1][0])
 
 
@@ -156,5 +157,4 @@ def far_beyond_tail(scores: F64, weights: F64) -> Bools:
     scores, and neither the order of the rows nor the unit of the scores or weights matters.
     """
     scores = np.minimum(scores, FARTHEST)
-    limit = fence(scores, weights, _upper_quartile(scores, weights))
-    return Tail.of(scores, weights, limit).outliers(scores, weights)
+    return Tail.of(scores, weights, fence(scores, weights)).outliers(scores, weights)

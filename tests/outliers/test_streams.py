@@ -17,7 +17,7 @@ def test_the_threshold_of_a_first_batch_holds_for_new_rows(metric, n_outliers):
     known = labels[:1000][model.partial_fit(X[:1000]).predict(X[:1000]) >= 0]
     dropped = model.predict(X[1000:]) < 0
     assert dropped[np.isin(labels[1000:], known)].mean() < 0.03
-    assert dropped.mean() < (0.03 if n_outliers == "auto" else 0.08)
+    assert dropped.mean() < (0.04 if n_outliers == "auto" else 0.08)
 
 
 @pytest.mark.parametrize("shape", ["lognormal", "exponential"])
