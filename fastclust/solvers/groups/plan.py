@@ -24,7 +24,7 @@ _SWAPS = 0.1
 """The share of the default solver's swaps. Rounds go on for as long as they gain."""
 _FEW_CENTRES = 3
 """Up to so many, seeding seldom misses a cluster, and swaps would triple the time."""
-_BATCH_ROWS, _BATCHES = 24, 8
+_BATCH_ROWS, _BATCHES = 24, 10
 """Then come a few steps on each of some fresh samples, with so many rows for each centre. They cost
 less than passes over all rows, and their noise shakes many centres out of shallow minima."""
 _STEPS, _LEAST_GAIN = 100, 5e-4

@@ -14,9 +14,10 @@ from fastclust_kernels.prepare.copies import copy_row
 from fastclust_kernels.runtime.by_address import address, call, job
 from fastclust_kernels.runtime.jit import allocating_routine, inline_routine
 from fastclust_kernels.sample.greedy import add_centers
+from fastclust_kernels.sample.random import next_uniform
 from fastclust_kernels.search import swaps
 from fastclust_kernels.search.descent import OUTCOME, copy_centers, descend, passes
-from fastclust_kernels.simd.rows import weight
+from fastclust_kernels.simd.rows import squared_distance, weight
 from fastclust_kernels.trim.select import find_cut, is_counted
 
 COST, THRESHOLD, FIGURES = range(3)
@@ -85,6 +86,17 @@ def _improve(
 
 
 @allocating_routine
+def _seems_clustered(code: I64, X: Floats, weights: F64, stream: I64, centers: F64) -> bool:
+    """Whether the centres cost less than any could on normal rows with the same variance."""
+    (k, d), distances, cost, spread = centers.shape, assign(code[_ASSIGN], X, centers)[1], 0.0, 0.0
+    for i in range(len(X)):
+        other = signed(next_uniform(stream) * len(X))
+        cost += weights[i] * distances[i] * distances[i]
+        spread += weights[i] * squared_distance(X, signed(i), X, other) / 2
+    return not cost > spread * k ** (-2.0 / d)
+
+
+@allocating_routine
 def _search(
     code: I64, X: Floats, weights: F64, m: float, plan: F64, seed: int, centers: F64
 ) -> int:
@@ -102,9 +114,11 @@ def _search(
         found = choose_centers(code[_ADD], rows, masses, m, draws, stream, centers)
     if found < len(centers) or found == len(X):
         return found
-    if plan[_ROUNDS]:
+    # Among rows without clusters, batches undo what swaps on so small a sample have done.
+    batches = signed(plan[_BATCHES]) if sampled else 0
+    if plan[_ROUNDS] and (not batches or _seems_clustered(code, rows, masses, stream, centers)):
         _improve(code, rows, masses, m, plan, steps, seed + 1, centers)
-    for _ in range(signed(plan[_BATCHES]) if sampled else 0):
+    for _ in range(batches):
         rows, masses = draw_sample(X, weights, shares, signed(plan[_BATCH]), stream)
         _improve(code, rows, masses, m, plan, signed(_BATCH_STEPS), no_swaps, centers)
     if sampled or not plan[_ROUNDS]:
