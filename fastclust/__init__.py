@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from fastclust.persistence.models import save as save
     from fastclust.support.compiling import precompile as precompile
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Names load on first use, so that the command can answer without importing Numba.
 _HOMES = {

@@ -37,7 +37,8 @@ class KMeans(TakesLabels, MeansClusterer):
     init : {"k-means++", "random"}, callable or array, default="k-means++"
         The first centres. From an array there is no search, only Lloyd iterations.
     n_init : int or "auto", default="auto"
-        Independent runs, of which the best is kept. "auto" is 10 for Lloyd iterations from a
+        Runs, of which the best is kept. The default solver repeats only its search.
+        "auto" is 10 for Lloyd iterations from a
         random or callable ``init``, as in scikit-learn, and otherwise 1.
     max_iter : int, default=300
         The most passes of Lloyd's method over all rows, in one run.

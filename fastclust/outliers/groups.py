@@ -9,6 +9,7 @@ from scipy.special import ndtr, stdtrit
 from fastclust.engine.problem import Problem
 from fastclust.metrics import Metric
 from fastclust_kernels.arrays import F64, I64
+from fastclust_kernels.layout import FARTHEST
 
 _SEEDS = 128
 _DEVIATIONS = 3.0
@@ -27,7 +28,7 @@ def _sizes(spans: F64, weights: F64, least: float, widest: float) -> I64:
     A group ends where the next row lies three deviations beyond the mean of those before it.
     Lengths to the power 2/3 are close to normal in any dimension (Wilson and Hilferty).
     """
-    levels = np.minimum(spans, 1e100) ** (2 / 3)
+    levels = np.minimum(spans, FARTHEST) ** (2 / 3)
     counts = np.cumsum(np.diff(levels, prepend=0.0) > 0, axis=1)
     apart = weights * (levels > 0)  # the seed and its copies say nothing of the spread
     total = np.maximum(np.cumsum(apart, axis=1), 1e-300)

@@ -22,7 +22,6 @@ from fastclust_kernels.runtime.threads import shares
 from fastclust_kernels.trim.total import trim
 
 ALL = slice(None)
-HUGE = HIGHEST_COST
 KEPT_COSTS = 4 * rows_per_table(1)
 """A table of up to so many costs is kept. A larger one is computed a part at a time, as needed."""
 DEPTH = 4

@@ -21,6 +21,7 @@ from fastclust.solvers.spectral.embedding import Graph, Modes, slowest_modes
 from fastclust.support import blas, notices
 from fastclust.support.progress import Report, silent
 from fastclust_kernels.arrays import F64, I32
+from fastclust_kernels.layout import FARTHEST
 
 _DECISIVE_GAP = 50.0
 """At this eigengap no further graph is tried. A higher one would spend time to seldom do better."""
@@ -95,7 +96,7 @@ def _group(parts: I32, weights: F64, k: int, X: Any, rng: np.random.Generator) -
         if sparse.issparse(means):
             means.sum_duplicates()  # which also sorts the columns
         else:
-            means = np.clip(means - np.median(means, axis=0), -1e100, 1e100)
+            means = np.clip(means - np.median(means, axis=0), -FARTHEST, FARTHEST)
         groups = _kmeans(means, sizes, k, 1, rng)
         if len(np.unique(groups)) == k:
             return groups[parts]

@@ -14,11 +14,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclust.engine.problem import Problem
-from fastclust.solvers.discrete.choice import HUGE, Choice
+from fastclust.solvers.discrete.choice import Choice
 from fastclust.solvers.discrete.enumeration import best_columns
 from fastclust.solvers.discrete.swaps import after_swaps
 from fastclust.support.limits import check_memory
 from fastclust_kernels.arrays import F64, I64
+from fastclust_kernels.layout import FARTHEST
 
 _ANNEALING_SWEEPS = 20  # a better first subset lets the enumeration prune more
 
@@ -78,7 +79,7 @@ def best_subset(
         others = np.setdiff1d(np.arange(problem.data.shape[0]), rows)
         others = others[np.argsort(-problem.data.row_weights[others], kind="stable")]
         return BestSubset(np.append(rows, others)[: problem.k], 0.0, 0.0, 0)
-    costs = np.minimum(candidates.table, HUGE**0.5)
+    costs = np.minimum(candidates.table, FARTHEST)
     costs *= costs
     first = after_swaps(
         Choice.of(problem, costs), np.arange(problem.k), len(rows), _ANNEALING_SWEEPS, rng

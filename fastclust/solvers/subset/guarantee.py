@@ -6,9 +6,9 @@ import numpy as np
 
 from fastclust.engine.problem import Problem
 from fastclust.metrics.coordinatewise import CHEBYSHEV
-from fastclust.solvers.discrete.choice import HUGE
 from fastclust.solvers.guarantee import Guarantee, assess
 from fastclust.solvers.subset.algorithm import BestSubset, Candidates
+from fastclust_kernels.layout import HIGHEST_COST
 
 _TRIANGLE_TESTS = 2**28
 
@@ -32,7 +32,8 @@ def _is_metric(problem: Problem, candidates: Candidates) -> bool | None:
     rows = candidates.rows[: max(2, math.isqrt(_TRIANGLE_TESTS // len(candidates.table)))]
     table = candidates.table[:, : len(rows)]
     # A capped metric is a metric, and the cap keeps a far row from setting the tolerance.
-    cap = min(1e4 * float(np.median(table[table > 0])), HUGE) if table.any() else HUGE
+    usual = float(np.median(table[table > 0])) if table.any() else math.inf
+    cap = min(1e4 * usual, HIGHEST_COST)
     columns = np.minimum(table.T, cap, order="C")
     apart, slack = columns[:, rows], 5e-7 * columns.max()  # tables are often made in float32
     excess = (CHEBYSHEV.distances(columns, columns) - apart).max()

@@ -12,6 +12,7 @@ from fastclust.tables.prepare.encoding import CATEGORY, LATITUDE, LONGITUDE, VEC
 from fastclust.tables.prepare.places import near
 from fastclust.tables.training import Training
 from fastclust_kernels.arrays import F64, I32
+from fastclust_kernels.layout import FARTHEST
 
 _MOST_REASONS, _PLAINLY, _LEAST_PART = 4, 1.5, 0.4
 """Further columns are named if they stray plainly, and this part as far as the worst."""
@@ -64,7 +65,7 @@ def strays(model: Fitted, values: F64, nearest: I32) -> F64:
     for c in encoding.columns_of(CATEGORY, VECTOR):
         own = encoding.span(c)
         if encoding.kinds[c] == VECTOR:
-            scores[:, c] = 1.5 * np.sqrt(np.mean(relative[:, own].clip(max=1e150) ** 2, axis=1))
+            scores[:, c] = 1.5 * np.sqrt(np.mean(relative[:, own].clip(max=FARTHEST) ** 2, axis=1))
         else:  # the centre holds the share of each level
             shares = ((X[:, own] > 0) * model.scaled_centers[nearest, own]).sum(axis=1)
             shares[np.isnan(X[:, own.start])] = np.nan
