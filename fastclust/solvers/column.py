@@ -107,7 +107,9 @@ def _solve_values(problem: Problem, effort: float, search: Callable[[], Solution
         return _in_rising_order(problem, centers)
     searched = search()
     cut, distances = column.evaluate(searched.centers).cut, column.distances(searched.centers)
-    centers = _optimum(column, cut.kept_weights(distances, column.data.weights), 0.0, effort)
+    if not (kept := cut.kept_weights(distances, column.data.weights)).any():  # lost in rounding m
+        return _in_rising_order(problem, searched.centers)
+    centers = _optimum(column, kept, 0.0, effort)
     starts = searched.centers, descend(column, centers, least_gain=1e-6).centers
     best = least_costly(_in_rising_order(problem, start) for start in starts)
     return best.replace(n_iter=searched.n_iter)

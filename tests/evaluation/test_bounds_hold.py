@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
+import fastclust
 from bench.datasets import features, known, planted
 from fastclust import KMeans, KMedian, KMedoids, lower_bound
 from fastclust.data import InMemory
@@ -233,3 +234,16 @@ def test_published_optima_of_small_sets(shared_data):
             assert (
                 0.95 * value <= semidefinite_bound(Group.uncapped(problem, centers), 1000) <= value
             )
+
+
+def test_distances_whose_squares_underflow_prove_nothing_false():
+    tiny = [-1.9129307162715285e-159, 1.6500256431269192e-159, 4.220795384997075e-160]
+    X, weights = np.array([*tiny, 1, 2, 3, 4, 5])[:, None], np.ones(8)
+    model = fastclust.KMedoids(1, n_outliers=5, random_state=0).fit(X, sample_weight=weights)
+    assert fastclust.lower_bound(model, X, weights, budget=300) <= tiny[1] - tiny[0]
+
+
+def test_the_bound_allows_for_the_hair_that_a_fit_drops_beyond_a_huge_m():
+    X, weights = np.arange(4.0)[:, None], np.array([3e11, 0.1, 56343485397.0, 43656514603.1])
+    model = fastclust.KMedoids(1, n_outliers=10**11, random_state=0).fit(X, sample_weight=weights)
+    assert fastclust.lower_bound(model, X, weights, budget=300) <= model.inertia_

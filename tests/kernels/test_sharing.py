@@ -72,7 +72,9 @@ def test_pairs_gain_and_use_no_cluster_twice(seed):
     rng = np.random.default_rng(seed)
     prices, gains = rng.random(20), 2 * rng.random(25)
     mates, pairs = (np.arange(20) + rng.integers(1, 20, 20)) % 20, np.empty((2, 20), np.int64)
-    count = pair_off(prices, prices.argsort(), mates, gains, (-gains).argsort(), pairs)
+    count = pair_off(
+        prices, prices.argsort(), mates, np.zeros(20, bool), gains, (-gains).argsort(), pairs
+    )
     removed, added = pairs[:, :count]
     assert removed[0] == prices.argmin() and (gains[added] > prices[removed]).all()
     assert len({*removed, *mates[removed], *added}) == 3 * count
@@ -103,3 +105,10 @@ def test_neighbour_lists_from_many_parts_of_a_table(growing, monkeypatch):
     np.testing.assert_array_equal(np.diff(lists.starts), np.bincount(columns, minlength=20))
     np.testing.assert_array_equal(lists.rows, rows)
     np.testing.assert_array_equal(lists.costs, table[rows, columns])
+
+
+def test_a_giant_cluster_takes_in_several_light_ones_and_is_split_too():
+    prices, gains = np.array([9.0, 1.0, 2.0, 9.0]), np.array([8.0, 0.0, 0.0, 7.0])
+    mates, light, pairs = np.array([3, 0, 0, 0]), prices < 3, np.empty((2, 4), np.int64)
+    count = pair_off(prices, prices.argsort(), mates, light, gains, (-gains).argsort(), pairs)
+    assert pairs[:, :count].tolist() == [[1, 2], [0, 3]]

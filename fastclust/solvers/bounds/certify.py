@@ -54,5 +54,7 @@ class Certifier:
 
     def added_to(self, guarantee: Guarantee, cost: float) -> Guarantee:
         """``guarantee``, with what the bound proves of a fit of this cost."""
-        factor = max(1.0, cost / self.bound) if self.bound else math.inf if cost else 1.0
+        factor = cost / self.bound if self.bound else math.inf if cost else 1.0
+        if self._confidence < 1:  # a sample may be unlucky, whereas a proof cannot pass the cost
+            factor = max(1.0, factor)
         return guarantee | {"proved_factor": factor, "confidence": self._confidence}

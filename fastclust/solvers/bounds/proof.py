@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fastclust.backends.cut import allowance
 from fastclust.engine.condensing import merge_repeats
 from fastclust.engine.problem import Problem
 from fastclust.engine.solution import Solution
@@ -60,7 +61,9 @@ def proved_bound(problem: Problem, solution: Solution, methods: list[Method]) ->
     """No centres cost less than this. ``solution`` is a good one, which only guides the work."""
     n, best = problem.data.shape[0], 0.0
     small = [method for method in methods if n <= method.whole_rows]
-    if small and (whole := _on_rows(problem, np.arange(n), problem.m)):
+    most = allowance(problem.m)  # a fit may drop this hair more than m
+    keeps_any = most < problem.data.total_weight
+    if small and keeps_any and (whole := _on_rows(problem, np.arange(n), most)):
         group = Group.uncapped(whole, solution.centers)
         for method in small:
             best = max(best, group.bounded_by(method.bound))

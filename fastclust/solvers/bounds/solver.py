@@ -14,6 +14,7 @@ from fastclust.solvers.bounds.sampled import sample_size, sampled_bound
 from fastclust.solvers.search.solver import polish
 from fastclust.support import blas
 
+_UNDERFLOW = 1e-155  # the square of a shorter distance loses digits, so its error is not relative
 _CORE_HOUR = 1e14  # of work
 _LEAST_ROW_WORK = 3e6  # for reading, dealing and setting up
 
@@ -49,6 +50,10 @@ class Task(NamedTuple):
 
     def bound(self, solution: Solution, risk: float, rng: np.random.Generator) -> float:
         """A number that exceeds the optimum with a chance of at most ``risk``, which may be 0."""
+        underflow = self.problem.kept_weight * _UNDERFLOW**self.problem.power
+        return max(0.0, self._bound(solution, risk, rng) - underflow)
+
+    def _bound(self, solution: Solution, risk: float, rng: np.random.Generator) -> float:
         problem, methods = self.problem, methods_for(*self)
         if not 0 < solution.cost < math.inf:
             return 0.0

@@ -186,8 +186,9 @@ def _counts() -> tuple[int, int]:
     """The threads that are allowed, and the number that Numba is set to."""
     if _thread.fixed:
         return _thread.fixed
+    allowed = _allowed()  # first, since asking Numba starts its runtime, which knows no limit
     numbas = int(numba.get_num_threads())
-    return min(_allowed(), numbas), numbas
+    return min(allowed, numbas), numbas
 
 
 def threads() -> int:
