@@ -96,9 +96,12 @@ class Problem:
         return work.scan_work(self.data.shape[0], self.k, self.data.shape[1])
 
     def sparing_threads(self) -> contextlib.AbstractContextManager[None]:
-        """Use one thread, if a pass over these rows is too short to share."""
+        """Use one thread, if a pass over these rows is too short to share.
+
+        Bounds spare the passes of a descent about three quarters of their work.
+        """
         n, d = self.data.shape
-        return work.sparing_threads(work.scan_work(n, self.k + work.EXACT, d))
+        return work.sparing_threads(work.scan_work(n, self.k + work.EXACT, d) / 4)
 
     def sources(self, rows: I64) -> I64:
         """Translate this problem's row numbers into the user's."""

@@ -16,9 +16,9 @@ from reference import naive
 # all rows must save. An "s" marks sparse rows.
 PLANS = """
      rows  columns     k  effort   method    sample   search  swaps  rounds     gain  last pass
-      150        4     3       1    swaps       150      150    6x5    3031   0.000%     always
-     5000        2    50       1    swaps      5000     5000   13x8      21   0.001%     always
-     5000        2    50    0.25    swaps      5000     5000   13x2       6   0.012%     always
+      150        4     3       1    swaps       150      150    6x5     758   0.000%     always
+     5000        2    50       1    swaps      5000     5000   13x8      10   0.001%     always
+     5000        2    50    0.25    swaps      5000     5000   13x2       3   0.012%     always
    100000       10   100       1    swaps    100000     4800   27x3       8   0.028%     always
    100000       10   200       1    swaps    100000     9600   54x3       2   0.056%     always
    100000       10  1000       1   growth    100000   100000      -       -   0.221%   if-apart

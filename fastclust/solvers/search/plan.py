@@ -52,6 +52,9 @@ _PROGRESS = 0.01
 """A round has failed unless it saves this share of a cluster's cost, or 0.1% of the whole."""
 _SWAP_WORK = 0.02
 """The rounds' scans may add up to this share of a fit's work. A round takes some twenty scans."""
+_TABLE_ROUNDS, _TABLE_WORK = 10, 2.4e8
+"""A search on all rows gets so many rounds, as far as their scans stay within this work. A very
+small table gets more, until they add up to a sixteenth of it."""
 _LONGEST_SCAN = 2e9
 """Beyond this there are no swaps, since Ctrl-C must wait for a whole search."""
 _POPULATION_FROM, _POPULATION_CENTRES = 3.0, 2000
@@ -185,6 +188,8 @@ def plan_swaps(shape: Shape, rows: int, effort: float = 1.0) -> Swaps:
     swaps *= _SAMPLE_PATIENCE if rows < shape.n else 1
     patience = max(1, round(swaps / max(_LEAST_WIDTH, k / 4)))
     rounds = effort * _SWAP_WORK * (shape.pass_work + _SHORT_FIT) / scan
+    if rows == shape.n:
+        rounds = effort * min(max(_TABLE_ROUNDS, _TABLE_WORK / 16 / scan), _TABLE_WORK / scan)
     return Swaps(
         _NEIGHBOURHOOD,
         math.ceil(swaps / patience),
