@@ -8,6 +8,8 @@ import uuid
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from sklearn.base import clone
 
@@ -326,3 +328,29 @@ def test_a_key_that_needs_code_is_not_saved(tmp_path):
     model = GroupedKMeans(1).fit([[0.0]], groups=[frozenset([1])])
     with pytest.raises(TypeError, match="cannot be saved"):
         fastclust.save(model, tmp_path / "model.npz")
+
+
+def test_times_with_a_zone_match_across_libraries():
+    hours = pd.date_range("2020-10-25", periods=2, freq="h", tz="UTC")  # both 02:00 in Paris
+    times = pd.Series(hours.tz_convert("Europe/Paris"))
+    forms, X = (times, pl.from_pandas(times), pa.array(times)), [[0.0, 0.0], [5.0, 5.0]]
+    for fitted in forms:
+        model = GroupedKMeans(1).fit(X, groups=fitted)
+        assert len(model.groups_) == 2
+        for asked in forms:
+            assert model.predict(X, groups=asked).tolist() == [0, 0]
+
+
+def test_structs_as_keys_keep_their_digits():
+    structs = pl.DataFrame({"a": [2**60, 2**60 + 1], "b": [0.5, 0.5]}).to_struct()
+    for groups in structs, pa.chunked_array([structs.to_arrow()]):
+        model = GroupedKMeans(1).fit(np.eye(2), groups=groups)
+        assert model.groups_.tolist() == [(2**60, 0.5), (2**60 + 1, 0.5)]
+
+
+def test_lists_of_tensors_as_rows_and_as_keys():
+    torch = pytest.importorskip("torch")
+    X, ids = torch.arange(12.0).reshape(6, 2).requires_grad_(), torch.arange(6) // 3
+    expected = [[[2, 3]], [[8, 9]]]
+    assert GroupedKMeans(1).fit(list(X), groups=list(ids)).cluster_centers_.tolist() == expected
+    assert GroupedKMeans(1).fit(list(X.reshape(2, 3, 2))).cluster_centers_.tolist() == expected

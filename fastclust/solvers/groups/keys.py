@@ -22,12 +22,25 @@ def as_objects(keys: Any) -> Keys:
     return np.fromiter(keys, object, len(keys))
 
 
+def _unnested(groups: Any) -> Any:
+    """A column of structs as tuples. In a matrix, large integers beside floats would be rounded."""
+    column = nw.from_native(groups, series_only=True)
+    if not isinstance(kind := column.dtype, nw.Struct):
+        return groups
+    fields = [column.struct.field(field.name).to_list() for field in kind.fields]
+    return fields[0] if len(fields) == 1 else list(zip(*fields, strict=True))
+
+
 def as_keys(groups: Any, n: int) -> Keys:
     """A vector of n keys. Several columns make tuples."""
     if nw.dependencies.is_into_dataframe(groups):
         frame = nw.from_native(groups, eager_only=True)
         groups = frame[:, 0].to_native() if len(frame.columns) == 1 else frame.rows()
+    if nw.dependencies.is_into_series(groups):
+        groups = _unnested(groups)
     if isinstance(groups, list | tuple):  # NumPy would turn 1 into "1", or 2**63 + 1 into a float
+        if groups and hasattr(groups[0], "__dlpack__"):  # equal tensors have unequal hashes
+            groups = [key.tolist() if hasattr(key, "__dlpack__") else key for key in groups]
         keys = as_objects(groups)
     elif np.ma.is_masked(groups):
         keys = np.where(np.ma.getmaskarray(groups), np.array(None), groups.astype(object))
@@ -117,7 +130,9 @@ def number_in_order(keys: Keys) -> Numbered:
 
 
 def _comparable(key: Any) -> Any:
-    """One object for a date or a duration, whatever its library and its unit."""
+    """One object for a date or a duration, whatever its library, its unit and its time zone."""
+    if isinstance(key, datetime.datetime) and key.tzinfo:  # Polars and Arrow give NumPy plain UTC
+        return key.astimezone(datetime.UTC).replace(tzinfo=None)
     if isinstance(key, np.datetime64 | np.timedelta64):
         coarse = key.astype(f"{key.dtype.kind}8[us]")
         return coarse.item() if coarse == key else key

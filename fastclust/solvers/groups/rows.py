@@ -10,7 +10,7 @@ from scipy.sparse import issparse
 
 from fastclust.data import UNIT_WEIGHTS, as_matrix
 from fastclust.data.checks import as_rows, float_type
-from fastclust.data.vectors import as_array
+from fastclust.data.vectors import as_array, as_vectors, holds_vectors
 from fastclust.solvers.grouping import by_label
 from fastclust.solvers.groups.keys import Keys
 from fastclust.support.work import pieces, rows_per_call
@@ -24,6 +24,10 @@ def as_numbers(X: Any, name: str = "X") -> NDArray[Any]:
     """An array of any shape, which is not copied if it is one. Masked values become NaN."""
     if issparse(X):
         raise TypeError(f"{name} is sparse, and groups need dense rows. Call {name}.toarray().")
+    if isinstance(X, list | tuple):
+        X = [as_array(part, name) for part in X] if holds_vectors(X) else X
+    elif holds_vectors(X):
+        X = as_vectors(X, name)
     try:
         array = np.asanyarray(as_array(X, name))
     except ValueError:
