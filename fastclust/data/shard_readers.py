@@ -124,7 +124,8 @@ class ParquetShard(Shard):
 
     column: str | list[str]
 
-    def __init__(self, path: Path, name: str, column: Columns) -> None:
+    def __init__(self, path: Path, name: str, column: Columns, named: bool) -> None:
+        """Unless the user ``named`` the columns, they are all that an earlier file has."""
         super().__init__(path, name)
         with self._opened() as file:
             groups = map(file.metadata.row_group, range(file.num_row_groups))
@@ -132,6 +133,8 @@ class ParquetShard(Shard):
             self.n = int(self._entries[-1])
             if self.n:
                 self._choose(file.schema_arrow, column)
+                if isinstance(column, list) and not named:
+                    self._check_no_others(file.schema_arrow)
                 self.width = self._first_width(file)
 
     @contextlib.contextmanager
@@ -169,6 +172,15 @@ class ParquetShard(Shard):
                     "columns of numbers."
                 )
         self.column, self.dtype = self._names, np.result_type(*map(_number_type, kinds))
+
+    def _check_no_others(self, schema: Any) -> None:
+        usual = _usual_columns(schema, self.name)
+        for name in [usual] if isinstance(usual, str) else usual:
+            if name not in self._names:
+                raise ValueError(
+                    f"Row 0 of {self.name} has values in the column {name!r}, but the files before "
+                    f"it only in {self._names}. Choose with column=."
+                )
 
     def _batches(self, file: Any, group: int, rows: int) -> Iterator[Any]:
         groups = range(group, file.num_row_groups)

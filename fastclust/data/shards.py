@@ -201,7 +201,10 @@ def open_rows(source: PathLike | Iterable[PathLike], column: Columns = None) -> 
     if column is not None and all(map(is_npy, files)):
         raise ValueError("column is for Parquet files. All columns of a .npy file are used.")
     shards: list[Shard] = []
+    named = column is not None
     for file, name in zip(files, short_names(files), strict=True):
-        shards.append(NpyShard(file, name) if is_npy(file) else ParquetShard(file, name, column))
+        shards.append(
+            NpyShard(file, name) if is_npy(file) else ParquetShard(file, name, column, named)
+        )
         column = getattr(shards[-1], "column", column)  # the first file with rows decides
     return Shards(shards)

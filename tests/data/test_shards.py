@@ -227,3 +227,12 @@ def test_other_mistakes(tmp_path):
     (tmp_path / "2.parquet").touch()
     with pytest.raises(ValueError, match="Choose one kind"):
         open_rows(tmp_path)
+
+
+@pytest.mark.parametrize("first, later", [({}, [3.0]), ({"y": [None]}, [[3.0, 4.0]])])
+def test_a_later_file_with_more_columns_is_not_cut_to_fit(first, later, tmp_path):
+    pq.write_table(pa.table({"x": [1.0], **first}), tmp_path / "1.parquet")
+    pq.write_table(pa.table({"x": [2.0], "y": later}), tmp_path / "2.parquet")
+    with pytest.raises(ValueError, match=r"Row 0 of 2\.parquet has values in the column 'y'"):
+        open_rows(tmp_path)
+    assert open_rows(tmp_path, ["x"])[:].tolist() == [[1.0], [2.0]]
