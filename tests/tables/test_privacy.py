@@ -56,6 +56,14 @@ def test_columns_left_out_as_personal_are_not_quoted_but_the_id_is(patients):
     assert leaked(result.to_html()) == ["ZQ#"] and not leaked(json.dumps(result.summary))
 
 
+@pytest.mark.parametrize("name", ["id", "user_id"])
+def test_an_id_that_is_an_email_address_is_quoted_only_if_described(patients, name):
+    table = patients[["email", "age", "pulse"]].rename(columns={"email": name})
+    table.loc[::3, name] = None
+    assert not leaked(fit_table(table, 2, n_outliers=5).to_html())
+    assert leaked(fit_table(table, 2, n_outliers=5, describe=name).to_html()) == ["@clinic.example"]
+
+
 def test_described_columns_are_shown_and_not_clustered_on(patients):
     patients["seen"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(200), "D")
     described = ["name", "diagnosis", "salary", "seen"]

@@ -155,6 +155,8 @@ def _read_rows(result: Result, indices: Iterable[int]) -> dict[int, dict[int, st
     texts = {
         j: as_text(cells).to_pylist() for j, cells in cells_at(scan, wanted, positions).items()
     }
+    for j in _row_id(result):  # many systems take a user's email address as the id
+        texts[j] = ["" if "@" in text else text for text in texts[j]]
     return {index: {j: texts[j][i] for j in texts} for i, index in enumerate(wanted.tolist())}
 
 
