@@ -124,6 +124,8 @@ class Shards:
 
     def __getitem__(self, rows: Any) -> Any:
         if isinstance(rows, tuple):
+            if sum(np.ndim(index) > 0 for index in rows) > 1:  # NumPy would pair them off
+                raise IndexError("Choose the rows first and then the columns: X[rows][:, columns].")
             chosen = self[rows[0]]
             return chosen[(*[slice(None)] * (chosen.ndim - 1), *rows[1:])]
         if isinstance(rows, slice):

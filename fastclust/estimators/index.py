@@ -172,4 +172,8 @@ def index_centers(X: Any, n_lists: int, random_state: Any = None) -> F32:
     with np.errstate(over="ignore"):
         rounded = centers.astype(np.float32)
     check_finite(rounded, "X is too large for float32: the matrix of centres")
+    if 2 * len(np.unique(rounded, axis=0)) < len(np.unique(centers, axis=0)):
+        raise ValueError(
+            "float32 cannot tell most centres apart. Shift X to its mean, or rescale it."
+        )
     return rounded

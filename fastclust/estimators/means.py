@@ -18,7 +18,9 @@ from fastclust.support import parameters
 
 
 def _prepare_directions(centers: Any) -> UnitCenters:
-    return UnitCenters(unit_centers(as_centers(centers)), np.asarray(centers).dtype)
+    if len(zeros := np.flatnonzero(~(matrix := as_centers(centers)).any(axis=1))):
+        raise ValueError(f"Row {zeros[0]} of cluster_centers_ is all zeros, and has no direction.")
+    return UnitCenters(unit_centers(matrix), np.asarray(centers).dtype)
 
 
 _PREPARE: dict[str, Prepare] = {"euclidean": prepare_euclidean, "cosine": _prepare_directions}

@@ -236,3 +236,9 @@ def test_a_later_file_with_more_columns_is_not_cut_to_fit(first, later, tmp_path
     with pytest.raises(ValueError, match=r"Row 0 of 2\.parquet has values in the column 'y'"):
         open_rows(tmp_path)
     assert open_rows(tmp_path, ["x"])[:].tolist() == [[1.0], [2.0]]
+
+
+def test_lists_of_both_rows_and_columns_are_refused(tmp_path):
+    np.save(tmp_path / "1.npy", np.eye(3))
+    with pytest.raises(IndexError, match="rows first"):
+        open_rows(tmp_path)[[0, 1], [0, 1]]

@@ -123,3 +123,8 @@ def test_few_distinct_rows(X, k):
 def test_bad_input(X, k, message):
     with pytest.raises(ValueError, match=message):
         index_centers(X, k)
+
+
+def test_centres_that_float32_cannot_tell_apart_are_refused():
+    with pytest.raises(ValueError, match="cannot tell"):
+        index_centers(np.random.default_rng(0).normal(size=(200, 3)) + 1e9, 10)

@@ -136,3 +136,11 @@ def test_the_fingerprint_notices_signs_single_values_and_swaps(dtype):
         changed.flat[at] = np.nextafter(changed.flat[at], dtype(2))
     assert len(set(map(fingerprint_of, variants))) == len(variants)
     assert fingerprint_of(base.copy()) == fingerprint_of(base)
+
+
+def test_a_cosine_centre_that_is_set_to_zeros_is_refused():
+    X = np.random.default_rng(0).normal(size=(50, 3))
+    model = KMeans(4, metric="cosine", random_state=0).fit(X)
+    model.cluster_centers_[2] = 0
+    with pytest.raises(ValueError, match="Row 2"):
+        model.transform(X)
