@@ -157,12 +157,13 @@ def test_a_setting_that_changes_the_code_changes_the_key(install):
 
 
 def test_all_levels_can_be_compiled_on_any_processor_of_the_family(install):
-    install.run("""
+    left = install.run("""
         precompile.compile_all([b for b in precompile.missing(all_levels=True) if not b.parallel])
         precompile.copy_stored(store.SHIPPED.with_name("all"), all_levels=True)
+        print({build.parallel for build in precompile.missing(all_levels=True)} - {True})
     """)
-    shipped = {path.name.split(".")[3] for path in install.package.glob("all/*.serial.*")}
-    assert shipped >= {level.name for level in levels.LEVELS}
+    assert left == "set()"
+    assert len(list(install.package.glob("all/*.serial.*"))) == max(1, len(levels.LEVELS))
 
 
 def test_a_kernel_that_does_not_compile_is_named(install):

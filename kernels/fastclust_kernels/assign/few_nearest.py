@@ -22,10 +22,10 @@ from fastclust_kernels.simd.rows import squared_distance, stripe
 from fastclust_kernels.simd.vector import (
     TILE,
     first_lane,
+    greater,
     lanes_up_to,
+    lesser,
     load,
-    maximum,
-    minimum,
     splat,
     store,
     widen,
@@ -60,10 +60,10 @@ def _limits(bounds: F32, at: int, k: int, few: int, least: F32) -> Any:
     for group in range(groups):
         value, below = load(bounds, at + group * TILE), splat(0.0)
         for j in range(group + groups, k, groups):
-            value = minimum(load(bounds, at + j * TILE), value)
+            value = lesser(load(bounds, at + j * TILE), value)
         for place in range(min(few, group + 1)):
             held = load(least, place * TILE)
-            store(least, place * TILE, maximum(minimum(value, held), below))
+            store(least, place * TILE, greater(lesser(value, held), below))
             below = held
     return load(least, (few - 1) * TILE)
 

@@ -24,9 +24,9 @@ from fastclust_kernels.simd.rows import FAR, fetch_ahead, squared_distance
 from fastclust_kernels.simd.vector import (
     TILE,
     add,
+    greater,
+    lesser,
     load,
-    maximum,
-    minimum,
     multiply,
     multiply_add,
     root,
@@ -50,8 +50,8 @@ def _fold(panel: Panel, k: int, tile: F32, verdict: F32) -> None:
     for strip in range(1, k + 1):
         score = load(tile, at + strip * TILE)
         label = where_less(score, best, j, label)
-        second = minimum(maximum(best, score), second)
-        best = minimum(score, best)
+        second = lesser(greater(score, best), second)
+        best = lesser(score, best)
         j = add(j, one)
 
     error, norm = panel.error, load(tile, at)
@@ -76,7 +76,7 @@ def _note_least_of_runs(panel: Panel, k: int, tile: F32) -> None:
     for start in range(0, k, RUN):
         least = splat(np.inf)
         for j in range(start, min(k, start + RUN)):
-            least = minimum(load(tile, at + j * TILE), least)
+            least = lesser(load(tile, at + j * TILE), least)
         store(tile, at + (len(panel.norms) + start // RUN) * TILE, least)
 
 

@@ -18,9 +18,9 @@ from fastclust_kernels.runtime.jit import inline_routine, routine
 from fastclust_kernels.simd.rows import FAR, SLACK, squared_distance
 from fastclust_kernels.simd.vector import (
     TILE,
+    lesser,
     load,
     load4,
-    minimum,
     smallest,
     splat4,
     store,
@@ -43,7 +43,7 @@ def _least(bounds: F64, i: int, clock: F64) -> float:
     least = splat4(FAR)
     for block in range(0, count, 4):
         g = min(block, count - 4)
-        least = minimum(subtract(load4(bounds, i * count + g), load4(clock, g)), least)
+        least = lesser(subtract(load4(bounds, i * count + g), load4(clock, g)), least)
     return float(smallest(least))
 
 
@@ -64,9 +64,10 @@ def record_groups(
     for lane in range(count):
         tile[at + (labels[rows[first + lane]] + 1) * TILE + lane] = np.inf
     for g in range(len(clock)):
+        # Only a row that overflows has a NaN here, and its bounds are 0 whatever its scores.
         least = load(tile, at + (g * size + 1) * TILE)
         for j in range(g * size + 1, min(k, g * size + size)):
-            least = minimum(load(tile, at + (j + 1) * TILE), least)
+            least = lesser(load(tile, at + (j + 1) * TILE), least)
         store(tile, at + (g + 1) * TILE, lower_distances(least, load(tile, at), panel.error))
     for lane in range(count):
         i = np.uint64(rows[first + lane])

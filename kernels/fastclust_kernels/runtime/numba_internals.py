@@ -1,6 +1,7 @@
 """All that the store asks of Numba's private names. A test fails when one of them changes."""
 
 import functools
+import os
 import pickle
 from collections.abc import Callable
 from typing import Any
@@ -8,6 +9,31 @@ from typing import Any
 from llvmlite import binding, ir
 from numba.core import codegen, compiler, config, serialize
 from numba.core.runtime.nrt import rtsys
+
+CROSS = "_FASTCLUST_CROSS"
+"""Names another family of processors, in a process that compiles for it and runs no kernel."""
+
+
+def _with_machine(machine: str) -> None:
+    """Make Numba compile for another family of processors, under this operating system."""
+    triple = f"{machine}-{binding.get_process_triple().partition('-')[2]}"
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    binding.get_process_triple = lambda: triple
+    binding.Target.from_default_triple = lambda: binding.Target.from_triple(triple)
+
+
+if CROSS in os.environ:
+    _with_machine(os.environ[CROSS])
+
+
+def machine() -> str:
+    """The family of processors that Numba compiles for.
+
+    ``platform.machine()`` would name the hardware, even where that only emulates this Python.
+    """
+    family = str(binding.get_process_triple()).partition("-")[0]
+    return "aarch64" if family == "arm64" else family
 
 
 def processor() -> tuple[str, str]:

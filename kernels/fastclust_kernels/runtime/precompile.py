@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import fastclust_kernels
 from fastclust_kernels.runtime import store
 from fastclust_kernels.runtime.jit import Kernel
-from fastclust_kernels.runtime.levels import LEVEL, LEVELS, TARGET, Level
+from fastclust_kernels.runtime.levels import LEVEL, MACHINE, TARGET, Level, levels_of
 from fastclust_kernels.runtime.signatures import Variant
 from fastclust_kernels.runtime.threads import cores
 
@@ -47,10 +47,10 @@ def kernels() -> dict[str, Kernel[..., Any]]:
     return {kernel.name: kernel for family in families for kernel in family}
 
 
-def files(all_levels: bool = False) -> dict[Build, Path | None]:
-    """Every build for this processor's level, or for all of its family's, and its file if any."""
+def files(all_levels: bool = False, family: str = MACHINE) -> dict[Build, Path | None]:
+    """Every build for this processor's level, or for all of a family's, and its file if any."""
     found = {}
-    for level in LEVELS if all_levels and LEVELS else (LEVEL,):
+    for level in (all_levels and levels_of(family)) or (LEVEL,):
         for name, kernel in kernels().items():
             for variant in kernel.signatures.variants():
                 for parallel in kernel.modes:
@@ -59,14 +59,14 @@ def files(all_levels: bool = False) -> dict[Build, Path | None]:
     return found
 
 
-def missing(all_levels: bool = False) -> list[Build]:
-    return [build for build, path in files(all_levels).items() if path is None]
+def missing(all_levels: bool = False, family: str = MACHINE) -> list[Build]:
+    return [build for build, path in files(all_levels, family).items() if path is None]
 
 
-def copy_stored(folder: Path, all_levels: bool = False) -> None:
+def copy_stored(folder: Path, all_levels: bool = False, family: str = MACHINE) -> None:
     """Copy the builds that are stored, and none that are out of date, as for a wheel."""
     folder.mkdir(parents=True, exist_ok=True)
-    for path in filter(None, files(all_levels).values()):
+    for path in filter(None, files(all_levels, family).values()):
         shutil.copyfile(path, folder / path.name)
 
 

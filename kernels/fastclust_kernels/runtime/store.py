@@ -7,7 +7,6 @@ installers change, and numbers its files without a lock.
 import contextlib
 import hashlib
 import os
-import platform
 import sys
 import sysconfig
 import time
@@ -30,8 +29,8 @@ _UNUSED_SECONDS = 60 * 24 * 3600
 _PYTHON = sys.implementation.cache_tag + (
     "t" if sysconfig.get_config_var("Py_GIL_DISABLED") else ""
 )
-_SYSTEM = f"{sys.platform}-{platform.machine()}"
-_TOOLS = f"{numba.__version__} {llvmlite.__version__} {_PYTHON} {_SYSTEM}"
+_TOOLS = f"{numba.__version__} {llvmlite.__version__} {_PYTHON} {sys.platform}"
+_READABLE = 40  # characters of a name to keep: Windows limits a whole path to 260
 
 
 def folders() -> list[Path]:
@@ -70,10 +69,11 @@ class Entry:
 
     def __init__(self, name: str, digest: str) -> None:
         self.name = name
-        self._key = hashlib.sha256(f"{digest} {_TOOLS}".encode()).hexdigest()[:16]
+        self._identity = f"{name} {digest} {_TOOLS}"
 
     def file_name(self, target: str = TARGET) -> str:
-        return f"{self.name}.{target}.{self._key}{_SUFFIX}"
+        key = hashlib.sha256(f"{self._identity} {target}".encode()).hexdigest()[:16]
+        return f"{self.name[:_READABLE].rstrip('.')}.{key}{_SUFFIX}"
 
     def find(self, targets: Sequence[str] = RUNNABLE) -> tuple[Path, bytes] | None:
         """The first sound file for one of the targets, and its code. zlib checks for damage."""
@@ -106,7 +106,7 @@ class Entry:
         packed = zlib.compress(code, 9)
         for folder in folders():
             _clear_unused(folder)  # first, since the disk may be full
-            scratch = folder / f"{self.file_name()}.{uuid.uuid4().hex}"
+            scratch = folder / f"{uuid.uuid4().hex}{_SUFFIX}.part"
             try:
                 folder.mkdir(parents=True, exist_ok=True)
                 scratch.write_bytes(packed)

@@ -9,7 +9,6 @@ Offsets count elements of a C-contiguous array of any rank.
 
 import functools
 import os
-import platform
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +16,7 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
-from fastclust_kernels.runtime.levels import FEATURES
+from fastclust_kernels.runtime.levels import ARM, FEATURES, MACHINE
 
 _HOST_LANES = 16 if "avx512f" in FEATURES else 8 if "avx" in FEATURES else 4
 FAST_PAIRS = ("avx512vnni" if _HOST_LANES == 16 else "avx2") in FEATURES
@@ -27,7 +26,7 @@ LANES = int(os.environ.get("FASTCLUST_LANES") or _HOST_LANES)
 if LANES not in (4, 8, 16):
     raise ValueError(f"FASTCLUST_LANES must be 4, 8 or 16, got {LANES}.")
 # Four centres' accumulators, the rows and one broadcast must fit in the registers.
-HAS_32_REGISTERS = LANES == 16 or platform.machine().lower() in ("aarch64", "arm64")
+HAS_32_REGISTERS = LANES == 16 or MACHINE == ARM
 TILE = LANES * (4 if HAS_32_REGISTERS else 3)
 
 intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
@@ -209,6 +208,9 @@ multiply = _binary(ir.IRBuilder.fmul)
 # Both give their second operand when either is NaN, as one x86 instruction does.
 minimum = _binary(_minimum)
 maximum = _binary(lambda builder, a, b: _where_less(builder, b, a, a, b))
+# The same, for a second operand that is never NaN. That is one instruction on Arm too.
+lesser = _binary(_llvm("minnum")) if MACHINE == ARM else minimum
+greater = _binary(_llvm("maxnum")) if MACHINE == ARM else maximum
 divide = _binary(ir.IRBuilder.fdiv)
 root = intrinsic(lambda typer, a: _lanewise(_llvm("sqrt"), a))
 multiply_add = intrinsic(lambda typer, a, b, c: _lanewise(_llvm("fmuladd"), a, b, c))
