@@ -51,17 +51,18 @@ def test_no_output_but_the_rows_quotes_an_unused_column(patients, command, tmp_p
     assert not leaked("".join(command("explore", "p.csv", "-k", "1-3", "--json", *choice)[1:]))
 
 
-def test_columns_left_out_as_personal_are_not_quoted_but_the_id_is(patients):
+def test_columns_left_out_as_personal_are_not_quoted(patients):
     result = fit_table(patients.drop(columns="diagnosis"), 2, n_outliers=5)
-    assert leaked(result.to_html()) == ["ZQ#"] and not leaked(json.dumps(result.summary))
+    assert not leaked(result.to_html()) and not leaked(json.dumps(result.summary))
 
 
 @pytest.mark.parametrize("name", ["id", "user_id"])
-def test_an_id_that_is_an_email_address_is_quoted_only_if_described(patients, name):
-    table = patients[["email", "age", "pulse"]].rename(columns={"email": name})
-    table.loc[::3, name] = None
-    assert not leaked(fit_table(table, 2, n_outliers=5).to_html())
-    assert leaked(fit_table(table, 2, n_outliers=5, describe=name).to_html()) == ["@clinic.example"]
+@pytest.mark.parametrize("start", ["Secretname ", "ann@clinic.example.", "4155550", "+1 415 555 0"])
+def test_an_id_may_be_anything_so_it_is_quoted_only_if_described(patients, file, name, start):
+    table = patients[["age", "pulse"]].assign(**{name: [f"{start}{i:03}" for i in range(200)]})
+    path = file(table.to_csv(index=False))
+    assert start not in fit_table(path, 2, n_outliers=5).to_html()
+    assert start in fit_table(path, 2, n_outliers=5, describe=name).to_html()
 
 
 def test_described_columns_are_shown_and_not_clustered_on(patients):

@@ -7,7 +7,6 @@ fixed width: every part wraps, so that none is cut off on a narrow screen or on 
 import base64
 import html
 import io
-import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -35,8 +34,6 @@ if TYPE_CHECKING:
 
 _MOST_COLUMNS, _MOST_CLUSTERS, _COMPARED_CLUSTERS = 60, 200, 40
 _LONGEST_CELL = 300
-_ROW_ID = re.compile(r"(row|record|customer|client|user|order|item|product)?[ _.]?id", re.I)
-"""Not every id will do: a national, tax or email id identifies a person outside the table."""
 _SHADES = "#1f3a5f", "#5b8fc7", "#b9d3ec", "#e8a33d", "#f6d9a8", "#7a5c99"
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
@@ -135,13 +132,6 @@ def _mark(start: float, stop: float, color: str) -> _Markup:
     return _tag("span", style=f"left:{start:.2%};width:{stop - start:.2%};background:{color}")
 
 
-def _row_id(result: Result) -> list[int]:
-    """Return the column that names the rows, if there is one and the user did not exclude it."""
-    names = result.scan.table.names
-    ids = [j for j, name in enumerate(names) if _ROW_ID.fullmatch(name)]
-    return [j for j in ids if result.left_out.get(names[j]) in ("row ids", "ids")][:1]
-
-
 def _read_rows(result: Result, indices: Iterable[int]) -> dict[int, dict[int, str]]:
     """Return the cells that may be shown of some rows, as written, by index and position."""
     scan, wanted = result.scan, np.unique(np.fromiter(indices, np.int64))
@@ -149,14 +139,10 @@ def _read_rows(result: Result, indices: Iterable[int]) -> dict[int, dict[int, st
     blamed = [
         used[why["column"]] for row in result.summary["farthest_rows"] for why in row["reasons"]
     ]
-    positions = sorted(
-        {*_row_id(result), *result.described, *result.positions[:_MOST_COLUMNS], *blamed}
-    )
+    positions = sorted({*result.described, *result.positions[:_MOST_COLUMNS], *blamed})
     texts = {
         j: as_text(cells).to_pylist() for j, cells in cells_at(scan, wanted, positions).items()
     }
-    for j in _row_id(result):  # many systems take a user's email address as the id
-        texts[j] = ["" if "@" in text else text for text in texts[j]]
     return {index: {j: texts[j][i] for j in texts} for i, index in enumerate(wanted.tolist())}
 
 
