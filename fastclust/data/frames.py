@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fastclust.data.checks import float_type
+from fastclust.data.vectors import has_vectors
 from fastclust.support.limits import check_memory
 
 
@@ -31,7 +32,16 @@ def _decoded(frame: Any) -> Any:
 
 def _common_float_type(frame: Any, name: str) -> np.dtype[Any]:
     """The type in which an array of all the columns would be read, once each holds numbers."""
-    schema = nw.from_native(frame, eager_only=True).schema
+    wrapped = nw.from_native(frame, eager_only=True)
+    schema = wrapped.schema
+    for column, dtype in schema.items():
+        if dtype in (nw.List, nw.Array, nw.Object, nw.Unknown) and has_vectors(
+            wrapped.get_column(column)
+        ):
+            raise ValueError(
+                f"Column {column!r} of {name} holds vectors, not numbers. To cluster its vectors, "
+                f"pass {name}[{column!r}]."
+            )
     known = [None] * len(schema)
     if nw.dependencies.is_pandas_dataframe(frame):
         known = list(map(number_type, frame.dtypes))  # type: ignore[arg-type]
@@ -44,9 +54,7 @@ def _common_float_type(frame: Any, name: str) -> np.dtype[Any]:
         elif dtype.is_numeric() or dtype == nw.Boolean:
             kinds.add(np.dtype(str(dtype).lower().replace("boolean", "bool")))
         else:
-            vectors = f" To cluster its vectors, pass {name}[{column!r}]."
-            way_out = vectors if dtype in (nw.List, nw.Array) else ""
-            raise ValueError(f"Column {column!r} of {name} holds {dtype}, not numbers.{way_out}")
+            raise ValueError(f"Column {column!r} of {name} holds {dtype}, not numbers.")
     return float_type(np.result_type(bool, *kinds))
 
 

@@ -17,6 +17,7 @@ from fastclust.support.limits import check_memory
 from fastclust.support.shard_files import is_shard
 
 _HOST_DEVICES = (1, 3, 11)  # in DLPack: the CPU, and its memory as pinned by CUDA and by ROCm
+_LOOKED_AT = 100  # cells, since the first few may be missing
 
 
 def _is(X: Any, module: str, *classes: str) -> bool:
@@ -179,12 +180,18 @@ def _refuse_if_unread(X: Any, name: str) -> None:
         )
 
 
+def has_vectors(column: nw.Series[Any]) -> bool:
+    """Whether a frame's column holds lists, or objects of which an early one is a vector."""
+    if column.dtype not in (nw.Object, nw.Unknown):
+        return column.dtype in (nw.List, nw.Array)
+    cells = column.head(_LOOKED_AT).to_list()
+    return any(map(_is_vector, cells))
+
+
 def _is_frame_of_vectors(X: Any) -> bool:
     if getattr(X, "shape", ())[1:] != (1,) or not nw.dependencies.is_into_dataframe(X):
         return False
-    column = nw.from_native(X, eager_only=True)[:, 0]
-    boxed = column.dtype in (nw.Object, nw.Unknown) and len(column) and _is_vector(column[0])
-    return bool(boxed or column.dtype in (nw.List, nw.Array))
+    return has_vectors(nw.from_native(X, eager_only=True)[:, 0])
 
 
 def _reader_for(X: Any) -> Callable[[Any, str], Any] | None:

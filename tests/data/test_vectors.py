@@ -207,3 +207,10 @@ def test_categories_of_text_or_with_gaps_are_refused():
         KMeans(1).fit(pd.DataFrame({"a": pd.Categorical(["1", "2"])}))
     with pytest.raises(ValueError, match=r"NaN at row 1, column 0 \('a'\)"):
         KMeans(1).fit(pd.DataFrame({"a": pd.Categorical([1, None])}))
+
+
+@pytest.mark.parametrize("ids", [[1, 2, 3], ["a", "b", "c"]])
+@pytest.mark.parametrize("cells", [[[0.0, 1.0]] * 3, list(np.eye(3)), [None, [0.0], [1.0]]])
+def test_a_frame_with_ids_beside_its_vectors_is_told_what_to_pass(ids, cells):
+    with pytest.raises(ValueError, match=r"To cluster its vectors, pass X\['v'\]"):
+        KMeans(2).fit(pd.DataFrame({"id": ids, "v": cells}))
