@@ -185,3 +185,23 @@ def test_longitudes_are_described_on_the_circle(rng, method, west):
     assert result.model.predict(table()).summary["drift"]["signs"] == []
     moved = result.model.predict(pd.DataFrame({"lat": [-17], "lon": [west + 9]}))
     assert moved.explain(0) == [{"column": "lon", "value": west + 9, "usual": [*lon.values()][::2]}]
+
+
+@pytest.mark.parametrize(
+    ("names", "origin", "is_grid"),
+    [
+        (["easting", "northing"], 0, True),
+        (["X Coordinate", "Y Coordinate"], 0, True),
+        (["stop_x_m", "stop_y_m"], 0, True),
+        (["x", "y"], 500_000, True),
+        (["x", "y"], 0, False),
+        (["price_x", "price_y"], 500_000, False),
+    ],
+)
+def test_the_coordinates_of_a_map_share_one_scale(rng, names, origin, is_grid, tmp_path):
+    metres = origin + np.c_[rng.lognormal(8, 1, 600), rng.uniform(-300, 300, 600)]
+    frame = pd.DataFrame(metres, columns=names).assign(fare=rng.normal(size=600))
+    result = fit_table(frame, 4)
+    east, north, _ = result.model.scaling.spread
+    assert (east == north and not result.summary["transforms"]) == is_grid
+    assert repeats(result, frame, tmp_path)

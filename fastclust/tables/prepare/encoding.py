@@ -36,7 +36,10 @@ class Column(NamedTuple):
     """Longitudes are written from here to 360 degrees further east."""
     partner: int | None = None
     map: Map | None = None
-    """For a longitude, which column is its latitude, and what turns the two into features."""
+    """For a longitude, which column is its latitude, and what turns the two into features.
+
+    An easting has its northing for a partner, and needs no map.
+    """
 
     @classmethod
     def of_longitudes(cls, degrees: F64) -> "Column":
@@ -125,6 +128,12 @@ class Encoding:
                 features = np.r_[self.span(partner), self.span(c)]
                 yield self.value_starts[[partner, c]], features, column.map
 
+    def coordinates(self) -> Iterator[I64]:
+        """Yield the features of each place, be it in degrees or on a map's grid."""
+        for c, column in enumerate(self.columns):
+            if column.partner is not None:
+                yield np.r_[self.span(column.partner), self.span(c)]
+
     def longitudes(self) -> list[int]:
         """Return where the longitudes are among the values."""
         return [int(self.value_starts[c]) for c in self.columns_of(LONGITUDE)]
@@ -132,7 +141,7 @@ class Encoding:
     def pooled(self, spreads: F64) -> F64:
         """Give the features of each place one spread, the root mean square of theirs."""
         spreads = spreads.copy()
-        for _, features, _ in self.places():
+        for features in self.coordinates():
             spreads[features] = np.hypot.reduce(spreads[features]) / np.sqrt(len(features))
         return spreads
 

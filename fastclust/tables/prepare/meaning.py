@@ -5,7 +5,8 @@ distort the others:
 
 - A flag is a category with two values, however they are written. Divided by its small standard
   deviation, a rare 1 would be an outlier.
-- A latitude and a longitude are one place, and share the km as their unit.
+- A latitude and a longitude are one place, and share the km as their unit. An easting and a
+  northing share theirs too.
 - Under the cosine, the numbers of a row are together one direction, which any shift would turn.
 """
 
@@ -14,7 +15,7 @@ import numpy as np
 from fastclust.tables.prepare import categories
 from fastclust.tables.prepare.encoding import LATITUDE, NUMBER, Column, Encoding
 from fastclust.tables.prepare.intake import Choice, Intake
-from fastclust.tables.prepare.places import Map, named_pairs, on_earth
+from fastclust.tables.prepare.places import GRID_AXES, Map, is_on_grid, named_pairs, on_earth
 from fastclust.tables.read.scan import Scan
 from fastclust.tables.scaling import spread_out
 
@@ -63,6 +64,15 @@ def _with_places(scan: Scan, columns: dict[int, Column]) -> dict[int, Column]:
     return columns
 
 
+def _with_grids(scan: Scan, columns: dict[int, Column]) -> dict[int, Column]:
+    names = {j: scan.table.names[j] for j, column in columns.items() if column.kind == NUMBER}
+    for north, east in named_pairs(names, GRID_AXES):
+        cells = scan.take(spread_out(scan.n_rows, _MAPPED_ROWS, 0), [north, east])
+        if is_on_grid([names[north], names[east]], cells):
+            columns = columns | {east: Column(partner=list(columns).index(north))}
+    return columns
+
+
 def interpret(intake: Intake, choice: Choice, scale: str | None) -> None:
     """Tell flags and places from measurements, in the columns of ``intake``.
 
@@ -74,5 +84,5 @@ def interpret(intake: Intake, choice: Choice, scale: str | None) -> None:
     columns = dict(zip(intake.positions, intake.encoding.columns, strict=True))
     if np.ravel(np.array(choice.categorical, object)).tolist() != ["none"]:
         columns = _with_flags(intake, columns, choice)
-    columns = _with_places(scan, columns)
+    columns = _with_grids(scan, _with_places(scan, columns))
     intake.positions, intake.encoding = list(columns), Encoding(list(columns.values()))

@@ -1,4 +1,4 @@
-"""Latitude and longitude: finding them, turning them into km, and longitudes as a circle."""
+"""Coordinates: finding them, turning degrees into km, and longitudes as a circle."""
 
 import re
 from typing import NamedTuple
@@ -9,6 +9,13 @@ from fastclust.tables.scaling import EARTH_RADIUS
 from fastclust_kernels.arrays import F64, Bools
 
 _LATITUDE, _LONGITUDE = {"lat", "latitude"}, {"lon", "lng", "long", "longitude"}
+GRID_AXES = {"y", "northing", "northings", "ycoord"}, {"x", "easting", "eastings", "xcoord"}
+_GRID_WORDS = (GRID_AXES[0] | GRID_AXES[1]) - {"x", "y"} | {
+    *("coord", "coordinate", "pos", "position", "point", "utm", "proj", "grid"),
+    *("m", "km", "ft", "meters", "metres", "feet"),
+}
+_FALSE_ORIGIN = 10_000
+"""A national grid or a UTM zone has its zero further than this from its places, in metres."""
 _WORD = re.compile(r"l(?:at|ong)itude|[^\W\d_]+?(?=l(?:at|ong)itude)|[^\W\d_]+|\d+")
 _LIMITS = np.array([90.0, 360.0])
 _FLAT_KM, _FLAT_SHARE = 2000.0, 0.98
@@ -16,24 +23,39 @@ _FLAT_KM, _FLAT_SHARE = 2000.0, 0.98
 distance by 2%."""
 
 
-def named_pairs(names: dict[int, str]) -> list[tuple[int, int]]:
-    """Pair the keys of latitudes and longitudes: ``pickup_lat`` goes with ``pickup_lon``."""
+def _words(name: str) -> list[str]:
+    return _WORD.findall(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def named_pairs(
+    names: dict[int, str], axes: tuple[set[str], set[str]] = (_LATITUDE, _LONGITUDE)
+) -> list[tuple[int, int]]:
+    """Pair the keys of two ``axes``: ``pickup_lat`` goes with ``pickup_lon``."""
     found: tuple[dict[int, list[str]], ...] = {}, {}
     for key, name in names.items():
-        words = _WORD.findall(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-        for rests, marks in zip(found, (_LATITUDE, _LONGITUDE), strict=True):
+        words = _words(name)
+        for rests, marks in zip(found, axes, strict=True):
             if marks & set(words):
                 rests[key] = [word for word in words if word not in marks]
-    latitudes, longitudes = found
+    firsts, seconds = found
     pairs = []
-    for key, rest in latitudes.items():
-        partners = [other for other in longitudes if longitudes[other] == rest]
-        if not partners and len(latitudes) == 1:  # as in y_lat and x_lon, but not long_calls
-            partners = [o for o in longitudes if set(longitudes[o]) <= {"x"} and o != key]
+    for key, rest in firsts.items():
+        partners = [other for other in seconds if seconds[other] == rest and other != key]
+        if not partners and len(firsts) == 1:  # as in y_lat and x_lon, but not long_calls
+            partners = [o for o in seconds if set(seconds[o]) <= {"x"} and o != key]
         if len(partners) == 1:
             pairs.append((key, partners[0]))
-            del longitudes[partners[0]]
+            del seconds[partners[0]]
     return pairs
+
+
+def is_on_grid(names: list[str], cells: F64) -> bool:
+    """Tell whether an x and a y are a map's coordinates, since those names may mean anything."""
+    words = [set(_words(name)) for name in names]
+    is_bare = all(len(own) == 1 for own in words)
+    return all(own & _GRID_WORDS for own in words) or (
+        is_bare and bool((np.abs(cells) < _FALSE_ORIGIN).mean() < 0.1)
+    )
 
 
 def on_earth(degrees: F64) -> Bools:

@@ -78,6 +78,8 @@ class Preparer:
         self.rows = Rows(encoding.features(rows.X), rows.weights)
         chosen = encoding.columns_of(NUMBER) if transform is None else transform
         features = encoding.feature_starts[chosen].tolist()
+        if transform is None:  # a logarithm would bend a map
+            features = np.setdiff1d(features, np.r_[0:0, *encoding.coordinates()]).tolist()
         logs = {f: fit_log(self.rows.X[:, f], self.is_forced) for f in features}
         self.encoding = encoding.with_logs({f: log for f, log in logs.items() if log})
         self.bent = self.rows.X
