@@ -20,14 +20,18 @@ import importlib.metadata, json, sys
 print(json.dumps([importlib.metadata.version("numba"), sys.path]))
 """
 _COMPILE = """
-import pathlib, sys
+import importlib.metadata, pathlib, sys
 from fastclust_kernels.runtime import precompile
-folder, all_levels = pathlib.Path(sys.argv[1]), sys.argv[2] == "all"
+scratch, levels = pathlib.Path(sys.argv[1]), sys.argv[2]
+pins = [f"{name}=={importlib.metadata.version(name)}" for name in ("llvmlite", "numba")]
+(scratch / "pins").write_text(" ".join(pins))
+which = {"host": [False], "all": [True]}.get(levels, [True, levels])
 try:
-    precompile.compile_all(precompile.missing(all_levels))
+    precompile.compile_all(precompile.missing(*which))
 finally:
-    precompile.copy_stored(folder, all_levels)
+    precompile.copy_stored(scratch / "compiled", *which)
 """
+_ARM = "aarch64"
 
 
 def _users_python() -> str:
@@ -59,20 +63,25 @@ def search_path(numba: Requirement) -> list[str]:
     return ours
 
 
-def _portable_tag() -> str:
+def _portable_tag(machine: str) -> str:
     """The kernels link to no library by version, so any distribution with glibc can run them."""
     tag = next(tags.sys_tags())
-    return f"{tag.interpreter}-{tag.abi}-manylinux_2_17_{platform.machine()}"
+    return f"{tag.interpreter}-{tag.abi}-manylinux_2_17_{machine}"
 
 
 class CompiledKernels(BuildHookInterface):
-    """``FASTCLUST_PRECOMPILE`` names the levels to ship: host (the default), all or none."""
+    """``FASTCLUST_PRECOMPILE`` names the levels to ship: host (the default), all or none.
+
+    On Linux it may also be aarch64, for a wheel for Arm that is built on any processor.
+    """
 
     @property
     def _levels(self) -> str:
         value = os.environ.get("FASTCLUST_PRECOMPILE") or "host"
-        if value not in ("host", "all", "none"):
-            raise ValueError(f"FASTCLUST_PRECOMPILE must be host, all or none, got {value!r}.")
+        if value not in ("host", "all", "none") and (value, sys.platform) != (_ARM, "linux"):
+            raise ValueError(
+                f"FASTCLUST_PRECOMPILE must be host, all or none, or on Linux {_ARM}, got {value!r}."
+            )
         return value
 
     @property
@@ -90,17 +99,21 @@ class CompiledKernels(BuildHookInterface):
         try:
             self._compile(self._scratch.name)
         except Exception as error:
-            if self._levels == "all":  # a wheel to hand out must be complete
+            if self._levels != "host":  # a wheel to hand out must be complete
                 raise
             self.app.display_warning(
                 f"fastclust: not every kernel could be compiled now ({error}). "
                 "The rest will be compiled when they are first used."
             )
-        if any(Path(self._scratch.name).iterdir()):
-            build_data["force_include"][self._scratch.name] = "fastclust_kernels/compiled"
+        if any((compiled := Path(self._scratch.name, "compiled")).glob("*")):
+            build_data["force_include"][str(compiled)] = "fastclust_kernels/compiled"
+            # Beside any other Numba, even a patch release, none of the kernels would be loaded.
+            build_data["dependencies"] += compiled.with_name("pins").read_text().split()
             build_data["pure_python"], build_data["infer_tag"] = False, True
-            if self._levels == "all" and platform.libc_ver()[0] == "glibc":
-                build_data["tag"] = _portable_tag()
+            if self._levels == _ARM:
+                build_data["tag"] = _portable_tag(_ARM)
+            elif self._levels == "all" and platform.libc_ver()[0] == "glibc":
+                build_data["tag"] = _portable_tag(platform.machine())
 
     def _compile(self, folder: str) -> None:
         path = [str(Path(self.root, "kernels")), *search_path(self._requirements["numba"])]

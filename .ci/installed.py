@@ -57,7 +57,7 @@ def plain_install():
         getattr(fastclust, name)
     for arguments in ([COMMAND], [sys.executable, "-c", "import fastclust.tables"]):
         done = subprocess.run(arguments, capture_output=True, text=True)
-        assert done.returncode and "pip install 'fastclust[cli]'" in done.stderr, done.stderr
+        assert done.returncode and 'pip install "fastclust[cli]"' in done.stderr, done.stderr
 
 
 def cost():

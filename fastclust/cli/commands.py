@@ -2,20 +2,22 @@
 
 import contextlib
 import dataclasses
+import errno
 import itertools
 import json
 import os
+import stat
 import sys
 import warnings
 from collections.abc import Iterator
-from typing import Annotated, Any, BinaryIO
+from typing import Annotated, Any, BinaryIO, TextIO
 
 import typer
 
 import fastclust
 from fastclust.cli import arguments as a
 from fastclust.estimators.catalog import estimator_name
-from fastclust.support.atomic import replacing, same_file
+from fastclust.support.atomic import replacing_all, same_file
 from fastclust.support.extras import require
 from fastclust.support.shard_files import find_shards, names_many
 
@@ -79,14 +81,11 @@ def _run(inputs: list[str], **outputs: str | None) -> Iterator[dict[str, BinaryI
         from fastclust.tables.options import check_format
 
         check_format(paths["output"])
-    with warnings.catch_warnings(), contextlib.ExitStack() as stack:
+    with warnings.catch_warnings(), replacing_all(paths.values()) as files:
         warnings.showwarning = lambda message, *_, **__: print(
             f"fastclust: warning: {message}", file=sys.stderr
         )
-        files = {option: stack.enter_context(replacing(path)) for option, path in paths.items()}
-        yield files
-        for file in files.values():
-            file.flush()  # a full disk must show before the first file is replaced
+        yield dict(zip(paths, files, strict=True))
 
 
 def _deliver(
@@ -104,22 +103,32 @@ def _deliver(
     if "output" in files:
         result.write_to(files["output"], output, verbose=not quiet, **writing)
     elif rows and not as_json:
-        try:
+        with _while_read(sys.stdout):
             result.write_to(
                 sys.stdout.buffer, verbose=not (quiet or sys.stdout.isatty()), **writing
             )
-            sys.stdout.flush()
-        except BrokenPipeError:  # `| head` has seen enough, which is no reason to lose the model
-            _silence_stdout()
     if as_json:
-        print(json.dumps(result.summary, indent=2))
+        with _while_read(sys.stdout):
+            print(json.dumps(result.summary, indent=2))
     elif not quiet:
-        print(result, file=sys.stderr)
+        with _while_read(sys.stderr):
+            print(repr(result), file=sys.stderr)
 
 
-def _silence_stdout() -> None:
-    """Keep Python from complaining again when it flushes a closed pipe at exit."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+@contextlib.contextmanager
+def _while_read(stream: TextIO) -> Iterator[None]:
+    """Stop writing when ``| head`` has seen enough, which is no reason to lose the model."""
+    try:
+        yield
+        stream.flush()
+    except OSError as error:
+        # Windows calls writing to a closed pipe an invalid argument.
+        if error.errno != errno.EPIPE and not (
+            error.errno == errno.EINVAL and stat.S_ISFIFO(os.fstat(stream.fileno()).st_mode)
+        ):
+            raise
+        # Or Python would complain again when it flushes the pipe at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 @app.command()

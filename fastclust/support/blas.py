@@ -22,7 +22,10 @@ _libraries = functools.cache(ThreadpoolController)
 
 @contextlib.contextmanager
 def one_thread() -> Iterator[None]:
-    """Keep BLAS and LAPACK on the calling thread, where they also leave the kernels their cores."""
+    """Keep BLAS and LAPACK on the calling thread, where they also leave the kernels their cores.
+
+    Apple's Accelerate takes no such limit, so nothing but the last digits may depend on this.
+    """
     with _Users.lock:
         if not _Users.count:
             _Users.limit = _libraries().limit(limits=1, user_api="blas")

@@ -10,6 +10,6 @@ def require(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
-            f"This needs {error.name}. Install it with: pip install 'fastclust[{extra}]'",
+            f'This needs {error.name}. Install it with: pip install "fastclust[{extra}]"',
             name=error.name,
         ) from None

@@ -20,7 +20,7 @@ from fastclust.tables.prepare.trials import Trial, stand_ins
 from fastclust.tables.scaling import Rows
 from fastclust.tables.write.output import write_rows
 from fastclust.tables.write.summary import reading_summary
-from fastclust.tables.write.terminal import aligned, reading_lines
+from fastclust.tables.write.terminal import Printed, aligned, reading_lines
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -36,7 +36,7 @@ _SHOWN = 4
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Explored:
+class Explored(Printed):
     """The result of ``explore_table``. Print it for a summary.
 
     Attributes

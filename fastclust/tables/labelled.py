@@ -22,7 +22,7 @@ from fastclust.tables.write.frames import gathered
 from fastclust.tables.write.output import defused
 from fastclust.tables.write.report import overview, render
 from fastclust.tables.write.summary import summarise
-from fastclust.tables.write.terminal import as_text
+from fastclust.tables.write.terminal import Printed, as_text
 from fastclust_kernels.arrays import F64, I32, I64, Bools
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class Scores(NamedTuple):
     rows_far_beyond: int
 
 
-class Labelled:
+class Labelled(Printed):
     """The result of ``fit_table`` and of ``TableModel.predict``. Print it for a summary.
 
     Attributes
@@ -190,14 +190,15 @@ class Labelled:
     ) -> None:
         """Write the rows to an open binary file, as CSV unless ``name`` implies otherwise."""
         as_text, added = not output.is_parquet(name), self._added_names(reasons)
-        additions = self._additions(as_text, reasons)
+        additions, marked = self._additions(as_text, reasons), self.scan.table.is_marked
         omitted = self._unwanted_columns() if labels_only is None else []
         if labels_only or (omitted and not self.scan.table.origins):
-            output.write_rows(file, name, added, self._padded(additions))
+            output.write_rows(file, name, added, self._padded(additions), marked=marked)
             return
         cells = InputCells(self.scan, added, as_text, omitted)
         blocks = self._beside(cells, additions, verbose)
-        output.write_rows(file, name, [*cells.header, *added], blocks, cells.pandas_types)
+        header = [*cells.header, *added]
+        output.write_rows(file, name, header, blocks, cells.pandas_types, marked=marked)
 
     def write(
         self,

@@ -18,9 +18,10 @@ from fastclust.tables.prepare.intake import Names, named_columns
 from fastclust.tables.read.table import default_name
 from fastclust.tables.scaling import Scaling
 from fastclust.tables.scoring import far_limits, score
+from fastclust.tables.write.terminal import Printed
 
 
-class TableModel(Fitted):
+class TableModel(Fitted, Printed):
     """What ``fit_table`` learned. It labels other tables, and ``fastclust.save`` stores it.
 
     Attributes

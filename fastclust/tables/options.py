@@ -1,6 +1,7 @@
 """What a user can say about a table, and the error for a table that cannot be read."""
 
 import codecs
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,14 @@ def shown(cell: object) -> str:
     """Quote a user's text for a message: short, on one line, free of terminal codes."""
     text = str(cell)
     return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def as_argument(text: str) -> str:
+    """Quote a text for the command line. cmd.exe takes only double quotes.
+
+    A text in which other shells would expand something between those gets single ones.
+    """
+    return shown(text) if re.search(r'["`!\\]|\$.', shown(text)[1:-1]) else f'"{shown(text)[1:-1]}"'
 
 
 def counted(count: int, noun: str) -> str:

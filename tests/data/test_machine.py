@@ -9,8 +9,10 @@ import joblib
 import numpy as np
 import psutil
 import pytest
+import threadpoolctl
 
-from fastclust import BisectingKMeans, KMeans
+from fastclust import BisectingKMeans, GaussianMixture, KernelKMeans, KMeans, SpectralClustering
+from fastclust.support import blas
 from fastclust_kernels.runtime import threads
 
 ROOT = "/sys/fs/cgroup"
@@ -102,6 +104,15 @@ def test_a_map_beyond_the_memory_is_not_loaded(small_machine, tmp_path):
     rows = np.memmap(tmp_path / "X", np.uint8, "w+", shape=(10**6, 64))
     with pytest.raises(ValueError, match=r"all rows at once.*0\.3 GB.*Fit a sample"):
         BisectingKMeans(2).fit(rows)
+
+
+@pytest.mark.parametrize("estimator", [GaussianMixture, KernelKMeans, SpectralClustering])
+def test_labels_need_no_limit_on_the_blas(three_groups, monkeypatch, estimator):
+    """threadpoolctl finds no library where NumPy uses Apple's Accelerate."""
+    expected = estimator(3, random_state=0).fit_predict(three_groups)
+    nothing = threadpoolctl.ThreadpoolController().select(user_api=[])
+    monkeypatch.setattr(blas, "_libraries", lambda: nothing)
+    np.testing.assert_array_equal(estimator(3, random_state=0).fit_predict(three_groups), expected)
 
 
 def test_the_oldest_threadpoolctl_allowed_finds_the_blas_of_numpy_2():

@@ -3,6 +3,8 @@
 import errno
 import io
 import os
+import platform
+import runpy
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,8 +12,9 @@ from pathlib import Path
 
 import platformdirs
 import pytest
+from llvmlite import binding
 
-from fastclust_kernels.runtime import levels, store
+from fastclust_kernels.runtime import levels, numba_internals, store
 from fastclust_kernels.runtime.store import Entry
 
 CODE = bytes(range(256)) * 400
@@ -77,6 +80,38 @@ def test_the_name_holds_the_source_and_the_tools(entry, monkeypatch):
     assert Entry(entry.name, "edited").find() is None
     monkeypatch.setattr(store, "_TOOLS", f"another {store._TOOLS}")
     assert Entry(entry.name, "digest").find() is None
+
+
+def test_no_path_is_longer_than_those_of_scikit_learn(tmp_path, monkeypatch):
+    """Windows ends a path at 260 characters, and the Store's Python needs most for itself."""
+    written = []
+    monkeypatch.delenv("NUMBA_CACHE_DIR")
+    monkeypatch.setattr(store, "_PACKAGE", tmp_path / "fastclust_kernels")
+    monkeypatch.setattr(Path, "replace", lambda *paths: written.extend(paths))
+    Entry("long" * 50, "digest").write(CODE)
+    assert max(len(str(path.relative_to(tmp_path))) for path in written) <= 106
+
+
+def test_names_that_differ_only_at_their_ends_get_files_of_their_own():
+    assert len({Entry("long" * 50 + end, "digest").file_name() for end in "ab"}) == 2
+
+
+@pytest.mark.parametrize(
+    ("hardware", "triple", "level"),
+    [
+        ("ARM64", "x86_64-pc-windows-msvc", "x86-64-v3"),
+        ("x86_64", "arm64-apple-darwin24.1.0", "armv8-a"),
+        ("ARM64", "aarch64-pc-windows-msvc", "armv8-a"),
+        ("AMD64", "i686-pc-windows-msvc", None),
+    ],
+)
+def test_the_level_is_for_the_process_and_not_the_hardware(monkeypatch, hardware, triple, level):
+    features = levels.levels_of(levels.X86)[-1].environment["NUMBA_CPU_FEATURES"]
+    monkeypatch.setattr(platform, "machine", lambda: hardware)
+    monkeypatch.setattr(binding, "get_process_triple", lambda: triple)
+    monkeypatch.setattr(numba_internals, "processor", lambda: ("generic", features))
+    chosen = runpy.run_path(levels.__file__)["LEVEL"]
+    assert (chosen and chosen.name) == level
 
 
 @pytest.mark.parametrize(

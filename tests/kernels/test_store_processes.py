@@ -166,6 +166,18 @@ def test_all_levels_can_be_compiled_on_any_processor_of_the_family(install):
     assert len(list(install.package.glob("all/*.serial.*"))) == max(1, len(levels.LEVELS))
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux builds wheels for other processors")
+def test_kernels_for_arm_can_be_compiled_on_any_processor(install):
+    said = install.run("""
+        import zlib
+        precompile.compile_all([b for b in precompile.missing(True, "aarch64") if not b.parallel])
+        code = zlib.decompress(precompile.files(True, "aarch64").popitem()[1].read_bytes())
+        header = code[code.index(b"\\x7fELF") :]
+        print(int.from_bytes(header[18:20], "little"))
+    """)
+    assert said == "183"  # EM_AARCH64
+
+
 def test_a_kernel_that_does_not_compile_is_named(install):
     (install.package / "callee.py").write_text(CALLEE.replace("1.0", "'text'"))
     process = install.start("precompile.compile_all(precompile.missing(), jobs=1)")

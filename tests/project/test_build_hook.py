@@ -1,5 +1,6 @@
 """The wheel's build hook, on a project whose compiler only pretends. `make check-wheel` is real."""
 
+import importlib.metadata
 import importlib.util
 import os
 import shutil
@@ -17,16 +18,17 @@ ROOT = Path(__file__).parents[2]
 COMPILER = """
 import os
 
-def missing(all_levels):
+def missing(all_levels, family=""):
     return []
 
 def compile_all(builds):
     if "FAIL" in os.environ:
         raise SystemExit(3)
 
-def copy_stored(folder, all_levels):
+def copy_stored(folder, all_levels, family=""):
+    folder.mkdir()
     if os.environ.get("FAIL") != "at once":
-        (folder / ("all.kernel" if all_levels else "host.kernel")).touch()
+        (folder / f"{family or ('all' if all_levels else 'host')}.kernel").touch()
 """
 
 
@@ -57,6 +59,26 @@ def test_a_wheel_with_kernels_is_for_one_python_and_platform(wheel, value, level
     assert kernels == [f"fastclust_kernels/compiled/{levels}.kernel"]
     assert tag.startswith(f"cp3{sys.version_info.minor}-cp3") and not tag.endswith("any")
     assert any(need.startswith("numba<") for need in build.get_requires_for_build_wheel())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="kernels are compiled for the system at hand")
+def test_a_wheel_for_arm_is_built_on_any_processor(wheel):
+    tag, kernels = wheel(FASTCLUST_PRECOMPILE="aarch64")
+    assert kernels == ["fastclust_kernels/compiled/aarch64.kernel"]
+    assert tag.endswith("-manylinux_2_17_aarch64")
+    with pytest.raises(ChildProcessError):
+        wheel(FAIL="halfway")
+
+
+@pytest.mark.parametrize("levels", ["host", "all", "none"])
+def test_a_wheel_with_kernels_requires_the_compiler_that_made_them(wheel, tmp_path, levels):
+    wheel(FASTCLUST_PRECOMPILE=levels)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as archive:
+        (name,) = (name for name in archive.namelist() if name.endswith("METADATA"))
+        lines = archive.read(name).decode().splitlines()
+    for name in ("llvmlite", "numba"):
+        pin = f"Requires-Dist: {name}=={importlib.metadata.version(name)}"
+        assert (pin in lines) == (levels != "none")
 
 
 def test_skipping_needs_no_numba_and_gives_a_pure_wheel(wheel):

@@ -33,6 +33,13 @@ def test_links(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+def test_commands_are_quoted_as_every_shell_takes_them():
+    """cmd.exe hands single quotes on to the program."""
+    quoted = re.compile(r"(?:pip install(?: -e)?|--[a-z-]+|fastclust (?:fit|predict) \S*) '[^' ]")
+    files = [*PAGES[1:], *(ROOT / "fastclust").rglob("*.py"), *(ROOT / "examples").glob("*.py")]
+    assert [file.name for file in files if quoted.search(file.read_text("utf-8"))] == []
+
+
 def test_the_reference_lists_every_public_name():
     listed = re.findall(r"^   (\w+)$", (ROOT / "docs/api.md").read_text("utf-8"), re.MULTILINE)
     assert {*fastclust.__all__, *fastclust.tables.__all__} - {*listed} == set()

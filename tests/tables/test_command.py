@@ -173,7 +173,7 @@ def test_a_missing_extra_names_the_install_command(module):
         f"import sys; sys.modules[{module!r}] = None; from fastclust.cli import main;"
         "sys.exit(main(['fit', '-', '-k', '2']))"
     )
-    assert done.returncode == 1 and done.stderr.endswith("pip install 'fastclust[cli]'\n")
+    assert done.returncode == 1 and done.stderr.endswith('pip install "fastclust[cli]"\n')
 
 
 def test_limits_on_size_hold_in_the_output(command, three_groups, file):

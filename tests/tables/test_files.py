@@ -20,7 +20,7 @@ TEXT = "x,y\n1.5,2\n2.5,3\n9.5,8\n8.5,9\n"
 
 def written(source):
     fit_table(source, 1, columns="x").write_to(buffer := io.BytesIO())
-    return list(csv.DictReader(io.StringIO(buffer.getvalue().decode())))
+    return list(csv.DictReader(io.StringIO(buffer.getvalue().decode("utf-8-sig"))))
 
 
 def run(*arguments, **streams):

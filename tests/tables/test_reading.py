@@ -122,10 +122,10 @@ SETTLED = {
     "bare totals": (lambda g: text(totals(g, "")), "totals.*--skip-footer 1", {"skip_footer": 1}),
     "units": (
         lambda g: text(respelled(g, "{} kg".format, [5])),
-        "Row 2, column 'amount'.*--unit 'kg'",
+        "Row 2, column 'amount'.*--unit \"kg\"",
         {"units": "kg"},
     ),
-    "currency": (lambda g: text(respelled(g, "${}".format, [5])), r"--unit '\$'", {"units": ["$"]}),
+    "currency": (lambda g: text(respelled(g, "${}".format, [5])), r'--unit "\$"', {"units": ["$"]}),
 }
 
 
@@ -141,7 +141,7 @@ def test_a_message_names_the_option_that_settles_it(grid, file, variant):
 @pytest.mark.parametrize("mark", ",.")
 def test_one_mark_before_three_digits_is_never_guessed(file, mark):
     path = file("a;b\n" + "".join(f"{c};7\n" for c in ["214", f"1{mark}250", f"12{mark}669"]))
-    with pytest.raises(TableError, match=f"--thousands '{mark}' or --decimal '{mark}'"):
+    with pytest.raises(TableError, match=f'--thousands "{mark}" or --decimal "{mark}"'):
         read(path)
     assert read(path, thousands=mark)[0].ravel().tolist() == [214, 1250, 12669]
     assert read(path, decimal=mark)[0].ravel().tolist() == [214, 1.25, 12.669]

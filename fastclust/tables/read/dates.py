@@ -108,7 +108,7 @@ class Dates:
             if differs.any() and np.isnan(days).sum() == np.isnan(readings[best]).sum():
                 raise TableError(
                     f"Column {shown(self.name)} holds {shown(texts[differs.argmax()])}, which "
-                    f"reads two ways: pass --date-format '{best}' or --date-format '{form}'."
+                    f'reads two ways: pass --date-format "{best}" or --date-format "{form}".'
                 )
         return best
 

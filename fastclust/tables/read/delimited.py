@@ -4,6 +4,7 @@ Arrow splits each stretch of text in which every line is one regular row. The ``
 several times slower, takes the other stretches: it knows which line it is on.
 """
 
+import codecs
 import contextlib
 import csv
 import functools
@@ -253,6 +254,12 @@ class _Reader:
         )
 
 
+def _has_byte_order_mark(source: Source) -> bool:
+    with _opened(source, "latin-1") as (text, _):
+        start = text.read(3).encode("latin-1")
+    return start.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+
+
 def open_delimited(source: Source, options: ReadOptions) -> Table:
     """Open a text file, gzipped or not."""
     reader = _Reader(source, options)
@@ -265,4 +272,5 @@ def open_delimited(source: Source, options: ReadOptions) -> Table:
         typed_by_hand=True,
         is_typed=False,
         header_rows=header_rows,
+        is_marked=_has_byte_order_mark(source),
     )

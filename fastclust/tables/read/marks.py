@@ -59,7 +59,7 @@ class _Doubt(NamedTuple):
         return TableError(
             f"Column {shown(self.name)} holds {shown(self.marked[0])}{beside}, so '{self.mark}' "
             "may be a thousands separator or a decimal mark: "
-            f"pass --thousands '{self.mark}' or --decimal '{self.mark}'."
+            f'pass --thousands "{self.mark}" or --decimal "{self.mark}".'
         )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastclust.tables.options import ReadOptions, shown
+from fastclust.tables.options import ReadOptions, as_argument
 from fastclust_kernels.arrays import F64, Bools
 
 _MISSING = (
@@ -224,16 +224,16 @@ class Notation:
             mark = self._grouping
             return (
                 f"where '{mark}' may be a thousands separator or a decimal mark: "
-                f"pass --thousands '{mark}' or --decimal '{mark}'"
+                f'pass --thousands "{mark}" or --decimal "{mark}"'
             )
         if ONLY[self._grouping].fullmatch(cell):
             kind = "comma" if self._grouping == "," else "point"
             return (
                 f"with a decimal {kind}, unlike the rest of the table: correct it, or pass "
-                f"--decimal '{self._grouping}' if that is the rule"
+                f'--decimal "{self._grouping}" if that is the rule'
             )
         if (unit := _unit_of(cell)) and unit not in self.options.units:
-            return f"a number with a unit: pass --unit {shown(unit)} to read the number alone"
+            return f"a number with a unit: pass --unit {as_argument(unit)} to read the number alone"
         return "which is not a finite number: correct it, or pass --lenient to count it as missing"
 
 

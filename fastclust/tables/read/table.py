@@ -153,6 +153,8 @@ class Table:
     pandas_types: dict[int, PandasType] = field(default_factory=dict)
     header_rows: Sequence[list[str]] = ()
     """The two rows of a header that has two. A column is also found by its name in either."""
+    is_marked: bool = False
+    """Whether this is a workbook, or text with a byte-order mark as spreadsheets write it."""
 
     def __post_init__(self) -> None:
         self.title = encodable(self.title)

@@ -170,4 +170,5 @@ def open_workbook(path: Path, options: ReadOptions, block_cells: int) -> Table:
         sheet=sheet.name,
         typed_by_hand=True,
         header_rows=header_rows,
+        is_marked=True,
     )

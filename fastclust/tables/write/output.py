@@ -48,8 +48,13 @@ def write_rows(
     header: Sequence[str],
     blocks: Iterable[list[pa.Array]],
     pandas_types: Mapping[int, PandasType] | None = None,
+    *,
+    marked: bool = False,
 ) -> None:
-    """Write blocks of columns in the format that the file's ``name`` implies."""
+    """Write blocks of columns in the format that the file's ``name`` implies.
+
+    Text that is ``marked`` starts with a byte-order mark, without which Excel garbles accents.
+    """
     if is_parquet(name):
         _write_parquet(file, distinct(header, key=str), blocks, pandas_types or {})
         return
@@ -60,7 +65,7 @@ def write_rows(
             packed = gzip.GzipFile("", "wb", compresslevel=3, fileobj=file, mtime=0)
             file = cast(BinaryIO, stack.enter_context(packed))
         titles = _quoted(pa.array(header), delimiter).to_pylist()
-        file.write(f"{delimiter.join(titles)}\n".encode())
+        file.write(f"{delimiter.join(titles)}\n".encode("utf-8-sig" if marked else "utf-8"))
         for columns in blocks:
             file.write(_lines(columns, delimiter))
 

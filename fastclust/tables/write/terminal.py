@@ -1,5 +1,6 @@
 """A summary as text for a terminal."""
 
+import sys
 import textwrap
 from collections.abc import Sequence
 from typing import Any
@@ -19,6 +20,15 @@ _CLUSTERS, _COLUMNS, _LEVELS, _OUTLIERS = 12, 8, 3, 5
 def printable(text: str) -> str:
     """Keep a user's text from sending codes to the terminal."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+class Printed:
+    """A class whose ``repr`` holds a user's names, in any script."""
+
+    def __str__(self) -> str:
+        """Escape what standard output cannot take, as on Windows when it goes to a file."""
+        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+        return repr(self).encode(encoding, "backslashreplace").decode(encoding)
 
 
 def _listing(label: str, items: Sequence[str]) -> list[str]:
