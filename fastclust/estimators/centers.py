@@ -89,7 +89,7 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CenterS
 
     def _publish_centers(self, problem: Problem, solution: Solution) -> Solution:
         """Set ``cluster_centers_`` in the data's dtype, and return what exactly those give."""
-        rounded = solution.centers.astype(problem.data.dtype)
+        rounded = solution.centers.astype(problem.data.dtype, copy=False)
         if len(solution.empty) or not np.array_equal(rounded, solution.centers):
             solution = evaluate_repaired(problem, rounded.astype(np.float64))
         self.cluster_centers_ = solution.centers.astype(problem.data.dtype)

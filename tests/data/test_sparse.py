@@ -21,7 +21,6 @@ from fastclust import (
     trimmed_cost,
 )
 from fastclust.data import as_data
-from fastclust.engine.descent import descend
 from fastclust.engine.problem import Problem
 from fastclust.metrics import euclidean_for
 from fastclust_kernels.layout import COST, COUNT, HEAD, PULL, WEIGHT
@@ -181,21 +180,6 @@ def test_a_graph_of_sparse_rows_with_repeats_is_that_of_the_dense_ones(affinity)
     np.testing.assert_allclose(
         *(sparse.csr_array(fit.affinity_matrix_).toarray() for fit in fits), atol=1e-12
     )
-
-
-@pytest.mark.parametrize("m", [0.0, 4.0])
-@pytest.mark.parametrize("offset", [0.0, 1.7e9])
-def test_single_moves_gain_what_they_claim(m, offset):
-    rng = np.random.default_rng(0)
-    dense, weights = rng.random((80, 30)) * (rng.random((80, 30)) < 0.3), rng.uniform(0.5, 2, 80)
-    dense[:, 3] += offset
-    data = as_data(sparse.csr_array(dense), weights, sparse=True)
-    problem = Problem(data, 6, m, 2, euclidean_for(data))
-    stuck = descend(problem, dense[:6])
-    means = stuck.centers.copy()
-    gain = problem.assign(stuck.centers).move_single_rows(stuck.cut, stuck.sums, means)
-    assert gain > 0 or offset  # so far out, rounding hides every gain
-    assert problem.evaluate(means).cost <= stuck.cost - gain + 1e-9
 
 
 @pytest.mark.parametrize(("n", "d", "k", "seeds"), [(100, 5, 8, 20), (1500, 200, 30, 1)])

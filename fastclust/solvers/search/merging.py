@@ -1,81 +1,79 @@
-"""The default solver for wide sparse rows, such as text: find too many clusters, then merge.
+"""The search for wide sparse rows, such as text: find too many clusters, then merge.
 
-With far more columns than a coreset has rows for each cluster, its means are mostly noise, and a
-search on it ends with clusters of single rows. So all rows are used, and the search is run on the
-surplus clusters. There is no approximation guarantee.
+With far more columns than a sample has rows for each cluster, its means are mostly noise. And a
+row weighs so much in its own mean that Lloyd's step seldom moves it. So all rows are used, and they
+move by Hartigan's criterion. There is no approximation guarantee.
 """
 
 import math
 
 import numpy as np
 
-from fastclust.data import InMemory
 from fastclust.engine.coreset import draw_coreset
-from fastclust.engine.descent import descend, suits_single_moves
+from fastclust.engine.descent import descend
 from fastclust.engine.problem import Problem
 from fastclust.engine.seeding import Start, plus_plus
-from fastclust.engine.solution import Solution, least_costly
-from fastclust.metrics import EUCLIDEAN
-from fastclust.solvers.search.plan import Method, Shape, make_plan
-from fastclust.solvers.search.population import improve
-from fastclust.support.blas import one_thread
-from fastclust.support.stopping import stop_requested
+from fastclust.solvers.search.plan import Method, Plan, Shape, crowd_size, make_plan
+from fastclust.solvers.search.sparse_partition import SparsePartition
+from fastclust.support.stopping import until_stopped
 from fastclust_kernels.arrays import F64
-from fastclust_kernels.layout import FARTHEST
 
-_WIDE = 1024  # columns
-_CROWDED_STEPS = 5
+_LEAST_ROWS = 4096  # on which the first few clusters grow
+_MOST_SWEEPS = 100
 
 
 def is_wide_and_sparse(problem: Problem) -> bool:
     return make_plan(Shape.of(problem)).method is Method.MERGING
 
 
-def merge(points: F64, weights: F64, k: int, rng: np.random.Generator) -> Solution:
-    """Cluster a few weighted points, searching from the first ``k``."""
-    union = Problem(InMemory(points, weights), k)
-    if points.shape[1] <= max(_WIDE, 4 * len(points)):
-        return descend(union, improve(union, points[:k], rng).centers)
-    # They span few of the columns, so search in coordinates made from their distances.
-    squared = np.minimum(EUCLIDEAN.distances(points, points), FARTHEST) ** 2
-    with one_thread():
-        values, vectors = np.linalg.eigh((squared[:1] + squared[:, :1] - squared) / 2)
-    flat = vectors * np.sqrt(np.maximum(values, 0.0))
-    labels = improve(Problem(InMemory(flat, weights), k), flat[:k], rng).labels
-    means = points[:k].copy()
-    for j in np.unique(labels[weights > 0]):
-        means[j] = np.average(points[labels == j], axis=0, weights=weights[labels == j])
-    return union.evaluate(means)
+def _grow(partition: SparsePartition, crowd: int, rng: np.random.Generator) -> None:
+    """Double the clusters, and the rows that they meet. The last two rounds meet all, and settle once."""
+    n, counts = min(partition.n, _LEAST_ROWS) if partition.k == 0 else partition.n, [crowd]
+    while counts[-1] > max(1, 2 * partition.k):
+        counts.append(math.ceil(counts[-1] / 2))
+    for count in reversed(counts):
+        if count > partition.k:
+            partition.start_clusters(count - partition.k, n, rng)
+        n = min(partition.n, max(n, math.ceil(2 * partition.n * count / crowd)))
+        partition.sweep(n)
+    partition.sweep(n)
 
 
-def _merged_crowd(
-    problem: Problem, rng: np.random.Generator, start: Start, best: Solution | None
-) -> F64:
-    coreset = draw_coreset(problem, rng)
-    surplus = min(problem.k, (problem.data.shape[0] - problem.k) // 4)
-    seeds: F64 = start(coreset, rng)
-    if not surplus:
-        return seeds
-    seeds = np.vstack([seeds, plus_plus(coreset.replace(k=surplus), rng)])
-    crowd = descend(problem.replace(k=len(seeds)), seeds, _CROWDED_STEPS)
-    found = [crowd] if best is None else [best, crowd]
-    weights = np.maximum(np.concatenate([one.sizes for one in found]), 0.0)
-    points = np.vstack([one.centers for one in found])
-    del seeds, crowd, found  # each is as large as the centres, or larger
-    centers: F64 = merge(points, weights, problem.k, rng).centers
-    return centers
-
-
-def crowd_and_merge(problem: Problem, rng: np.random.Generator, start: Start, effort: float) -> F64:
-    """Make a round for each unit of ``effort``. Later rounds merge the best centres in as well."""
-    centers, found = _merged_crowd(problem, rng, start, None), list[Solution]()
-    for _ in range(1, math.ceil(effort)):
-        if stop_requested():
+def _settle(partition: SparsePartition, problem: Problem, least_gain: float) -> None:
+    """Sweep while it pays. The first sweep may only find the new price of an outlier."""
+    for step in until_stopped(range(_MOST_SWEEPS)):
+        gain = partition.sweep(partition.n)
+        problem.report("search", step + 1, math.nan)
+        if gain <= least_gain and (step or not problem.m):
             break
-        found = [least_costly([*found, _settled(problem, centers)])]
-        centers = _merged_crowd(problem, rng, start, found[0])
-    return least_costly([*found, _settled(problem, centers)]).centers if found else centers
 
 
-def _settled(problem: Problem, centers: F64) -> Solution:
-    return descend(problem, centers, least_gain=1e-4, single_moves=suits_single_moves(problem))
+def crowd_and_merge(
+    problem: Problem, start: Start | None, rng: np.random.Generator, plan: Plan, effort: float
+) -> list[F64]:
+    """Grow, merge and settle, once for each unit of ``effort``, and return the best centres.
+
+    Where float32 was too coarse for that, those of an exact descent are returned as well.
+    """
+    k, crowd = problem.k, crowd_size(Shape.of(problem), effort)
+    partition = SparsePartition(problem, crowd, rng)
+    if start:
+        nearest = problem.labels(problem.evaluate(start(draw_coreset(problem, rng), rng)))
+        partition.relabel(nearest[partition.rows], k)
+        partition.sweep(partition.n)
+    best = None
+    for _ in until_stopped(range(math.ceil(effort))):
+        _grow(partition, crowd, rng)
+        partition.merge_to(k)
+        _settle(partition, problem, plan.growth_gain)
+        if best is None or partition.cost() < best[0]:
+            best = partition.cost(), partition.labels.copy(), partition.k
+    assert best is not None
+    if best[0] < partition.cost():
+        partition.relabel(*best[1:])
+    means = partition.means()
+    found = [means if len(means) == k else np.resize(means, (k, means.shape[1]))]
+    if not partition.is_resolved():
+        seeds = (start or plus_plus)(draw_coreset(problem, rng), rng)
+        found.append(descend(problem, seeds, least_gain=plan.growth_gain).centers)
+    return found

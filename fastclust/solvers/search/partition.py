@@ -50,8 +50,10 @@ def _take_in(means: F64, sizes: F64, into: I64, other_means: F64, other_sizes: F
     """Add other clusters to those numbered ``into``, where one may receive several."""
     np.add.at(sizes, into, other_sizes)
     shares = other_sizes / np.where(sizes[into] > 0, sizes[into], 1.0)
-    for target, shift in zip(into, shares[:, None] * (other_means - means[into]), strict=True):
-        means[target] += shift
+    order = np.argsort(into, kind="stable")
+    targets, firsts = np.unique(into[order], return_index=True)
+    shifts = shares[:, None] * (other_means - means[into])
+    means[targets] += np.add.reduceat(shifts[order], firsts)
 
 
 class Partition:

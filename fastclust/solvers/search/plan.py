@@ -36,8 +36,11 @@ _DEAREST_SWAPS = 1e8
 """The work of a scan of those rows from which growth reaches about the same cost sooner."""
 _SPARSE_COLUMNS, _SPARSE_VALUES, _FEW_VALUES = 1024, 2**23, 2**17
 """Sparse rows are searched as a dense copy of up to so many values, or few if they are wider."""
-_GROWTH_GAIN, _SPARSE_GAIN = 1e-3, 2e-5
-"""The share of the cost that a step must save: of growth, and on sparse rows, where it is cheap."""
+_GROWTH_GAIN, _SWEEP_GAIN, _SPARSE_GAIN = 1e-3, 1e-4, 2e-5
+"""The share of the cost that a step must save: of growth; of merging, and of a descent on sparse
+rows, where steps are cheap and gains are small."""
+_LEAST_SURPLUS, _SURPLUS = 48, 4
+"""The clusters that merging finds beyond k, in all and for each centre. More find rarer groups."""
 
 # Swaps.
 _NEIGHBOURHOOD = 10
@@ -106,7 +109,7 @@ class Plan(NamedTuple):
     growth_gain: float
     sample_gain: float
     final_gain: float
-    """The share of the cost that a step must save: in growth, on the sample, and on all rows."""
+    """The share of the cost that a step must save: in a search, on the sample, and on all rows."""
     frugal: bool
     """Whether to skip a last pass that only takes overlapping clusters' centres to their means."""
 
@@ -152,8 +155,10 @@ def make_plan(shape: Shape, effort: float = 1.0, method: Method | None = None) -
     n, d, k = shape.n, shape.d, shape.k
     effort, dense = max(effort, 0.1), not shape.mostly_zeros
     method, swap_rows = method or _method(shape, effort), _swap_rows(k, effort)
+    is_long = shape.pass_work > _SHORT_FIT * effort**2 / 4
     if method is Method.MERGING:
-        return Plan(method, n, n, swap_rows, False, 0.0, 0.0, _SPARSE_GAIN / effort**2, False)
+        gain = _SPARSE_GAIN / effort**2
+        return Plan(method, n, n, swap_rows, False, _SWEEP_GAIN / effort**2, 0.0, gain, is_long)
     affordable = max(swap_rows, max(effort, 1.0) * _SAMPLE_VALUES / d)
     growth_rows = min(max(swap_rows, max(effort, 1.0) * _GROWTH_ROWS * k), affordable)
     search = swap_rows if method is Method.SWAPS else growth_rows
@@ -170,8 +175,14 @@ def make_plan(shape: Shape, effort: float = 1.0, method: Method | None = None) -
         growth_gain=_GROWTH_GAIN / effort**2,
         sample_gain=_least_gain(shape, sample_rows, effort),
         final_gain=_least_gain(shape, n, effort) if dense else _SPARSE_GAIN / effort**2,
-        frugal=dense and shape.pass_work > _SHORT_FIT * effort**2 / 4,
+        frugal=dense and is_long,
     )
+
+
+def crowd_size(shape: Shape, effort: float) -> int:
+    """How many clusters to find and merge. Their table of pairs is no larger than their sums."""
+    wanted = shape.k + math.ceil(max(_LEAST_SURPLUS, _SURPLUS * shape.k) * min(1.0, effort) ** 0.5)
+    return max(shape.k, min(wanted, shape.n // 2, shape.d))
 
 
 def population_size(k: int, effort: float) -> tuple[int, int]:

@@ -17,7 +17,7 @@ from fastclust.engine.descent import Descent, as_published, descend, iterate, su
 from fastclust.engine.problem import Problem
 from fastclust.engine.repair import CostOverflow, evaluate_repaired
 from fastclust.engine.sampling import uniform_sample
-from fastclust.engine.seeding import Start, plus_plus
+from fastclust.engine.seeding import Start
 from fastclust.engine.solution import Solution, in_standard_order, least_costly
 from fastclust.solvers.search import population
 from fastclust.solvers.search.compiled import Trial
@@ -99,7 +99,9 @@ class _Solver(NamedTuple):
         """The result of the planned search, or of two among which the sample is to choose."""
         _, plan, rng, effort, _ = self
         if plan.method is Method.MERGING:
-            return [_Found(crowd_and_merge(sample, rng, start or plus_plus, effort))]
+            return [
+                _Found(centers) for centers in crowd_and_merge(sample, start, rng, plan, effort)
+            ]
         if plan.method is Method.SWAPS:
             return [self._by_swaps(sample, start)]
         try:
@@ -139,8 +141,8 @@ class _Solver(NamedTuple):
             max_iter,
             tol,
             plan.final_gain * min(1.0, tol / _DEFAULT_TOL),
-            # Growth has made these moves already, and on many threads.
-            single_moves=plan.method is not Method.GROWTH and suits_single_moves(problem),
+            # The other searches have made these moves already, and on many threads.
+            single_moves=plan.method is Method.SWAPS and suits_single_moves(problem),
             momentum=True,
             frugal=plan.frugal and tol > 0 and not stand_apart(sample, solution, self.rng),
         )
