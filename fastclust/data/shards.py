@@ -1,13 +1,13 @@
 """The rows of many files as one matrix, which is read in blocks."""
 
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from fastclust.data.base import by_block
-from fastclust.data.checks import is_finite, not_finite
+from fastclust.data.base import R, by_block
+from fastclust.data.checks import as_rows, is_finite, not_finite
 from fastclust.data.narrow import widened
 from fastclust.data.shard_readers import Columns, NpyShard, ParquetShard, Shard
 from fastclust.data.streamed import Streamed
@@ -15,6 +15,8 @@ from fastclust.support.atomic import PathLike
 from fastclust.support.extras import require
 from fastclust.support.limits import check_memory
 from fastclust.support.shard_files import find_shards, is_npy, short_names
+from fastclust.support.temporary import spare_array_on_disk
+from fastclust.support.workers import mapped
 from fastclust_kernels.arrays import I64, Floats
 
 
@@ -134,7 +136,7 @@ class Shards:
                 return self._run(start, stop)
             rows = np.arange(start, stop, step)
         numbers = self._numbers(rows)
-        taken = Sharded(self).take(numbers.ravel())
+        taken = Sharded(self, may_unpack=False).take(numbers.ravel())
         return taken.astype(self.dtype, copy=False).reshape(*numbers.shape, self.shape[1])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
@@ -144,9 +146,58 @@ class Shards:
 
 
 class Sharded(Streamed):
-    """``Streamed``, with errors that name the file."""
+    """``Streamed``, with errors that name the file.
+
+    Decoding Parquet takes longer than a pass of a fit. So when it shows that the rows are wanted
+    more than once, they are decoded into a temporary file, which lasts as long as this object.
+    """
 
     _source: Shards
+
+    def __init__(self, source: Shards, may_unpack: bool = True) -> None:
+        super().__init__(source)
+        self._unpacked: Any = None
+        self._may_unpack = may_unpack and any(
+            shard.n and isinstance(shard, ParquetShard) for shard in source._shards
+        )
+
+    def _unpack(self) -> None:
+        with self._one_reader:
+            source, wanted, self._may_unpack = self._source, self._may_unpack, False
+            if wanted and (rows := spare_array_on_disk(source.shape, source.dtype)) is not None:
+                self._decode_into(rows)
+                self._unpacked = rows
+
+    def _decode_into(self, rows: Any) -> None:
+        shards, offsets, is_over = self._source._shards, self._source.offsets, threading.Event()
+
+        def decode(index: int) -> int:
+            at = int(offsets[index])
+            for run in shards[index].runs(0) if shards[index].n else ():
+                if is_over.is_set():
+                    break
+                if run.dtype.kind == "f" != rows.dtype.kind:  # whole numbers with a gap
+                    self._check_finite(as_rows(run, self.dtype), at)
+                rows[at : (at := at + len(run))] = run
+            return at
+
+        for done in mapped(decode, range(len(shards)), is_over.set):
+            self.watch(done, len(rows))
+
+    def _fetch(self, start: int, stop: int) -> Floats:
+        if self._unpacked is None:
+            return super()._fetch(start, stop)
+        return as_rows(self._unpacked[start:stop], self.dtype)
+
+    def map(self, function: Callable[..., R], *args: Any) -> Iterator[R]:
+        if self.rows_read >= self.shape[0]:
+            self._unpack()
+        return super().map(function, *args)
+
+    def take(self, rows: I64) -> Floats:
+        if 2 * sum(1 for _ in by_block(rows, self.edges)) > len(self.edges):  # a pass will follow
+            self._unpack()
+        return super().take(rows)
 
     def _check_finite(self, rows: Floats, start: int) -> None:
         if not is_finite(rows):
@@ -156,13 +207,16 @@ class Sharded(Streamed):
             raise ValueError(not_finite("X", rows[row, column], place, column, names))
 
     def _rows_among(self, wanted: I64) -> Floats:
-        """Few rows of a .npy file are fetched without the rows between them."""
+        """Few rows of a .npy file, or unpacked ones, are fetched without the rows between them."""
         shards, offsets = self._source._shards, self._source.offsets
-        taken = np.empty((len(wanted), self.width), self.dtype)
-        for index, places in by_block(wanted, offsets):
-            if not isinstance(shard := shards[index], NpyShard):
-                return super()._rows_among(wanted)
-            taken[places] = widened(shard.mapped()[wanted[places] - offsets[index]])
+        if self._unpacked is not None:
+            taken = as_rows(self._unpacked[wanted], self.dtype)
+        else:
+            taken = np.empty((len(wanted), self.width), self.dtype)
+            for index, places in by_block(wanted, offsets):
+                if not isinstance(shard := shards[index], NpyShard):
+                    return super()._rows_among(wanted)
+                taken[places] = widened(shard.mapped()[wanted[places] - offsets[index]])
         return taken if is_finite(taken) else super()._rows_among(wanted)  # which says where
 
 

@@ -1,7 +1,10 @@
 """``open_rows``: many files give what their rows in one array give."""
 
 import pickle
+import shutil
 import tracemalloc
+import weakref
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -12,6 +15,7 @@ import pytest
 
 from fastclust import KMeans, MiniBatchKMeans, open_rows
 from fastclust.data import as_data, shard_readers
+from fastclust.support import temporary
 from sources import assert_same_fit
 
 X = np.random.default_rng(0).normal(np.arange(9000)[:, None] // 3000 * 9, size=(9000, 5))
@@ -81,16 +85,47 @@ def test_rows_are_read_in_any_order(tmp_path, form):
         shards[9000]
 
 
-def test_a_pass_decodes_each_row_group_once(tmp_path, monkeypatch):
-    data, decoded = as_data(open_rows(write(tmp_path, "lists"))), []
-    matrix = shard_readers.ParquetShard._matrix
+@pytest.fixture
+def decoded(monkeypatch):
+    """The lengths of the batches of Parquet that have been decoded."""
+    decoded, matrix = [], shard_readers.ParquetShard._matrix
     monkeypatch.setattr(
         shard_readers.ParquetShard,
         "_matrix",
         lambda self, batch, start: decoded.append(len(batch)) or matrix(self, batch, start),
     )
+    return decoded
+
+
+def test_a_pass_decodes_each_row_group_once(tmp_path, decoded):
+    data = as_data(open_rows(write(tmp_path, "lists")))
     assert sum(data.map(lambda block: len(block.X))) == sum(decoded) == 9000
     assert not [file for file in psutil.Process().open_files() if "part-" in file.path]
+
+
+def test_a_fit_decodes_once_if_there_is_room_and_keeps_nothing(tmp_path, monkeypatch, decoded):
+    shards, copies = open_rows(write(tmp_path, "fixed lists")), []
+    allocate = temporary.array_on_disk
+
+    def noted(*arguments):
+        copies.append(weakref.ref(array := allocate(*arguments)))
+        return array
+
+    monkeypatch.setattr(temporary, "array_on_disk", noted)
+    model = KMeans(3, n_outliers=50, random_state=0).fit(shards)
+    assert sum(decoded) == 9000 and [copy() for copy in copies] == [None]
+    model.predict(shards), shards[::7]
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=X.nbytes))
+    assert_same_fit(KMeans(3, n_outliers=50, random_state=0).fit(shards), model)
+    assert len(copies) == 1
+
+
+def test_a_gap_among_whole_numbers_is_not_lost_in_unpacking(tmp_path):
+    pq.write_table(
+        pa.table({"a": [*range(8000), None, 1], "b": range(8002)}), tmp_path / "1.parquet"
+    )
+    with pytest.raises(ValueError, match=r"NaN at row 8000 of 1\.parquet, column 0"):
+        as_data(open_rows(tmp_path)).take(np.arange(0, 8000, 99))
 
 
 def test_a_large_row_group_is_not_held_whole(tmp_path):
