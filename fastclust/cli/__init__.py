@@ -1,9 +1,12 @@
 """The ``fastclust`` command. Nothing heavy is imported until the arguments have been read."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 
 from fastclust.support.extras import require
+from fastclust.support.lazy import defer
 
 
 def _fail(message: str, status: int = 1) -> int:
@@ -12,9 +15,19 @@ def _fail(message: str, status: int = 1) -> int:
     return status
 
 
+def _tune_process() -> None:
+    """Spare a third of a short run. Only a process that is the command's own may be so treated."""
+    defer("scipy.stats")  # scikit-learn imports it, for functions that no command calls
+    # The garbage collector would search the libraries' objects again and again, and last at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status. Whatever goes wrong is one line."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+        _tune_process()
     try:
         typer = require("typer", "cli")
     except ImportError as error:

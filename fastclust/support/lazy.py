@@ -3,6 +3,7 @@
 import importlib
 import sys
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 
@@ -19,3 +20,19 @@ def lazy_names(
         return loaded[name]
 
     return load, lambda: sorted({*loaded, *homes})
+
+
+def defer(name: str) -> None:
+    """Make ``import name`` do nothing until one of the module's names is used.
+
+    ``importlib.util.LazyLoader`` would not do, since the import statement itself sets it off.
+    """
+    stand_in = ModuleType(name)
+
+    def load(attribute: str) -> Any:
+        if sys.modules.get(name) is stand_in:
+            del sys.modules[name]
+        return getattr(importlib.import_module(name), attribute)
+
+    vars(stand_in).update(__getattr__=load, __file__=None)  # `inspect` asks every module for this
+    sys.modules.setdefault(name, stand_in)

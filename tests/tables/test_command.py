@@ -187,3 +187,16 @@ def test_limits_on_size_hold_in_the_output(command, three_groups, file):
     for more, message in [(["--sample", 99], "--sample 211"), (["--set", "size_max=69"], "to 70")]:
         status, out, err = command(*fit, *more)
         assert status and not out and message in err
+
+
+def test_the_command_does_without_scipys_slowest_modules_until_they_are_used(table, tmp_path):
+    program = """
+import sys
+from fastclust.cli import main
+assert main() == 0 and not {"scipy.stats.distributions", "scipy.spatial"} & set(sys.modules)
+import scipy.stats
+from scipy.stats.distributions import norm
+assert scipy.stats.norm is norm
+"""
+    arguments = "fit", table, "-k", "2", "--set", "effort=1", "-o", tmp_path / "out.csv"
+    subprocess.run([sys.executable, "-c", program, *arguments], check=True)

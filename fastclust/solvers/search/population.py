@@ -1,7 +1,7 @@
 """The search at higher effort: a population with matching crossover (Gribel and Vidal 2019)."""
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy  # which imports its slow `optimize` on first use
 
 from fastclust.engine.condensing import dense
 from fastclust.engine.problem import Problem
@@ -19,7 +19,9 @@ def _child(mother: F64, father: F64, rng: np.random.Generator) -> F64:
     """Pair the parents' centres, and take one of each pair."""
     apart = np.minimum(EUCLIDEAN.distances(mother, father), FARTHEST)
     return np.where(
-        rng.random((len(mother), 1)) < 0.5, mother, father[linear_sum_assignment(apart)[1]]
+        rng.random((len(mother), 1)) < 0.5,
+        mother,
+        father[scipy.optimize.linear_sum_assignment(apart)[1]],
     )
 
 

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from fastclust.estimators.kmeans import KMeans
 from fastclust.support import notices
@@ -62,7 +61,7 @@ def stand_ins(rows: Rows, count: int, share: float, seed: int) -> F64:
 
 def _separations(centers: F64, errors: F64, labels: I64, least: F64) -> F64:
     """Return the distance between each two centres, over the sum of the deviations along it."""
-    lengths = cdist(centers, centers)
+    lengths = np.linalg.norm(centers[:, None] - centers, axis=2)
     deviations = np.zeros_like(lengths)
     for j in np.unique(labels):
         directions = (centers - centers[j]) / np.maximum(lengths[j], 1e-300)[:, None]
