@@ -14,7 +14,7 @@ from fastclust.tables.fitted import Fitted
 from fastclust.tables.options import TableError, check_format
 from fastclust.tables.phases import phase
 from fastclust.tables.read.scan import Scan
-from fastclust.tables.read.table import distinct
+from fastclust.tables.read.table import Block, distinct
 from fastclust.tables.spool import scratch
 from fastclust.tables.write import output
 from fastclust.tables.write.cells import InputCells
@@ -120,7 +120,8 @@ class Labelled(Printed):
         """The sorted indices of the worst outliers, or of the farthest rows if there are none."""
         best = np.empty(0, np.int64)
         for part in self.scan.slices():
-            best = np.r_[best, part.start + np.flatnonzero(~np.isnan(self.distances[part]))]
+            least = self.distances[best[-1]] if len(best) == _WORST else -np.inf
+            best = np.r_[best, part.start + np.flatnonzero(self.distances[part] >= least)]
             best = best[np.argsort(-self.distances[best], kind="stable")[:_WORST]]
         only_outliers = bool((self.labels[best] < 0).any())
         return np.sort(best[self.labels[best] < 0] if only_outliers else best)
@@ -128,11 +129,13 @@ class Labelled(Printed):
     def _additions(self, as_text: bool, with_reasons: bool) -> Iterator[list[pa.Array]]:
         safe = defused if as_text else str
         names = pa.array(map(safe, self.model.columns))
-        for rows, values in self.scan.blocks(self.positions):
+        for rows in self.scan.slices():
             outliers = (self.labels[rows] < 0) & (self.nearest[rows] >= 0)
-            values, nearest = values[outliers], self.nearest[rows][outliers]
+            indices = rows.start + np.flatnonzero(outliers)
+            values, nearest = self.scan.take(indices, self.positions), self.nearest[indices]
             culprit = np.zeros(len(outliers), np.int64)
-            culprit[outliers] = strays(self.model, values, nearest).argmax(axis=1)
+            if len(indices):
+                culprit[outliers] = strays(self.model, values, nearest).argmax(axis=1)
             columns = [
                 pa.array(self.labels[rows]),
                 pa.array(self.nearest[rows]),
@@ -160,10 +163,10 @@ class Labelled(Printed):
 
     @staticmethod
     def _beside(
-        cells: InputCells, additions: Iterator[list[pa.Array]], verbose: bool
+        cells: Iterator[Block], additions: Iterator[list[pa.Array]], verbose: bool
     ) -> Iterator[list[pa.Array]]:
         with phase("writing", verbose) as advance:
-            for block, columns in zip(cells.blocks(), additions, strict=True):
+            for block, columns in zip(cells, additions, strict=True):
                 yield [*block.columns, *columns]
                 advance(block.done)
 
@@ -189,14 +192,15 @@ class Labelled(Printed):
         verbose: bool = False,
     ) -> None:
         """Write the rows to an open binary file, as CSV unless ``name`` implies otherwise."""
-        as_text, added = not output.is_parquet(name), self._added_names(reasons)
+        delimiter = output.delimiter_of(name)
+        as_text, added = bool(delimiter), self._added_names(reasons)
         additions, marked = self._additions(as_text, reasons), self.scan.table.is_marked
         omitted = self._unwanted_columns() if labels_only is None else []
         if labels_only or (omitted and not self.scan.table.origins):
             output.write_rows(file, name, added, self._padded(additions), marked=marked)
             return
         cells = InputCells(self.scan, added, as_text, omitted)
-        blocks = self._beside(cells, additions, verbose)
+        blocks = self._beside(cells.blocks(delimiter), additions, verbose)
         header = [*cells.header, *added]
         output.write_rows(file, name, header, blocks, cells.pandas_types, marked=marked)
 
@@ -242,7 +246,7 @@ class Labelled(Printed):
             more = gathered(added, additions, {}, frame.implementation)
             return frame.head(len(more)).with_columns(*more.iter_columns()).to_native()
         cells = InputCells(self.scan, added, as_text=False)
-        names, blocks = [*cells.names, *added], self._beside(cells, additions, False)
+        names, blocks = [*cells.names, *added], self._beside(cells.blocks(), additions, False)
         return gathered(names, blocks, cells.pandas_types, backend or "pandas").to_native()
 
     def plot(self) -> "Figure":

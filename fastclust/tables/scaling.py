@@ -57,3 +57,13 @@ def spread_out(n: int, size: int, seed: int) -> I64:
         return np.arange(n)
     edges = np.arange(size + 1) * n // size
     return np.random.default_rng(seed).integers(edges[:-1], edges[1:])
+
+
+def rows_with(marks: Bools) -> Bools:
+    """``marks.any(axis=1)``, which is slow for short rows, where as a rule no cell is marked."""
+    return np.asarray(marks.any(axis=1)) if marks.any() else np.zeros(len(marks), np.bool_)
+
+
+def rows_of_only(marks: Bools) -> Bools:
+    """The same for ``marks.all(axis=1)``."""
+    return np.asarray(marks.all(axis=1)) if marks.any() else np.zeros(len(marks), np.bool_)

@@ -14,10 +14,11 @@ from fastclust.tables.prepare.directions import has_data
 from fastclust.tables.prepare.encoding import CATEGORY
 from fastclust.tables.prepare.places import near
 from fastclust.tables.read.scan import Scan
+from fastclust.tables.scaling import rows_of_only, rows_with
 from fastclust.tables.spool import scratch
 from fastclust_kernels.arrays import F64, I32
 
-_FEATURES_AT_ONCE = 1 << 21
+_FEATURES_AT_ONCE = 1 << 19
 
 
 def _measure(model: Fitted, values: F64) -> tuple[I32, F64]:
@@ -27,7 +28,7 @@ def _measure(model: Fitted, values: F64) -> tuple[I32, F64]:
     X = model.scaled(values)
     blank = ~has_data(X, model.by_direction)
     if model.encoding.columns_of(CATEGORY):  # a missing category may have a feature
-        blank |= np.isnan(values).all(axis=1)
+        blank |= rows_of_only(np.isnan(values))
     X = model.complete(X)
     if model.by_direction:
         X[blank] = 1.0
@@ -61,12 +62,12 @@ def score(
                 part = slice(start, start + step)
                 nearest[rows][part], distances[rows][part] = _measure(model, values[part])
             blank = np.isnan(distances[rows])
-            with_holes += int(np.count_nonzero(np.isnan(values).any(axis=1) | blank))
+            with_holes += int(np.count_nonzero(rows_with(np.isnan(values)) | blank))
             without_cells += int(np.count_nonzero(blank))
             if limits:
                 for v in model.encoding.longitudes():
                     values[:, v] = near(values[:, v], (limits[0][v] + limits[1][v]) / 2)
-                far_beyond += int(((values < limits[0]) | (values > limits[1])).any(axis=1).sum())
+                far_beyond += int(rows_with((values < limits[0]) | (values > limits[1])).sum())
             advance(rows.stop / scan.n_rows)
     return Scores(nearest, distances, with_holes, without_cells, far_beyond)
 

@@ -180,3 +180,20 @@ def test_the_overview_has_the_sizes(three_groups):
     figure = fit_table(three_groups[:250], 3).plot()
     assert [bar.get_height() for bar in figure.axes[2].patches] == [100, 100, 50]
     pyplot.close(figure)
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("odd", ["", "\n", ",,\n", '"a,b",1,2\n', "c,1,2,\n", "c,1\n", "é,1,2\r"])
+def test_lines_that_are_copied_whole_equal_those_that_are_split(file, monkeypatch, ending, odd):
+    monkeypatch.setattr(delimited, "STRETCH", 100)
+    rows = "".join(f"n{i}, {i}.50,{i % 7}{ending}" for i in range(40))
+    path = file(f"name,a,b{ending}{rows}{odd}{rows}last,1,2".encode())
+    result, written = fit_table(path, 2, n_outliers=3, lenient=True), []
+    assert (1 in {len(block.columns) for block in result.scan.table.read_joined(",")}) != (
+        ending == "\r"
+    )
+    for _ in range(2):
+        result.write_to(stream := io.BytesIO())
+        written.append(stream.getvalue())
+        result.scan.table.read_joined = None
+    assert written[0] == written[1]

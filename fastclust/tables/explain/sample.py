@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastclust.support.workers import by_columns
 from fastclust.tables.prepare.encoding import Encoding
 from fastclust.tables.prepare.places import unbroken
 from fastclust.tables.read.scan import Scan
@@ -16,13 +17,17 @@ _ROWS, _CELLS, _ROWS_PER_CLUSTER = 100_000, 1 << 22, 500
 
 def quantiles(values: F64, shares: tuple[float, ...] = USUAL) -> F64:
     """Return an array of shape (len(shares), n_columns) that ignores NaN."""
-    rising = np.array(values, order="F") if len(values) else np.full((1, values.shape[1]), np.nan)
-    rising.sort(axis=0)
-    places = np.outer(shares, np.maximum((~np.isnan(rising)).sum(axis=0) - 1, 0))
+    values = values if len(values) else np.full((1, values.shape[1]), np.nan)
+    return np.hstack(by_columns(lambda _, columns: _quantiles(columns, shares), values))
+
+
+def _quantiles(columns: F64, shares: tuple[float, ...]) -> F64:
+    columns.sort(axis=1)
+    places = np.outer(shares, np.maximum(np.count_nonzero(~np.isnan(columns), axis=1) - 1, 0))
     # Ranges end at true values, outward. Only a median may fall between two.
     low = np.where(np.c_[shares,] > 0.5, np.ceil(places), np.floor(places))
     high = np.where(np.c_[shares,] < 0.5, low, np.ceil(places))
-    ends = [np.take_along_axis(rising, end.astype(np.int64), axis=0) for end in (low, high)]
+    ends = [np.take_along_axis(columns.T, end.astype(np.int64), axis=0) for end in (low, high)]
     return np.asarray(ends[0] / 2 + ends[1] / 2)
 
 

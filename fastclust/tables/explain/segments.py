@@ -1,11 +1,13 @@
 """Saying what each cluster is: its medians, ranges and shares, a sentence, and typical rows."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from fastclust.support.workers import by_columns
 from fastclust.tables.explain.described import as_described
 from fastclust.tables.explain.result import Result
 from fastclust.tables.explain.sample import Sample, quantiles, usual_values
@@ -108,15 +110,22 @@ def _category(name: str, levels: Sequence[str], codes: F64, sample: Sample) -> T
 def find_traits(result: Result, described: dict[str, pa.Array]) -> list[Trait]:
     """Describe the columns used, except vectors, and the sample's ``described`` cells."""
     sample, scan, encoding = result.sample, result.scan, result.model.encoding
-    usual, kept, traits = sample.usual(encoding), sample.is_fair & (sample.labels >= 0), []
+    usual, kept = sample.usual(encoding), sample.is_fair & (sample.labels >= 0)
     overall = usual_values(sample.values[kept], encoding.longitudes())
-    for c, (name, j) in enumerate(zip(result.model.columns, result.positions, strict=True)):
-        column, v = encoding.columns[c], encoding.value_starts[c]
-        cells = np.ascontiguousarray(sample.values[:, v])
+
+    def trait(v: int, cells: F64) -> Trait | None:
+        c = encoding.value_owners[v]
+        name, column = result.model.columns[c], encoding.columns[c]
         if column.kind == CATEGORY:
-            traits.append(_category(name, scan.levels[j].names, cells, sample))
-        elif column.kind in SCALARS:
-            traits.append(_number(name, column, cells, usual[..., v], overall[:, v], sample))
+            return _category(name, scan.levels[result.positions[c]].names, cells, sample)
+        if column.kind in SCALARS:
+            return _number(name, column, cells, usual[..., v], overall[:, v], sample)
+        return None
+
+    parts = by_columns(
+        lambda part, columns: list(map(trait, itertools.count(part.start), columns)), sample.values
+    )
+    traits = list(filter(None, itertools.chain(*parts)))
     for name, written in described.items():
         if not (found := as_described(scan, name, written)):
             continue

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastclust.tables.scaling import rows_of_only
 from fastclust_kernels.arrays import F64, Bools
 
 
@@ -13,7 +14,7 @@ def compares_directions(estimator: Any) -> bool:
 
 def has_data(X: F64, by_direction: bool) -> Bools:
     """Mark the rows that have a feature to go by. Zeros alone have no direction."""
-    return np.asarray((np.abs(X) > 0 if by_direction else ~np.isnan(X)).any(axis=1))
+    return ~rows_of_only(~(np.abs(X) > 0) if by_direction else np.isnan(X))
 
 
 def of_one_length(X: F64) -> F64:

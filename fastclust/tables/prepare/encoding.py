@@ -101,6 +101,7 @@ class Encoding:
         owners = self.feature_owners
         within = np.arange(self.n_features) - self.feature_starts[owners]
         self._sources = self.value_starts[owners] + within * self.features_of(VECTOR)
+        self._is_plain = not any(c.kind == CATEGORY or c.log or c.map for c in columns)
         partners = [column.partner for column in columns if column.map]
         if partners and sorted(partners, key=str) != sorted(self.columns_of(LATITUDE), key=str):
             raise ValueError("its latitudes and longitudes are not in pairs")
@@ -151,6 +152,9 @@ class Encoding:
         return Encoding([column._replace(log=logs.get(f)) for column, f in pairs])
 
     def features(self, values: F64) -> F64:
+        """Return the features, which may be ``values`` itself."""
+        if self._is_plain:
+            return values
         is_same_width = values.shape[1] == self.n_features  # then a copy does, and is faster
         X: F64 = values.copy() if is_same_width else np.take(values, self._sources, axis=1)
         for c in self.columns_of(CATEGORY):

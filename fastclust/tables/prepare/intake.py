@@ -25,7 +25,7 @@ from fastclust.tables.read.scan import Readers, Scan
 from fastclust.tables.read.sources import open_table
 from fastclust.tables.read.table import Table
 from fastclust.tables.read.vectors import Vectors, spells_vectors
-from fastclust.tables.scaling import SCALES, Rows, spread_out
+from fastclust.tables.scaling import SCALES, Rows, rows_of_only, spread_out
 from fastclust_kernels.arrays import F64, I64
 
 MOST_ROWS, MOST_CELLS = 2_000_000, 1 << 25
@@ -85,7 +85,7 @@ class Intake:
             )
         weights = np.ones(len(indices)) if self.weights is None else self.weights[indices]
         rows = Rows(self.scan.take(indices, self.positions), weights)
-        usable = (weights > 0) & ~np.isnan(rows.X).all(axis=1)
+        usable = (weights > 0) & ~rows_of_only(np.isnan(rows.X))
         if not usable.any():
             raise TableError("No row has both a number and a weight above zero.")
         return (

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastclust.support.workers import by_columns, cached_parts, mapped
 from fastclust.tables.options import TableError
 from fastclust.tables.prepare.encoding import (
     CATEGORY,
@@ -15,7 +16,7 @@ from fastclust.tables.prepare.encoding import (
     Column,
     Encoding,
 )
-from fastclust.tables.prepare.skew import fit_log
+from fastclust.tables.prepare.skew import Log, fit_log
 from fastclust.tables.prepare.survey import Survey
 from fastclust.tables.prepare.trials import Form, Trial, Trials
 from fastclust.tables.scaling import Rows, Scaling
@@ -24,7 +25,6 @@ from fastclust_kernels.arrays import F64, Bools
 UNKNOWN_SHARE = 0.02
 """What trial fits leave out while the share of outliers is yet to be found."""
 _SURVEYED_ROWS, _TRIAL_ROWS, _TRIAL_CLUSTERS = 200_000, 10_000, 64
-_CACHED_CELLS = 1 << 17
 _TRIAL_FEATURES = 200
 """Beyond so many, no one column's scale matters enough to pay for trial fits."""
 _TIED = 0.25
@@ -42,7 +42,13 @@ class Preparation(NamedTuple):
     """The name of the scaling, which is never "auto"."""
 
     def scaled(self, rows: Rows) -> Rows:
-        return Rows(self.scaling.apply(self.encoding.features(rows.X)), rows.weights)
+        X = np.empty((len(rows.X), self.encoding.n_features))
+
+        def fill(part: slice) -> None:
+            X[part] = self.scaling.apply(self.encoding.features(rows.X[part]))
+
+        list(mapped(fill, cached_parts(*X.shape)))
+        return Rows(X, rows.weights)
 
     def unshifted(self) -> "Preparation":
         """The same with zero left where it is, since directions are taken from there."""
@@ -57,6 +63,14 @@ def _survey(X: F64, encoding: Encoding) -> Survey:
     for c in encoding.columns_of(VECTOR):
         table[1:-1, encoding.span(c)] = np.sqrt(np.mean(table[1, encoding.span(c)] ** 2))
     return Survey(table[0], *map(encoding.pooled, table[1:]))
+
+
+def _fit_logs(X: F64, features: set[int], forced: bool) -> dict[int, Log]:
+    def fit(part: slice, columns: F64) -> list[tuple[int, Log | None]]:
+        numbered = enumerate(columns, part.start)
+        return [(f, fit_log(cells, forced)) for f, cells in numbered if f in features]
+
+    return {f: log for found in by_columns(fit, X) for f, log in found if log}
 
 
 class Preparer:
@@ -80,10 +94,10 @@ class Preparer:
         features = encoding.feature_starts[chosen].tolist()
         if transform is None:  # a logarithm would bend a map
             features = np.setdiff1d(features, np.r_[0:0, *encoding.coordinates()]).tolist()
-        logs = {f: fit_log(self.rows.X[:, f], self.is_forced) for f in features}
-        self.encoding = encoding.with_logs({f: log for f, log in logs.items() if log})
+        logs = _fit_logs(self.rows.X, set(features), self.is_forced) if features else {}
+        self.encoding = encoding.with_logs(logs)
         self.bent = self.rows.X
-        if any(logs.values()):
+        if logs:
             self.bent = self.encoding.features(rows.X)
         if scale not in ("none", "degrees"):
             self.survey = _survey(self.bent, encoding)
@@ -92,8 +106,8 @@ class Preparer:
         """Mark the rows with a cell far beyond the rest of its column."""
         if self.scale in ("none", "degrees"):
             return np.zeros(len(values), np.bool_)
-        parts = np.array_split(values, values.size // _CACHED_CELLS + 1)
-        return np.concatenate([self.survey.gross(self.encoding.features(part)) for part in parts])
+        features, parts = self.encoding.features, cached_parts(*values.shape)
+        return np.concatenate(list(mapped(lambda p: self.survey.gross(features(values[p])), parts)))
 
     def _trials(self, k: int, share: float) -> Trials | None:
         """Set up trial fits, unless there are too few rows to show a cluster's spread."""

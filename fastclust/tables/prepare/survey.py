@@ -1,10 +1,13 @@
 """The middle, the spread and the reach of each column, none of which outliers can move."""
 
+import itertools
 import math
 from typing import NamedTuple
 
 import numpy as np
 
+from fastclust.support.workers import by_columns
+from fastclust.tables.scaling import rows_with
 from fastclust_kernels.arrays import F64, I64, Bools
 
 _GROSS = 30.0
@@ -20,7 +23,9 @@ _DECILES, _MEDIAN_ERROR = 2.563, 0.6745
 
 def rising(cells: F64) -> F64:
     """Return a column's numbers in order, small enough that their differences are finite."""
-    return np.sort(cells[~np.isnan(cells)]).clip(-1e300, 1e300)
+    values = np.sort(cells)  # NaN comes last
+    values = values[: values.searchsorted(np.nan)]
+    return values.clip(-1e300, 1e300, out=values)
 
 
 def _at(values: F64, share: float) -> float:
@@ -66,9 +71,8 @@ def _deviation(values: F64) -> float:
     """Return the standard deviation of rising values, whose squares may not be finite."""
     unit = max(-values[0], values[-1], 1e-300)
     scaled = values / unit
-    return float(
-        unit * math.sqrt(max(0, scaled @ scaled / len(values) - (scaled.sum() / len(values)) ** 2))
-    )
+    squares = np.einsum("i,i", scaled, scaled)  # BLAS would round as its threads divide the sum
+    return float(unit * math.sqrt(max(0, squares / len(values) - scaled.mean() ** 2)))
 
 
 def _survey_column(cells: F64) -> tuple[float, ...]:
@@ -116,9 +120,10 @@ class Survey(NamedTuple):
 
     @classmethod
     def of(cls, X: F64) -> "Survey":
-        return cls(*np.array([_survey_column(cells) for cells in X.T]).reshape(-1, 7).T)
+        parts = by_columns(lambda _, columns: list(map(_survey_column, columns)), X)
+        return cls(*np.reshape(list(itertools.chain(*parts)), (-1, 7)).T)
 
     def gross(self, X: F64) -> Bools:
         """Mark the rows with a cell far beyond the rest of its column."""
         reach = _GROSS * np.maximum(self.deviation, self.robust)
-        return np.asarray(((self.median - reach > X) | (self.median + reach < X)).any(axis=1))
+        return rows_with((self.median - reach > X) | (self.median + reach < X))

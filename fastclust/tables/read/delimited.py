@@ -18,6 +18,7 @@ from typing import BinaryIO, NamedTuple, TextIO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from fastclust.tables.options import ReadOptions, TableError, counted, shown
@@ -77,7 +78,7 @@ def _stretch(file: TextIO, lines: Iterator[str], size: int) -> str:
 
 def _has_padded_quote(text: str, delimiter: str) -> bool:
     """Tell whether a cell may start with spaces and a quote, which splitters take for text."""
-    if ' "' not in text:
+    if '"' not in text or ' "' not in text:  # one character is found ten times as fast
         return False
     return bool(re.search(f'[\r\n{re.escape(delimiter)}] +"', "\n" + text))
 
@@ -133,6 +134,13 @@ def _find_delimiter(lines: list[str]) -> str:
     return best if agreeing_rows(best) else ","
 
 
+def _count_lines(data: bytes) -> int:
+    lines = data.count(b"\n") + (not data.endswith(b"\n"))
+    if b"\r" in data:
+        lines += data.count(b"\r") - data.count(b"\r\n") - data.endswith(b"\r")
+    return lines
+
+
 def _split_regular(text: str, delimiter: str, width: int, row: int) -> Block | None:
     """Split a stretch with Arrow, or return None unless each line is one whole row."""
     if delimiter == " " or not delimiter.isascii() or text.startswith("\ufeff"):
@@ -140,7 +148,7 @@ def _split_regular(text: str, delimiter: str, width: int, row: int) -> Block | N
     if _has_padded_quote(text, delimiter):
         return None
     names = [str(j) for j in range(width)]
-    data = text.encode()
+    data, has_quotes = text.encode(), '"' in text
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data),
@@ -148,24 +156,38 @@ def _split_regular(text: str, delimiter: str, width: int, row: int) -> Block | N
                 column_names=names, block_size=len(data) + 1, use_threads=False
             ),
             pyarrow.csv.ParseOptions(
-                delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False
+                delimiter=delimiter,
+                quote_char=has_quotes and '"',
+                newlines_in_values=has_quotes,
+                ignore_empty_lines=False,
             ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()), check_utf8=False
+            ),
         )
     except pa.ArrowInvalid:
         return None
-    columns = [column.combine_chunks() for column in table.columns]
-    lines = data.count(b"\n") + (not data.endswith(b"\n"))
-    if b"\r" in data:
-        lines += data.count(b"\r") - data.count(b"\r\n") - data.endswith(b"\r")
-    if table.num_rows != lines or columns[-1][-1].as_py().endswith(("\n", "\r")):
+    columns = [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
+    if has_quotes and (
+        table.num_rows != _count_lines(data) or columns[-1][-1].as_py().endswith(("\n", "\r"))
+    ):
         return None
-    return Block(columns, np.arange(row, row + lines))
+    return Block(columns, np.arange(row, row + table.num_rows))
+
+
+def _split_lines(text: str, row: int) -> Block:
+    """Return a stretch as one column of whole lines."""
+    data = text.encode() if text.endswith("\n") else f"{text}\n".encode()
+    ends = np.r_[0, np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1]
+    lines = pa.LargeStringArray.from_buffers(len(ends) - 1, pa.py_buffer(ends), pa.py_buffer(data))
+    return Block([pc.ascii_rtrim(lines, "\r\n")], np.arange(row, row + len(lines)))
 
 
 class _Reader:
     def __init__(self, source: Source, options: ReadOptions) -> None:
         self.source, self.options = source, options
+        self._bare: dict[int, int] = {}
+        """The first row and the size of each stretch without quotes in which every line is a row."""
         csv.field_size_limit(max(csv.field_size_limit(), _LONGEST))
         limit = HEAD_ROWS + (options.header_row or 0)
         with _opened(source, options.encoding) as (text, _):
@@ -191,27 +213,36 @@ class _Reader:
         self.width = len(header)
         self.named = max((j + 1 for j, name in enumerate(header) if name), default=self.width)
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self, joined_by: str | None = None) -> Iterator[Block]:
         misfits: dict[int, Record] = {}  # they may yet turn out to be the footer
         count = self.options.skip_footer or 0
-        for block in without_footer(self._stretches(misfits), count, counts_empty_rows=False):
+        stretches = self._stretches(misfits, joins=joined_by == self.delimiter and not count)
+        for block in without_footer(stretches, count, counts_empty_rows=False):
             if misfits and (row := min(misfits)) <= block.rows[-1]:
                 raise TableError(self._complaint(misfits[row]))
             yield block
 
-    def _stretches(self, misfits: dict[int, Record]) -> Iterator[Block]:
+    def _stretches(self, misfits: dict[int, Record], joins: bool) -> Iterator[Block]:
         size, row = max(1, self.source.size), self.layout.first_row
         with _opened(self.source, self.options.encoding) as (file, raw):
             lines = _lines(file)
             for _ in range(row - 1):
                 next(lines, "")
             while text := _stretch(file, lines, STRETCH * min(1 + self.width // 1000, 16)):
-                first, block = row, _split_regular(text, self.delimiter, self.width, row)
-                if block is None:
-                    block, row = self._split_irregular(text, lines, row, misfits)
-                else:
+                first, block = row, None
+                if joins and row in self._bare:
+                    block = _split_lines(text, row)
+                if block is not None and len(block.rows) == self._bare[row]:  # no lone CR ends one
                     row += len(block.rows)
-                yield self._without_blank_lines(block, text, first)._replace(done=raw.tell() / size)
+                elif block := _split_regular(text, self.delimiter, self.width, row):
+                    row += len(block.rows)
+                    block = self._without_blank_lines(block, text, first)
+                    if '"' not in text and len(block.rows) == row - first:
+                        self._bare[first] = len(block.rows)
+                else:
+                    block, row = self._split_irregular(text, lines, row, misfits)
+                    block = self._without_blank_lines(block, text, first)
+                yield block._replace(done=raw.tell() / size)
 
     def _without_blank_lines(self, block: Block, text: str, first: int) -> Block:
         """A line of empty cells is a row, so that labels stay in line with it. A blank line is not.
@@ -269,6 +300,7 @@ def open_delimited(source: Source, options: ReadOptions) -> Table:
         header,
         reader.blocks,
         notes,
+        read_joined=reader.blocks,
         typed_by_hand=True,
         is_typed=False,
         header_rows=header_rows,

@@ -69,10 +69,8 @@ def _evidence(
     """Return the mark that most cells of a sample prove, and the columns that prove neither."""
     names, n = list(columns), len(next(iter(columns.values())))
     rows = np.arange(0, n, max(1, n // int(np.clip(_SAMPLE_CELLS // len(names), *_SAMPLE_ROWS))))
-    cells = pa.array(
-        [cell for name in names for cell in plain(columns[name]).take(rows).to_pylist()],
-        pa.string(),
-    )
+    parts = [plain(columns[name]).take(rows) for name in names]
+    cells = pa.concat_arrays([p if p.type == pa.string() else p.cast(pa.string()) for p in parts])
     cells = without_units(Notation(options=options).present(pc.utf8_trim(cells, PADDING)))
 
     def having(pattern: str) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Turning cells into numbers, and saying why a cell is not one."""
 
+import contextlib
 import itertools
 import re
 from collections import Counter
@@ -44,7 +45,8 @@ ONLY = {
     for mark, other in (".,", ",.")
 }
 _TEXTS = pa.string(), pa.large_string(), pa.string_view()
-_SAMPLE, _BATCH_CELLS = 500, 1 << 14
+_NUMBER = re.compile(ANY_NUMBER)
+_SAMPLE, _BATCH_CELLS = 500, 1 << 16
 
 
 def is_missing(cell: str) -> bool:
@@ -55,7 +57,7 @@ def is_missing(cell: str) -> bool:
 def looks_numeric(cell: str, units: bool = True) -> bool:
     """Tell whether a cell is a number in anyone's notation, perhaps with a unit."""
     cell = cell.strip(PADDING)
-    return bool(re.fullmatch(ANY_NUMBER, cell) or (units and _WITH_UNIT.fullmatch(cell)))
+    return bool(_NUMBER.fullmatch(cell) or (units and _WITH_UNIT.fullmatch(cell)))
 
 
 def _unit_of(cell: str) -> str | None:
@@ -183,14 +185,21 @@ class Notation:
                 else:
                     yield from map(self.parse, batch)
 
-    def _parse_text(self, cells: pa.Array) -> Parsed:
-        text = self.present(pc.utf8_trim(cells, PADDING))
+    def _parse_plain(self, text: pa.Array) -> Parsed | None:
+        """Read a column in which every cell is a number as programs write them, or null."""
         if self.decimal == ".":
-            try:
+            with contextlib.suppress(pa.ArrowInvalid):
                 _floats(text[:64])  # failing is slow, so let a column of words fail early
                 return Parsed(_floats(text), np.zeros(len(text), np.bool_), 0)
-            except pa.ArrowInvalid:
-                pass
+        return None
+
+    def _parse_text(self, cells: pa.Array) -> Parsed:
+        # Most columns need no tidying, unless a declared word such as "inf" reads as a number.
+        if not self.options.missing and (parsed := self._parse_plain(cells)):
+            return parsed
+        text = self.present(pc.utf8_trim(cells, PADDING))
+        if parsed := self._parse_plain(text):
+            return parsed
         values, bad = np.full(len(text), np.nan), flags(text.is_valid())
         start = "|".join([r"[^A-Za-z0-9]{0,3}[0-9]", r"[-−(]?" + _CURRENCY, *self._units])
         where = np.flatnonzero(flags(pc.match_substring_regex(text, f"^(?:{start})")))

@@ -49,11 +49,9 @@ class Profile:
     def add(self, cells: pa.Array, rows: I64, parsed: Parsed) -> bool:
         """Take in a block's cells, and tell whether any is a number."""
         values, bad, near_misses = parsed
-        seen = ~np.isnan(values)
-        numbers, absent = (
-            values[seen],
-            np.asarray(~(seen if values.ndim == 1 else seen.any(axis=1))),
-        )
+        gaps = np.isnan(values)
+        numbers = values[~gaps] if gaps.any() else values.ravel()
+        absent = gaps if values.ndim == 1 else np.asarray(gaps.all(axis=1))
         self.numbers += len(absent) - int(np.count_nonzero(absent))
         self.bad += int(np.count_nonzero(bad))
         self.near_misses += near_misses
@@ -65,7 +63,11 @@ class Profile:
 
         if self.first_bad is None and self.bad:
             self.first_bad = cell(bad.argmax())
-        if self.first_hole is None and (holes := absent & ~bad).any():
+        if (
+            self.first_hole is None
+            and len(numbers) < values.size
+            and (holes := absent & ~bad).any()
+        ):
             self.first_hole = cell(holes.argmax())
         if not len(numbers):
             return False

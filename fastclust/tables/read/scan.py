@@ -1,5 +1,6 @@
 """The first pass over a table: read the values and take note of everything else."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from fastclust.support.workers import mapped
 from fastclust.tables.options import ReadOptions, TableError
 from fastclust.tables.read.dates import Dates
 from fastclust.tables.read.footer import ends_in_totals, without_footer
@@ -19,6 +21,7 @@ from fastclust.tables.read.vectors import Vectors, holds_vectors
 from fastclust.tables.spool import Spool, Ticket, scratch
 from fastclust_kernels.arrays import F64, I64
 
+_ABREAST = 16
 Readers = dict[int, Dates | Vectors | Levels]
 """For some columns, how to read them in place of as numbers."""
 
@@ -97,16 +100,16 @@ class Scan:
         last = None  # the last block so far that has a filled row, cut off after that row
         before: list[Block] = []  # the empty rows before it
         after: list[Block] = []
-        for block in blocks:
-            if len(filled := block.filled_rows()):
+        parsed: list[Parsed] = []
+        for filled, own, empty in mapped(self._cut_and_parse, blocks):
+            if len(filled.rows):
                 if last is not None:
-                    self._add_each([*before, last])
+                    self._add_each(before)
+                    self._add(last, parsed)
                     advance(last.done)
-                before, after = after, []
-                last, block = block.part(0, filled[-1] + 1), block.part(filled[-1] + 1)
-            after.append(block)
+                before, after, last, parsed = after, [], filled, own
+            after.append(empty)
         if last is not None:
-            parsed = self._parse(last)
             if self._ends_in_totals(last, parsed):
                 self.notes.append(
                     f"Skipped row {last.rows[-1]}, which holds totals (--skip-footer 0 keeps it)."
@@ -119,6 +122,12 @@ class Scan:
             self.n_padding = sum(len(block.rows) for block in after)
         else:
             self._add_each(after)
+
+    def _cut_and_parse(self, block: Block) -> tuple[Block, list[Parsed], Block]:
+        """Return a block up to its last filled row, the values of that part, and the rest."""
+        end = int(block.filled_rows().max(initial=-1)) + 1
+        filled = block.part(0, end)
+        return filled, self._parse(filled) if end else [], block.part(end)
 
     def _add_each(self, blocks: Iterable[Block]) -> None:
         for block in blocks:
@@ -217,12 +226,12 @@ class Scan:
         statuses = (file.stat() for file in self.table.files)
         return [(status.st_size, status.st_mtime_ns) for status in statuses]
 
-    def read_again(self) -> Iterator[Block]:
+    def read_again(self, read: Callable[[], Iterator[Block]] | None = None) -> Iterator[Block]:
         """Yield the cells of all columns, in the same runs of rows as ``blocks``."""
         changed = TableError(f"{self.table.title} has changed since it was read.")
         if self._file_stamp() != self._stamp:
             raise changed
-        source, rest = self.table.read(), None
+        source, rest = (read or self.table.read)(), None
         for n, _, _ in self._blocks:
             block = rest if rest is not None and len(rest.rows) else next(source, None)
             if block is None or len(block.rows) < n:
@@ -242,38 +251,52 @@ class Scan:
         """Yield the places of the empty rows within each of the ``slices``."""
         return map(self._spool.get, self._empty)
 
+    @functools.cached_property
+    def _edges(self) -> I64:
+        return np.cumsum([0, *(stored.n for stored in self._blocks)])
+
     def slices(self) -> Iterator[slice]:
         """Split the rows into runs, for work that must not take memory for all rows."""
-        edges = itertools.accumulate((stored.n for stored in self._blocks), initial=0)
-        return itertools.starmap(slice, itertools.pairwise(edges))
+        return itertools.starmap(slice, itertools.pairwise(self._edges.tolist()))
 
     def width(self, positions: Sequence[int]) -> int:
         return sum(self.profiles[j].width for j in positions)
 
-    def _values(self, stored: _Stored, positions: Sequence[int]) -> F64:
-        values, start = np.empty((stored.n, self.width(positions))), 0
-        for j in positions:
-            own = slice(start, start := start + self.profiles[j].width)
-            if j in self.categories:
-                values[:, own.start] = self.levels[j].values(self._spool.get(stored.codes[j]))
-            elif j in stored.numbers:
-                values[:, own] = self._spool.get(stored.numbers[j]).reshape(stored.n, -1)
-            else:
-                values[:, own] = np.nan
+    def _column(self, stored: _Stored, position: int, width: int) -> F64:
+        if position in self.categories:
+            return self.levels[position].values(self._spool.get(stored.codes[position]))
+        if position in stored.numbers:
+            return self._spool.get(stored.numbers[position])
+        return np.full(stored.n * width, np.nan)
+
+    def _fill(self, values: F64, stored: _Stored, positions: Sequence[int], rows: I64) -> F64:
+        """Copy some of a block's rows. Neighbouring columns go together, to spare the cache."""
+        start, chosen = 0, slice(None) if len(rows) == stored.n else rows
+        for width, alike in itertools.groupby(positions, lambda j: self.profiles[j].width):
+            while some := list(itertools.islice(alike, _ABREAST if width == 1 else 1)):
+                columns = [self._column(stored, j, width) for j in some]
+                own = slice(start, start := start + width * len(some))
+                if width == 1:
+                    values[:, own] = np.array([column[chosen] for column in columns]).T
+                else:
+                    values[:, own] = columns[0].reshape(-1, width)[chosen]
         return values
 
     def blocks(self, positions: Sequence[int]) -> Iterator[tuple[slice, F64]]:
         """Yield the values of some columns, with NaN for missing ones, and which rows they are."""
+        width = self.width(positions)
         for rows, stored in zip(self.slices(), self._blocks, strict=True):
-            yield rows, self._values(stored, positions)
+            values = np.empty((stored.n, width))
+            yield rows, self._fill(values, stored, positions, np.arange(stored.n))
 
     def take(self, indices: I64, positions: Sequence[int]) -> F64:
-        """Return the values of the rows at sorted ``indices``."""
+        """Return the values of the rows at ``indices``, which must rise."""
         taken = np.empty((len(indices), self.width(positions)))
-        for rows, stored in zip(self.slices(), self._blocks, strict=True):
-            first, last = np.searchsorted(indices, [rows.start, rows.stop])
-            if first < last:
-                taken[first:last] = self._values(stored, positions)[
-                    indices[first:last] - rows.start
-                ]
+        ends = np.searchsorted(indices, self._edges)
+
+        def fill(b: int) -> None:
+            own = slice(ends[b], ends[b + 1])
+            self._fill(taken[own], self._blocks[b], positions, indices[own] - self._edges[b])
+
+        list(mapped(fill, np.flatnonzero(np.diff(ends)).tolist()))
         return taken

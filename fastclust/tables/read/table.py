@@ -149,6 +149,11 @@ class Table:
     index: frozenset[int] = frozenset()
     categorical: frozenset[int] = frozenset()
     """The columns that pandas stored as a frame's index, and as categories."""
+    read_joined: Callable[[str], Iterator[Block]] | None = None
+    """As ``read``, but a block may have its cells in one column, joined by the given delimiter.
+
+    That spares splitting the lines of a text file which are only to be written again.
+    """
     row_labels: RowLabels | None = None
     pandas_types: dict[int, PandasType] = field(default_factory=dict)
     header_rows: Sequence[list[str]] = ()

@@ -1,12 +1,13 @@
 """The input's own columns, as they come back beside the labels."""
 
+import functools
 from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
 from fastclust.tables.read.scan import Scan
 from fastclust.tables.read.table import Block, PandasType, distinct
-from fastclust.tables.write.output import defused_cells
+from fastclust.tables.write.output import Joined, defused_cells
 
 
 class InputCells:
@@ -32,9 +33,15 @@ class InputCells:
     def _as_written(self, columns: list[pa.Array]) -> list[pa.Array]:
         return list(map(defused_cells, columns)) if self._defuses else columns
 
-    def blocks(self) -> Iterator[Block]:
-        labels = self._scan.table.row_labels
-        for rows, block in zip(self._scan.slices(), self._scan.read_again(), strict=True):
-            index = labels.cells(rows) if labels else []
+    def blocks(self, delimiter: str | None = None) -> Iterator[Block]:
+        """Yield the cells. For text with a ``delimiter``, they may come as ``Joined``."""
+        table, read = self._scan.table, None
+        if delimiter and table.read_joined and len(self._kept) == len(table.names):
+            read = functools.partial(table.read_joined, delimiter)
+        for rows, block in zip(self._scan.slices(), self._scan.read_again(read), strict=True):
+            if len(block.columns) < len(table.names):
+                yield block._replace(columns=[Joined(*block.columns)])
+                continue
+            index = table.row_labels.cells(rows) if table.row_labels else []
             columns = [*index, *(block.columns[j] for j in self._kept)]
             yield block._replace(columns=self._as_written(columns))

@@ -4,19 +4,26 @@ import contextlib
 import gzip
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import BinaryIO, cast
+from typing import BinaryIO, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
+from fastclust.support.workers import mapped
 from fastclust.tables.read.notation import ANY_NUMBER, is_number, matches, plain
 from fastclust.tables.read.pandas_metadata import with_types
 from fastclust.tables.read.spelling import as_text
 from fastclust.tables.read.table import PandasType, distinct
 
 _FORMULA_START = r"\s*[-=+@＝＋－＠]"
+
+
+class Joined(NamedTuple):
+    """Several columns whose cells need no quotes, and have the delimiter between them already."""
+
+    lines: pa.Array
 
 
 def defused(text: str) -> str:
@@ -55,23 +62,24 @@ def write_rows(
 
     Text that is ``marked`` starts with a byte-order mark, without which Excel garbles accents.
     """
-    if is_parquet(name):
+    if not (delimiter := delimiter_of(name)):
         _write_parquet(file, distinct(header, key=str), blocks, pandas_types or {})
         return
-    name = name.lower()
-    delimiter = "\t" if name.removesuffix(".gz").endswith((".tsv", ".tab")) else ","
     with contextlib.ExitStack() as stack:
-        if name.endswith(".gz"):
+        if name.lower().endswith(".gz"):
             packed = gzip.GzipFile("", "wb", compresslevel=3, fileobj=file, mtime=0)
             file = cast(BinaryIO, stack.enter_context(packed))
         titles = _quoted(pa.array(header), delimiter).to_pylist()
         file.write(f"{delimiter.join(titles)}\n".encode("utf-8-sig" if marked else "utf-8"))
-        for columns in blocks:
-            file.write(_lines(columns, delimiter))
+        for lines in mapped(lambda columns: _lines(columns, delimiter), blocks):
+            file.write(lines)
 
 
-def is_parquet(name: str) -> bool:
-    return name.lower().endswith((".parquet", ".pq"))
+def delimiter_of(name: str) -> str | None:
+    """Return the delimiter that a file's name implies, or None for Parquet."""
+    if name.lower().endswith((".parquet", ".pq")):
+        return None
+    return "\t" if name.lower().removesuffix(".gz").endswith((".tsv", ".tab")) else ","
 
 
 def _storable(cells: pa.Array) -> pa.Array:
@@ -98,11 +106,11 @@ def _write_parquet(
             writer.write_batch(batch)
 
 
-def _bytes(text: pa.Array) -> bytes:
+def _bytes(text: pa.Array) -> memoryview:
     """Return the characters of all cells, end to end."""
     _, offsets, data = text.buffers()
     ends = np.frombuffer(offsets, np.int64)[[text.offset, text.offset + len(text)]]
-    return bytes(data[int(ends[0]) : int(ends[1])]) if data else b""
+    return memoryview(data[int(ends[0]) : int(ends[1])] if data else b"")
 
 
 def _joined(*parts: pa.Array | str, between: str = "") -> pa.Array:
@@ -115,14 +123,14 @@ def _joined(*parts: pa.Array | str, between: str = "") -> pa.Array:
 def _quoted(cells: pa.Array, delimiter: str) -> pa.Array:
     # Arrow's own CSV writer quotes every text, which turns 39.1 into "39.1".
     text, special = as_text(cells), f'"\r\n{delimiter}'
-    content = b"" if is_number(cells.type) else _bytes(text)
+    content = b"" if is_number(cells.type) else bytes(_bytes(text))
     if not any(character in content for character in special.encode()):
         return text
     quoted = _joined('"', pc.replace_substring(text, '"', '""'), '"')
     return pc.if_else(pc.match_substring_regex(text, f"[{special}]"), quoted, text)
 
 
-def _lines(columns: list[pa.Array], delimiter: str) -> bytes:
-    fields = [_quoted(cells, delimiter) for cells in columns]
+def _lines(columns: list[pa.Array | Joined], delimiter: str) -> memoryview:
+    fields = [c.lines if isinstance(c, Joined) else _quoted(c, delimiter) for c in columns]
     fields[-1] = _joined(fields[-1], "\n")
     return _bytes(_joined(*fields, between=delimiter))
