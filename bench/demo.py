@@ -20,6 +20,7 @@ KERNELS = {
     "discrete.neighbour_lists": ("count_within", "least_costs", "list_within"),
     "discrete.subsets": ("explore_branches",),
     "discrete.swap": ("swap_search", "swap_search.loop"),
+    "distance.lower": ("lower_table", "pack_vectors"),
     "distance.table": ("euclidean",),
     "local.pairing": ("lead_groups",),
     "prepare.copies": ("copy_rows",),

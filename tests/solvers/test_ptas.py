@@ -53,6 +53,15 @@ def test_subsets_come_from_near_one_draw_and_at_full_reach_all_are_equally_likel
     assert 0.5 * counts.mean() < counts.min() <= counts.max() < 1.5 * counts.mean()
 
 
+@pytest.mark.parametrize("scale", [1e-30, 1.0, 1e30])
+def test_repeated_draws_of_wide_rows_each_count_towards_the_reach(scale):
+    X = frozen((np.arange(4.0)[:, None] ** 2 * np.full(40, scale)).astype(np.float32))
+    sample, uniforms = np.array([[0, 0, 1, 3, 3, 3, 2, 2]]), np.zeros((1, 5))
+    subset = np.empty((1, 4), np.int64)
+    nearby_subsets(X, sample, np.array([0]), np.array([4]), uniforms, subset)
+    assert subset.tolist() == [[0, 0, 1, 2]]
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_subset_medians_cost_what_a_general_minimiser_reaches(dtype):
     rng = np.random.default_rng(0)
@@ -81,18 +90,11 @@ def test_costs_with_a_candidate_are_exact_or_above_the_bar(count, m, cap):
     expected, outcomes = kept.sum(axis=0), np.empty((30, 2))
     bar, weights = np.median(expected), frozen(repeats.astype(float))
     guess = np.median(kept[-1])
+    bounds = (cdist(candidates, X) * rng.uniform(0.99, 0.999, (30, 60)) / 4).astype(np.float32)
+    bounds[::3, ::20] = 0.0
+    limits = cap, guess, bar
     costs_with.for_each(
-        len(candidates),
-        X,
-        weights,
-        float(m),
-        centers,
-        distances,
-        cap,
-        guess,
-        bar,
-        candidates,
-        outcomes,
+        30, X, weights, float(m), distances, *limits, candidates, bounds, 4.0, outcomes
     )
     given = np.isfinite(outcomes[:, 0])
     assert given[expected < bar].all()

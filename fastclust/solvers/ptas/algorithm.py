@@ -39,4 +39,5 @@ def sample_levels(
 ) -> I64:
     """Return ``size`` draws for each level. The root has no distances to halve by, so one level."""
     uniforms = rng.random((levels if len(node.centers) else 1, size))
+    uniforms.sort()
     return draw_levels(problem, node.distances, uniforms)

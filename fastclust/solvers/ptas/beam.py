@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclust.engine.problem import Problem
+from fastclust.metrics.lower import PackedRows
 from fastclust.solvers.ptas.compiled import costs_with, nearby_subsets
-from fastclust.support.work import SCALAR, rows_per_call, scan_work, slices
-from fastclust_kernels.arrays import F64, I64
+from fastclust.support.work import SCALAR, rows_per_call, scan_work, slices, tables
+from fastclust_kernels.arrays import F32, F64, I64
 
 _MEDIAN_STEPS = 50  # of Weiszfeld's, at most, for one subset
 
@@ -27,6 +28,15 @@ class Node(NamedTuple):
     def root(cls, problem: Problem) -> "Node":
         n, d = problem.data.shape
         return cls(np.empty((0, d)), np.full(n, math.inf))
+
+
+class _Child(NamedTuple):
+    cost: float
+    threshold: float
+    parent: Node
+    median: F64
+    bounds: F32
+    """On the rows' distances to the median."""
 
 
 class Plan(NamedTuple):
@@ -64,15 +74,10 @@ class Beam:
     row costs more than ``cap`` until the last depth.
     """
 
-    def __init__(self, problem: Problem, plan: Plan, cap: float) -> None:
+    def __init__(self, problem: Problem, packed: PackedRows, plan: Plan, cap: float) -> None:
         self.plan, self.tried, self.complete = plan, 0, True
-        self._problem, self._block, self._cap = problem, problem.data.whole(), cap
-        self._start_depth()
-
-    def _start_depth(self) -> None:
-        self._parents: list[Node] = []
-        self._medians = np.empty((0, self._problem.data.width))
-        self._outcomes = np.empty((0, 2))  # each child's cost and threshold
+        self._problem, self._packed, self._cap = problem, packed, cap
+        self._best: list[_Child] = []
 
     def subsets(self, samples: I64, rng: np.random.Generator) -> Iterator[I64]:
         """In batches: all M-subsets of each sample if the round affords them, or else some."""
@@ -81,12 +86,12 @@ class Beam:
         samples = samples[: plan.levels]
         count = plan.subsets * (plan.levels // len(samples))
         batch = rows_per_call(SCALAR * scan_work(n + plan.sample_size + _MEDIAN_STEPS * size, 1, d))
-        ordered = np.sort(samples)
-        distinct = 1 + (ordered[:, 1:] != ordered[:, :-1]).sum(axis=1)
-        few = np.array([math.comb(rows + size - 1, size) <= count for rows in distinct.tolist()])
+        changes = samples[:, 1:] != samples[:, :-1]  # the draws of a row lie side by side
+        distinct = [1 + np.count_nonzero(line) for line in changes]
+        few = np.array([math.comb(rows + size - 1, size) <= count for rows in distinct])
         every = itertools.chain.from_iterable(
-            itertools.combinations_with_replacement(dict.fromkeys(sample), size)
-            for sample in ordered[few].tolist()
+            itertools.combinations_with_replacement([sample[0], *sample[1:][line]], size)
+            for sample, line in zip(samples[few], changes[few], strict=True)
         )
         while len(listed := list(itertools.islice(every, batch))) == batch:
             yield np.array(listed, np.int64)
@@ -115,28 +120,29 @@ class Beam:
         """Rate the children that add one of ``medians`` to ``parent``, and keep the best so far."""
         leaves = len(parent.centers) + 1 == self._problem.k
         width, cap = (1, math.inf) if leaves else (self.plan.width, self._cap)
-        bar = self._outcomes[-1, 0] if len(self._outcomes) == width else math.inf
-        limits = cap, parent.threshold, bar
-        rated = costs_with(self._problem, parent.centers, parent.distances, limits, medians)
         self.tried += len(medians)
-        outcomes = np.concatenate([self._outcomes, rated])
-        self.complete &= leaves or len(outcomes) <= width
-        best = np.argsort(outcomes[:, 0], kind="stable")[:width]
-        parents = self._parents + [parent] * len(medians)
-        self._outcomes, self._medians = (
-            outcomes[best],
-            np.concatenate([self._medians, medians])[best],
-        )
-        self._parents = [parents[child] for child in best.tolist()]
+        self.complete &= leaves or len(self._best) + len(medians) <= width
+        for part in tables(len(medians), len(parent.distances)):
+            bar = self._best[-1].cost if len(self._best) == width else math.inf
+            some, limits = medians[part], (cap, parent.threshold, bar)
+            bounds, unit = self._packed.bounds(some), self._packed.unit
+            rated = costs_with(self._problem, parent.distances, limits, some, bounds, unit)
+            self._best += [
+                _Child(rated[t, 0], rated[t, 1], parent, some[t].copy(), bounds[t].copy())
+                for t in np.argsort(rated[:, 0], kind="stable")[:width].tolist()
+                if rated[t, 0] < bar or bar == math.inf
+            ]
+            self._best = sorted(self._best, key=lambda child: child.cost)[:width]
+
+    def _node(self, child: _Child) -> Node:
+        X, distances = self._problem.data.whole().X, child.parent.distances.copy()
+        rows = np.flatnonzero(child.bounds[: len(X)] < distances / self._packed.unit)
+        to_median = self._problem.metric.distances(X[rows], child.median[None])[:, 0]
+        distances[rows] = np.minimum(distances[rows], to_median)
+        centers = np.concatenate([child.parent.centers, child.median[None]])
+        return Node(centers, distances, child.cost, child.threshold)
 
     def survivors(self) -> list[Node]:
         """End a depth, and return its best nodes, the best first."""
-        nodes = []
-        for parent, median, outcome in zip(
-            self._parents, self._medians[:, None], self._outcomes, strict=True
-        ):
-            to_median = self._problem.metric.distances(self._block.X, median)[:, 0]
-            centers = np.concatenate([parent.centers, median])
-            nodes.append(Node(centers, np.minimum(parent.distances, to_median), *outcome))
-        self._start_depth()
-        return nodes
+        best, self._best = self._best, []
+        return [self._node(child) for child in best]

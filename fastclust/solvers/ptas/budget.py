@@ -11,6 +11,7 @@ import numpy as np
 
 from fastclust.engine.coreset import draw_coreset
 from fastclust.engine.problem import Problem
+from fastclust.metrics.lower import PackedRows
 from fastclust.solvers.guarantee import Approximation
 from fastclust.solvers.ptas.algorithm import algorithm_1
 from fastclust.solvers.ptas.beam import Beam, Plan, level_count
@@ -58,7 +59,7 @@ def _check_budget(coreset: Problem, budget: int, levels: int) -> None:
     what, width = f"budget={budget:,}", min(math.sqrt(budget / (k * levels)), _WIDEST)
     way_out = "Lower budget, which by default grows with n_clusters."
     check_work(EXACT * scan_work(max(n, 4096), budget, d), what, way_out)
-    check_memory(16.0 * width * (n + k * d) * (k > 1), what, way_out)
+    check_memory(20.0 * width * (n + k * d) * (k > 1), what, way_out)
 
 
 def ptas(
@@ -78,11 +79,13 @@ def ptas(
     if budget is None:
         budget = math.ceil(effort * _DEFAULT_WIDTH * k * levels / max(epsilon, 1 / 64))
     _check_budget(coreset, budget, levels)
+    packed = PackedRows(coreset.data.whole().X)
     best, solution, tried, repeats = None, None, 0, 0
     for plan in until_stopped(_plans(coreset, epsilon, levels)):
         if repeats and tried + plan.candidates(k) > budget:
             break
-        beam = Beam(coreset, plan, plan.cap * _spacing(coreset, best.centers) if best else math.inf)
+        cap = plan.cap * _spacing(coreset, best.centers) if best else math.inf
+        beam = Beam(coreset, packed, plan, cap)
         leaf = algorithm_1(coreset, rng, beam)
         tried, repeats = tried + beam.tried, repeats + 1
         if best is None or leaf.cost < best.cost:

@@ -3,12 +3,12 @@
 import numpy as np
 
 from fastclust.engine.problem import Problem
-from fastclust_kernels.arrays import F64, I64
+from fastclust_kernels.arrays import F32, F64, I64
 from fastclust_kernels.ptas import candidates, halving
 
 
 def draw_levels(problem: Problem, distances: F64, uniforms: F64) -> I64:
-    """Turn each row of ``uniforms`` into draws from a level: all rows, their far half, etc."""
+    """Turn each sorted row of ``uniforms`` into draws from a level: all rows, their far half, etc."""
     draws = np.empty(uniforms.shape, np.int64)
     halving.draw_levels(distances, problem.data.weights, uniforms, draws)
     return draws
@@ -30,14 +30,21 @@ def geometric_medians(problem: Problem, subsets: I64) -> F64:
 
 
 def costs_with(
-    problem: Problem, centers: F64, distances: F64, limits: tuple[float, float, float], medians: F64
+    problem: Problem,
+    distances: F64,
+    limits: tuple[float, float, float],
+    medians: F64,
+    bounds: F32,
+    unit: float,
 ) -> F64:
-    """The cost and threshold with each median added to ``centers``, whose distances are known.
+    """The cost and threshold with each median added to centres whose ``distances`` are known.
 
     ``limits`` are a cap on the distances, the threshold so far, and a cost that must be beaten.
+    ``bounds`` and ``unit`` are those of ``PackedRows``.
     """
     block, rated = problem.data.whole(), np.empty((len(medians), 2))
     candidates.costs_with.for_each(
-        len(medians), block.X, block.weights, problem.m, centers, distances, *limits, medians, rated
-    )
+        len(medians), block.X, block.weights, problem.m, distances, *limits, medians, bounds, unit,
+        rated,
+    )  # fmt: skip
     return rated

@@ -5,7 +5,8 @@ import math
 import numpy as np
 from numba import prange
 
-from fastclust_kernels.arrays import F64, I64, Floats, Reads, Writes, signed
+from fastclust_kernels.arrays import F32, F64, I64, Floats, Reads, Writes, signed
+from fastclust_kernels.assign.screen import UNDERFLOW
 from fastclust_kernels.layout import COST, HEAD
 from fastclust_kernels.runtime.by_address import job
 from fastclust_kernels.runtime.jit import allocating_routine, kernel, reordering_routine
@@ -15,20 +16,39 @@ from fastclust_kernels.update.step import move_centers
 from fastclust_kernels.update.sums import add_row, carry
 
 _MOST_STEPS, _LEAST_GAIN = 50, 5e-6
+_WIDE = 32  # columns, from which a sum in float32 is the quicker
+
+
+@reordering_routine
+def _rough_square(X: Floats, i: int, j: int) -> float:
+    """A squared distance in the rows' own type, which may overflow or underflow."""
+    x, y, total = X[i], X[j], X.dtype.type(0)
+    for c in range(len(x)):
+        total += (x[c] - y[c]) * (x[c] - y[c])
+    return float(total)
 
 
 @allocating_routine
 def _nearby_subset(X: Floats, sample: I64, reach: int, uniforms: F64, subset: I64) -> None:
-    size = len(sample)
-    apart, scratch, ones = np.empty(size), np.empty(size), np.empty(size)
-    near, anchor = np.empty(size, np.int64), sample[signed(uniforms[-1] * size)]
+    size, runs = len(sample), 0
+    near, starts = np.empty(size, np.int64), np.empty(size + 1, np.int64)
     for s in range(size):
-        apart[s] = squared_distance(X, sample[s], X, anchor)
-    radius = largest_kept(apart, ones[:0], float(size - reach), scratch, ones)
+        starts[np.uint64(runs)] = s
+        runs += s == 0 or sample[s] != sample[np.uint64(s - 1)]
+    starts[runs], anchor = size, sample[signed(uniforms[-1] * size)]
+    apart, copies = np.empty(runs), np.empty(runs)
+    for r in range(runs):
+        row, copies[r] = sample[starts[r]], starts[r + 1] - starts[r]
+        apart[r] = _rough_square(X, row, anchor) if X.shape[1] >= _WIDE else 0.0
+        if not UNDERFLOW < apart[r] < np.inf:
+            apart[r] = squared_distance(X, row, X, anchor)
+    radius = largest_kept(apart, copies, float(size - reach), np.empty(runs), np.empty(runs))
     count = 0
-    for s in range(size):
-        near[count] = sample[s]
-        count += apart[s] <= radius
+    for r in range(runs):
+        if apart[r] <= radius:
+            for s in range(starts[r], starts[r + 1]):
+                near[np.uint64(count)] = sample[np.uint64(s)]
+                count += 1
     for s in range(len(subset)):  # the first steps of a Fisher-Yates shuffle
         chosen = s + signed(uniforms[s] * (count - s))
         subset[s], near[chosen] = near[chosen], near[s]
@@ -47,6 +67,7 @@ def nearby_subsets(
 
     A reach runs from the subset's size to the sample's, where all subsets are equally likely.
     ``uniforms`` has one column more than ``subsets``; the last picks the draw in the middle.
+    Equal draws that lie side by side are measured once.
     """
     for t in prange(len(subsets)):
         _nearby_subset(X, samples[sources[t]], reaches[t], uniforms[t], subsets[t])
@@ -97,32 +118,33 @@ def costs_with(
     X: Reads[Floats, "n, d"],
     weights: Reads[F64, "n or 0"],
     m: float,
-    centers: Reads[F64, "j, d"],
     distances: Reads[F64, "n"],
     cap: float,
     threshold: float,
     bar: float,
     candidates: Reads[F64, "t, d"],
+    bounds: Reads[F32, "t, n or more"],
+    unit: float,
     outcomes: Writes[F64, "t, 2"],
 ) -> None:
-    """The trimmed k-median cost, and its threshold, with candidate ``t`` added to ``centers``.
+    """The trimmed k-median cost, and its threshold, with candidate ``t`` added to some centres.
 
-    ``distances`` are the rows' to those centres, and no row costs more than ``cap``. A cost
-    above ``bar`` may be given as infinite, if a guess at the ``threshold`` proves it to be.
+    ``distances`` are the rows' to those centres, and no row costs more than ``cap``. The distances
+    to the candidates are at least ``unit`` times their ``bounds``. A cost above ``bar`` may be
+    given as infinite, if those and a guess at the ``threshold`` prove it to be.
     """
-    n, own, count = len(X), np.inf, 0
-    values, rows = np.empty(n), np.empty(n, np.int32)
-    for j in range(len(centers)):
-        own = min(own, math.sqrt(squared_distance(candidates, t, centers, j)))
+    n, lower = len(X), bounds[t]
+    values = np.empty(n)
     for i in range(n):
-        # A row is at least as far from the candidate as their distances to the centres differ.
-        values[i], rows[np.uint64(count)] = min(distances[i], cap), i
-        count += (own == np.inf) | (not abs(distances[i] - own) >= values[i])
-    for r in range(count):
-        at = np.uint64(rows[r])
-        values[at] = min(values[at], math.sqrt(squared_distance(X, signed(at), candidates, t)))
-    if m > 0.0 and threshold < np.inf and _capped_cost(values, weights, m, threshold) > bar:
-        outcomes[t, 0], outcomes[t, 1] = np.inf, np.inf
-    else:
-        cut = largest_kept(values, weights, m, np.empty(n), np.empty(n)) if m > 0.0 else np.inf
-        outcomes[t, 0], outcomes[t, 1] = _capped_cost(values, weights, m, cut), cut
+        values[i] = min(distances[i], cap, unit * lower[i])
+    outcomes[t, 0], outcomes[t, 1] = np.inf, np.inf
+    if (m == 0.0 or threshold < np.inf) and _capped_cost(values, weights, m, threshold) > bar:
+        return
+    rows, count = np.empty(n, np.int64), 0
+    for i in range(n):
+        rows[np.uint64(count)] = i
+        count += values[i] < min(distances[i], cap)
+    for i in rows[:count]:
+        values[i] = min(distances[i], cap, math.sqrt(squared_distance(X, i, candidates, t)))
+    cut = largest_kept(values, weights, m, np.empty(n), np.empty(n)) if m > 0.0 else np.inf
+    outcomes[t, 0], outcomes[t, 1] = _capped_cost(values, weights, m, cut), cut

@@ -50,13 +50,12 @@ def _order_by_level(distances: F64, weights: F64, levels: int, order: I64) -> No
 
 
 @routine
-def _first_to_reach(ends: F64, target: float) -> int:
-    low, size = 0, len(ends)
-    while size > 1:
-        half = size // 2
-        low += half * (ends[low + half - 1] < target)
-        size -= half
-    return low
+def _draw_in_order(order: I64, ends: F64, reach: float, uniforms: F64, draws: I64) -> None:
+    at = np.uint64(0)
+    for s in range(len(uniforms) - 1, -1, -1):
+        while ends[at] < (1.0 - uniforms[s]) * reach:
+            at += np.uint64(1)
+        draws[s] = order[at]
 
 
 @kernel
@@ -66,8 +65,11 @@ def draw_levels(
     uniforms: Reads[F64, "levels, size"],
     draws: Writes[I64, "levels, size"],
 ) -> None:
-    """Draw by weight from each level, one row for each number in [0, 1) in that level's line."""
-    n, (levels, size) = len(distances), draws.shape
+    """Draw by weight from each level, one row for each number in [0, 1) in that level's line.
+
+    Each line must be sorted. The draws of one row then lie side by side.
+    """
+    n, levels = len(distances), len(draws)
     order, ends = np.empty(n, np.int64), np.empty(n)
     _order_by_level(distances, weights, levels, order)
     mass = 0.0
@@ -75,6 +77,4 @@ def draw_levels(
         mass += weight(weights, order[i])
         ends[i] = mass
     for r in prange(levels):
-        reach = ends[n - 1] * 0.5 ** signed(r)
-        for s in range(size):
-            draws[r, s] = order[_first_to_reach(ends, (1.0 - uniforms[r, s]) * reach)]
+        _draw_in_order(order, ends, ends[n - 1] * 0.5 ** signed(r), uniforms[r], draws[r])

@@ -1,0 +1,118 @@
+"""Lower bounds on the distances from a few vectors to many rows that were packed beforehand.
+
+They are the screen's bounds (``assign/screen.py``), for a caller whose rows stay while its centres
+change. The screen would spend longer on packing the rows than on a few dozen centres.
+
+A packed vector is its *words*, then what a 1 in them stands for, then its shrunken squared norm.
+The words are float32 values, or for wide vectors pairs of 16-bit integers where those are faster.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import prange
+
+from fastclust_kernels.arrays import F32, F64, Floats, Reads, Writes, signed
+from fastclust_kernels.assign.screen import TRUSTED, UNDERFLOW
+from fastclust_kernels.runtime.jit import inline_routine, kernel, routine, serial_kernel
+from fastclust_kernels.simd.products import difference, pack, packed_words
+from fastclust_kernels.simd.vector import (
+    FAST_PAIRS,
+    LANES,
+    ROUNDED_LENGTH,
+    TILE,
+    add,
+    from_integers,
+    load,
+    multiply,
+    multiply_add,
+    pair_dot,
+    root,
+    splat,
+    spread,
+    store,
+    where_less,
+)
+
+_PAIRS_FROM, _PAIRS_UP_TO = 64, 2**14  # columns
+
+
+def packed_length(d: int) -> int:
+    """The float32 values that a packed vector of ``d`` columns takes."""
+    paired = FAST_PAIRS and _PAIRS_FROM <= d <= _PAIRS_UP_TO
+    return 2 + (-(-d // (2 * LANES)) * LANES if paired else d)
+
+
+@serial_kernel
+def pack_vectors(
+    X: Reads[Floats, "n, d"], origin: Reads[F64, "d"], scale: float, out: Writes[F32, "n, length"]
+) -> None:
+    """Pack the vectors ``(X - origin) * scale``. One that is too long gets bounds of 0."""
+    d, words = X.shape[1], out.shape[1] - 2
+    vector, error = np.zeros(2 * packed_words(d), np.float32), (d + 16) * 2.0**-23
+    if words < d:
+        error += (1.0 + 0.51 * math.sqrt(d) / ROUNDED_LENGTH) ** 2 - 1.0
+    for i in range(len(X)):
+        square = difference(X[i], 1.0, origin, scale, vector)
+        if words < d:
+            out[i, words] = pack(vector, square, words, out, i * (words + 2))
+        else:
+            for c in range(d):
+                out[i, c] = vector[c]
+            out[i, words] = 1.0
+        out[i, words + 1] = square * (1.0 - error) - UNDERFLOW if square < TRUSTED else -np.inf
+
+
+@inline_routine
+def _add_product(x: Any, y: Any, sums: Any, paired: bool) -> Any:
+    return pair_dot(x, y, sums) if FAST_PAIRS and paired else multiply_add(x, y, sums)
+
+
+@inline_routine
+def _store_bounds(sums: Any, paired: bool, strip: F32, vector: F32, out: F32, at: int) -> None:
+    words, zero = len(vector) - 2, splat(0.0)
+    units = multiply(load(strip, words * TILE), splat(-2.0 * vector[words]))
+    norms = add(load(strip, (words + 1) * TILE), spread(vector, words + 1))
+    squares = multiply_add(from_integers(sums) if paired else sums, units, norms)
+    store(out, at, root(where_less(zero, squares, squares, zero)))
+
+
+@inline_routine
+def _against_four(strip: F32, vectors: F32, j: int, paired: bool, out: F32, at: int) -> None:
+    """Past the end of ``vectors``, the last one repeats."""
+    last, width = len(vectors) - 1, out.shape[1]
+    j1, j2, j3 = min(j + 1, last), min(j + 2, last), min(j + 3, last)
+    v0, v1, v2, v3 = vectors[j], vectors[j1], vectors[j2], vectors[j3]
+    a0 = a1 = a2 = a3 = splat(0.0)
+    for p in range(vectors.shape[1] - 2):
+        x = load(strip, p * TILE)
+        a0 = _add_product(x, spread(v0, p), a0, paired)
+        a1 = _add_product(x, spread(v1, p), a1, paired)
+        a2 = _add_product(x, spread(v2, p), a2, paired)
+        a3 = _add_product(x, spread(v3, p), a3, paired)
+    _store_bounds(a0, paired, strip, v0, out, j * width + at)
+    _store_bounds(a1, paired, strip, v1, out, j1 * width + at)
+    _store_bounds(a2, paired, strip, v2, out, j2 * width + at)
+    _store_bounds(a3, paired, strip, v3, out, j3 * width + at)
+
+
+@routine
+def _against_all(strip: F32, vectors: F32, paired: bool, out: F32, at: int) -> None:
+    for j in range(0, len(vectors), 4):
+        if paired:  # apart, so that each is compiled without the test
+            _against_four(strip, vectors, j, True, out, at)
+        else:
+            _against_four(strip, vectors, j, False, out, at)
+
+
+@kernel
+def lower_table(
+    strips: Reads[F32, "strips, length, TILE"],
+    vectors: Reads[F32, "t, length"],
+    d: int,
+    out: Writes[F32, "t, strips * TILE"],
+) -> None:
+    """Bound the scaled distance from each packed vector to each packed row, one to a lane."""
+    for s in prange(len(strips)):
+        _against_all(strips[s], vectors, vectors.shape[1] - 2 < d, out, signed(s) * TILE)
