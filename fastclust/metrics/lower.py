@@ -6,7 +6,7 @@ import numpy as np
 
 from fastclust.metrics.prepared.lanes import on_cache_lines
 from fastclust.support.work import calls
-from fastclust_kernels.arrays import F32, Floats, frozen
+from fastclust_kernels.arrays import F32, F64, Floats, frozen
 from fastclust_kernels.distance.lower import lower_table, pack_vectors, packed_length
 from fastclust_kernels.simd.vector import TILE
 
@@ -32,6 +32,13 @@ class PackedRows:
         packed = np.empty((len(X), packed_length(X.shape[1])), np.float32)
         pack_vectors(frozen(X), self._origin, 1 / self.unit, packed)
         return packed
+
+    def reach(self, distances: F64) -> F32:
+        """A limit for each row's bound, which admits all that is nearer than its distance."""
+        limits = np.full(len(self._strips) * TILE, -1.0, np.float32)
+        with np.errstate(over="ignore"):
+            limits[: len(distances)] = distances * ((1 + 2.0**-22) / self.unit)
+        return limits
 
     def bounds(self, candidates: Floats) -> F32:
         """A line for each candidate, with a bound for each row and then some padding."""

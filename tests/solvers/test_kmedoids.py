@@ -13,17 +13,19 @@ from fastclust.solvers.discrete import choice as choice_module
 from fastclust.solvers.discrete.choice import Choice
 from fastclust.solvers.discrete.swaps import Swaps
 from fastclust.solvers.medoids import solver as medoid_solver
+from fastclust.solvers.medoids.bounded import BoundedChoice
 from fastclust.support import work
 from fastclust_kernels.runtime.threads import divided_into
 from reference.brute import best_columns, instance, trimmed
 
 
+@pytest.mark.parametrize("among", [Choice.of, BoundedChoice.among])
 @pytest.mark.parametrize("seed", range(9))
-def test_standing_and_neighbour_lists_match_numpy_across_chunks(monkeypatch, seed):
+def test_standing_and_neighbour_lists_match_numpy_across_chunks(monkeypatch, seed, among):
     monkeypatch.setattr(choice_module, "KEPT_COSTS", 100)
     monkeypatch.setattr(work, "_TABLE_VALUES", 100)
     (X, weights), chosen = instance(seed, 30), np.array([7, 2, 20, 11, 5])
-    choice, table = Choice.of(Problem(as_data(X, weights), 5, 2.5, 1)), cdist(X, X)
+    choice, table = among(Problem(as_data(X, weights), 5, 2.5, 1)), cdist(X, X)
     near = choice.standing(chosen)
     assert near.least == pytest.approx(np.sort(table[:, chosen])[:, :4])
     assert near.farthest == pytest.approx(table[:, chosen].max(axis=1))
@@ -133,17 +135,35 @@ def test_chains_of_annealing_beat_a_descent_on_any_number_of_threads(m, monkeypa
 
 @pytest.mark.parametrize("k", [1, 3, 25])
 @pytest.mark.parametrize("m", [0.0, 4.5])
-def test_one_pass_prices_every_swap_that_gains(monkeypatch, k, m):
+@pytest.mark.parametrize("among", [Choice.of, BoundedChoice.among])
+def test_one_pass_prices_every_swap_that_gains(monkeypatch, k, m, among):
     monkeypatch.setattr(choice_module, "KEPT_COSTS", 100)
     monkeypatch.setattr(work, "_TABLE_VALUES", 200)
     (X, weights), chosen = instance(6, 60), np.arange(k)
-    choice = Choice.of(Problem(as_data(X, weights), k, m, 1))
+    choice = among(Problem(as_data(X, weights), k, m, 1))
     near = choice.standing(chosen)
     exact = swapped_costs(cdist(X, X), chosen, weights, m).min(axis=0) - near.cost
     prices = choice.prices(near, np.arange(60))
     assert (exact < 0).any() and (prices <= exact + 1e-9).all()
     if not m:
         assert prices[exact < 0] == pytest.approx(exact[exact < 0])
+
+
+@pytest.mark.parametrize("power", [1, 2])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_bounds_lose_nothing_where_tight_wide_clusters_lie_far_apart(dtype, power):
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(700, 70)) + 1e4 * rng.integers(3, size=(700, 1))).astype(dtype)
+    choice, table = BoundedChoice.among(Problem(as_data(X), 9, 0.0, power)), cdist(X, X) ** power
+    near, pool = choice.standing(np.arange(9)), np.arange(40)
+    lists = choice.within(pool, np.nextafter(near.least[:, 1], np.inf))
+    listed = np.full((40, 700), np.inf)
+    listed[pool.repeat(np.diff(lists.starts)), lists.rows] = lists.costs
+    needed = table[:40] <= near.least[:, 1] * (1 + 1e-12)
+    np.testing.assert_allclose(listed[needed], table[:40][needed], rtol=1e-6)
+    exact = swapped_costs(table[:, :40], near.chosen, np.ones(700), 0).min(axis=0) - near.cost
+    gains = exact < -1e-9 * near.cost
+    assert gains.any() and choice.prices(near, pool)[gains] == pytest.approx(exact[gains])
 
 
 def test_no_single_swap_helps_wide_rows():

@@ -59,6 +59,10 @@ def computed_costs(problem: Problem, rows: slice, candidates: I64) -> F64:
     return np.sqrt(table, out=table) if problem.power == 1 else table
 
 
+def check_lists(entries: int) -> None:
+    check_memory(24.0 * entries, "The candidates' costs", "Use fewer rows or clusters.")
+
+
 def _with_room(values: Any, room: int) -> Any:
     longer = np.empty(room, values.dtype)
     longer[: len(values)] = values
@@ -102,11 +106,15 @@ class Choice:
             most = HIGHEST_COST if self.m else np.minimum(2 * cost / self.weights, HIGHEST_COST)
         return np.where(self.weights > 0, most, 0.0)
 
+    def _two_least(self, standing: Standing) -> F64:
+        """Each row's two least costs, capped at what it can pay in a better choice."""
+        caps = np.minimum(self.ceilings(standing.cost), standing.threshold)
+        return np.minimum(standing.least[:, :2], caps[:, None])
+
     def prices(self, standing: Standing, candidates: I64) -> F64:
         """What each candidate's best swap would add to the cost; with outliers, a lower bound."""
         (n, k), changes = (len(self.weights), len(standing.chosen)), np.empty(len(candidates))
-        caps = np.minimum(self.ceilings(standing.cost), standing.threshold)
-        least = np.minimum(standing.least[:, :2], caps[:, None])
+        least = self._two_least(standing)
         for columns in tables(len(candidates), k):
             some = candidates[columns]
             gains, losses = np.zeros(len(some)), np.zeros((k, len(some)))
@@ -131,7 +139,7 @@ class Choice:
             if needed > len(rows):  # make room for the later columns too, if they are like these
                 done = columns.start + table.shape[1]
                 room = needed + int(1.2 * needed * (len(pool) - done) / done)
-                check_memory(24.0 * room, "The candidates' costs", "Use fewer rows or clusters.")
+                check_lists(room)
                 rows, costs = _with_room(rows[:size], room), _with_room(costs[:size], room)
             places = np.subtract(ends, counts, order="C")
             neighbour_lists.list_within(table, radii, places, rows, costs)

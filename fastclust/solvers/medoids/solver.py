@@ -10,9 +10,10 @@ from fastclust.metrics import EUCLIDEAN
 from fastclust.solvers.discrete.choice import ALL, KEPT_COSTS, Choice, Standing, computed_costs
 from fastclust.solvers.discrete.enumeration import best_columns
 from fastclust.solvers.discrete.swaps import Swaps
+from fastclust.solvers.medoids.bounded import BoundedChoice
 from fastclust.solvers.medoids.recentre import Medoids, evaluate_medoids, recentre
 from fastclust.support.stopping import stop_requested
-from fastclust.support.work import slices, tables
+from fastclust.support.work import slices
 from fastclust_kernels.arrays import F64, I64
 from fastclust_kernels.layout import HIGHEST_COST
 
@@ -21,7 +22,7 @@ _POOL_PER_CENTRE, _LEAST_POOL = 32, 128  # candidates that the swaps choose amon
 _CORESET_ROWS = 2**14  # where distances are cheap enough to search on so many
 _ENUMERATED_ROWS = 1200  # the most for branch and bound, which keeps all their costs
 _POOL_WORK, _SWEEP_WORK = 5e8, 2e9  # the most for one pool's distances, and for those of all pairs
-_WIDE, _TABLE_VALUES, _TABLE_WORK = 64, 10 * KEPT_COSTS, 4e10  # limits on keeping all costs
+_BOUNDED_COLUMNS = 24  # that a lower bound gets through while a distance gets through one
 _PHASES = 6  # the most pools in one cooling
 _CHAIN_WORK = 1.6e7  # the least for each chain, times effort: one long chain is a little better
 _MOST_CHAINS = 16
@@ -35,26 +36,19 @@ def _draw(masses: F64, count: int, rng: np.random.Generator) -> I64:
     return np.argpartition(arrivals, count - 1)[:count]
 
 
-def _kept_table(problem: Problem, effort: float) -> F64 | None:
-    """All costs among few, wide rows, where reading one is far quicker than computing it again."""
-    n, d = problem.data.shape
-    affordable = n * n <= min(_TABLE_VALUES, effort * _TABLE_WORK / problem.metric.work(d))
-    if not (problem.metric is EUCLIDEAN and d >= _WIDE and affordable):
-        return None
-    table, rows = np.empty((n, n)), np.arange(n)
-    for part in tables(n, n):  # the table is symmetric
-        table[part.start :, part] = computed_costs(problem, slice(part.start, n), rows[part])
-        table[part, part.stop :] = table[part.stop :, part].T
-    return table
+def _choice(problem: Problem) -> Choice:
+    if problem.metric is not EUCLIDEAN:
+        return Choice.of(problem)
+    if (n := problem.data.shape[0]) ** 2 > KEPT_COSTS:
+        return BoundedChoice.among(problem)
+    return Choice.of(problem, computed_costs(problem, ALL, np.arange(n)))
 
 
 class _Search:
     """The best medoids so far of a problem in memory, and what is known of the other rows."""
 
-    def __init__(
-        self, problem: Problem, table: F64 | None, start: I64 | None, rng: np.random.Generator
-    ) -> None:
-        self.problem, self.rng, self.choice = problem, rng, Choice.of(problem, table)
+    def __init__(self, problem: Problem, start: I64 | None, rng: np.random.Generator) -> None:
+        self.problem, self.rng, self.choice = problem, rng, _choice(problem)
         (n, d), k, weights = problem.data.shape, problem.k, self.choice.weights
         self.eligible = np.flatnonzero(weights)
         self.best = self.choice.standing(_draw(weights, k, rng) if start is None else start)
@@ -139,8 +133,7 @@ def _search_in_memory(
     problem: Problem, start: I64 | None, rng: np.random.Generator, effort: float
 ) -> tuple[_Search, bool]:
     """Search a problem in memory. Also return whether every swap was tried at the end."""
-    table = _kept_table(problem, effort)
-    search, (n, d) = _Search(problem, table, start, rng), problem.data.shape
+    search, (n, d) = _Search(problem, start, rng), problem.data.shape
     while search.descend(search.pool(search.best)) > 0.5:
         pass
     # Slow cooling pays more than restarts do. A small problem needs, and gets, few sweeps.
@@ -150,8 +143,8 @@ def _search_in_memory(
         search.anneal(work / cycles, chains)
     if effort >= 4 and n <= _ENUMERATED_ROWS and search.best.cost > 0:
         search.enumerate(effort / 20)
-    affordable = max(KEPT_COSTS, _SWEEP_WORK * effort / problem.metric.work(d))
-    if thorough := table is not None or n * n <= affordable:
+    columns = d // _BOUNDED_COLUMNS if isinstance(search.choice, BoundedChoice) else d
+    if thorough := n * n <= max(KEPT_COSTS, _SWEEP_WORK * effort / problem.metric.work(columns)):
         search.sweep()
     return search, thorough
 
@@ -175,7 +168,7 @@ def medoids(
     """Find k rows of low trimmed cost, never worse than ``start``. There is no guarantee.
 
     The search computes the distances from the coreset's rows to a few pools of about 32 k
-    candidates, and keeps about 128 of them for each row, or all if the rows are few and wide.
+    candidates, and keeps about 128 of them for each row.
     """
     coreset, first = _coreset(problem, rng, effort), start
     whole = coreset.data.shape == problem.data.shape

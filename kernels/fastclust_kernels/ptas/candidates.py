@@ -6,7 +6,7 @@ import numpy as np
 from numba import prange
 
 from fastclust_kernels.arrays import F32, F64, I64, Floats, Reads, Writes, signed
-from fastclust_kernels.assign.screen import UNDERFLOW
+from fastclust_kernels.distance.quick import quick_square
 from fastclust_kernels.layout import COST, HEAD
 from fastclust_kernels.runtime.by_address import job
 from fastclust_kernels.runtime.jit import allocating_routine, kernel, reordering_routine
@@ -16,16 +16,6 @@ from fastclust_kernels.update.step import move_centers
 from fastclust_kernels.update.sums import add_row, carry
 
 _MOST_STEPS, _LEAST_GAIN = 50, 5e-6
-_WIDE = 32  # columns, from which a sum in float32 is the quicker
-
-
-@reordering_routine
-def _rough_square(X: Floats, i: int, j: int) -> float:
-    """A squared distance in the rows' own type, which may overflow or underflow."""
-    x, y, total = X[i], X[j], X.dtype.type(0)
-    for c in range(len(x)):
-        total += (x[c] - y[c]) * (x[c] - y[c])
-    return float(total)
 
 
 @allocating_routine
@@ -38,10 +28,7 @@ def _nearby_subset(X: Floats, sample: I64, reach: int, uniforms: F64, subset: I6
     starts[runs], anchor = size, sample[signed(uniforms[-1] * size)]
     apart, copies = np.empty(runs), np.empty(runs)
     for r in range(runs):
-        row, copies[r] = sample[starts[r]], starts[r + 1] - starts[r]
-        apart[r] = _rough_square(X, row, anchor) if X.shape[1] >= _WIDE else 0.0
-        if not UNDERFLOW < apart[r] < np.inf:
-            apart[r] = squared_distance(X, row, X, anchor)
+        apart[r], copies[r] = quick_square(X, sample[starts[r]], anchor), starts[r + 1] - starts[r]
     radius = largest_kept(apart, copies, float(size - reach), np.empty(runs), np.empty(runs))
     count = 0
     for r in range(runs):
