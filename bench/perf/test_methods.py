@@ -7,6 +7,7 @@ import contextlib
 import warnings
 from unittest import mock
 
+import numpy as np
 import pytest
 
 import fastclust
@@ -16,8 +17,11 @@ from bench.sections.text import documents
 from fastclust.backends.cpu import soft
 from fastclust.data import InMemory
 from fastclust.engine.problem import Problem
+from fastclust.metrics.euclidean import Euclidean, ProductPanels
 from fastclust.solvers.constrained import relaxed
-from fastclust.solvers.discrete.choice import Choice
+from fastclust.solvers.kernel import feature_map
+from fastclust.solvers.medoids.bounded import BoundedChoice
+from fastclust.solvers.ptas import beam
 
 WIDE = datasets.overlapping(20_000, 384, 100)
 
@@ -74,9 +78,39 @@ def test_a_batch_in_memory_is_copied_once():
 
 def test_the_last_sweep_of_medoids_lists_only_promising_rows():
     X = datasets.overlapping(6000, 12, 30)
-    with counting(Choice, "within", lambda _, pool, __: len(pool)) as listed:
+    with counting(BoundedChoice, "within", lambda _, pool, __: len(pool)) as listed:
         fastclust.KMedoids(20, random_state=0).fit(X)
-    assert sum(listed) < len(X)
+    assert 0 < sum(listed) < len(X)
+
+
+def test_medoids_keep_no_table_of_wide_rows():
+    model, X = fastclust.KMedoids(20, effort=0.1, random_state=0), WIDE[:4000].astype(np.float32)
+    model.fit(X[:2100])
+    assert allocated(lambda: model.fit(X)) < 4 * len(X) ** 2
+
+
+def test_the_ptas_measures_only_what_its_bounds_leave_in_doubt():
+    model, X = fastclust.KMedianPTAS(16, polish=False, random_state=0), WIDE[:4000]
+    costs_with, rated = beam.costs_with, []
+    with (
+        mock.patch.object(beam, "costs_with", lambda *a: rated.append(costs_with(*a)) or rated[-1]),
+        counting(Euclidean, "distances", lambda _, X, __: len(X)) as measured,
+    ):
+        model.fit(X)
+    assert np.isfinite(np.concatenate(rated)[:, 0]).mean() < 0.75
+    assert np.mean(measured) < 0.4 * len(X)
+
+
+def test_exact_kernel_k_means_factors_no_matrix_of_wide_rows_and_serves_float32_as_such():
+    X = datasets.gaussian(3000, 384).astype(np.float32)
+    with (
+        counting(feature_map.FeatureMap, "coordinates", lambda _, X: len(X)) as mapped,
+        counting(ProductPanels, "table", lambda _, X: len(X)) as in_float64,
+    ):
+        model = fastclust.KernelKMeans(16, random_state=0).fit(X[:2000])
+        in_float64.clear()
+        model.predict(X[2000:])
+    assert len(model._basis) == 16 and sum(mapped) < 100 and not in_float64
 
 
 def test_limits_on_size_search_no_noise():

@@ -16,6 +16,7 @@ from fastclust.estimators.matrices import in_memory, placeless
 from fastclust.estimators.starts import as_start
 from fastclust.metrics.kernel_functions import KernelFunction
 from fastclust.outliers.density import noise_weight
+from fastclust.outliers.held_out import threshold_for_new_rows
 from fastclust.solvers.kernel.feature_map import FeatureMap
 from fastclust.solvers.kernel.labelled import Labelled
 from fastclust.solvers.kernel.shortcut import Shortcut
@@ -59,7 +60,8 @@ class KernelKMeans(JudgesByDensity, CenterClusterer):
         Runs from "k-means++" or "random", or of the search, of which the best is kept.
     max_iter : int, default=300
     tol : float, default=1e-4
-        As for `KMeans`, in the feature space.
+        As for `KMeans`, in the feature space. With 16 or more columns, the exact method for
+        "rbf" goes on from labels, or from the search, until no row moves.
     random_state : int, Generator or RandomState, optional
         An int makes the result repeat. By default, draws follow ``numpy.random.seed``.
     verbose : bool, default=False
@@ -200,7 +202,10 @@ class KernelKMeans(JudgesByDensity, CenterClusterer):
 
     def _for_new_rows(self, problem: Problem, solution: Solution) -> float:
         """A bounded kernel puts all remote rows at one distance. No lift may let those in."""
-        threshold = super()._for_new_rows(problem, solution)
+        if not self._wants_outliers:
+            return solution.cut.threshold
+        means = self._as_means(solution)
+        threshold = threshold_for_new_rows(problem, solution, means, len(self._landmarks))
         if own := 1.0 if self.kernel == "rbf" else self._own:
             remote = math.sqrt(own + np.square(solution.centers).sum(axis=1).min())
             threshold = min(threshold, max(solution.cut.threshold, remote * (1 - 1e-6)))

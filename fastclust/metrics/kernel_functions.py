@@ -56,6 +56,8 @@ class KernelFunction(NamedTuple):
         """``landmarks`` are rows, or for a precomputed kernel their positions."""
         if self.name == "precomputed":
             return X[:, landmarks].astype(np.float64)
+        if len(X) < len(landmarks) // 8:  # the values are the same, and the fewer are laid out
+            return self.table(landmarks, X).T.copy()
         return self.of(Vectors(landmarks).against(X, self.name == "rbf"))
 
     def diagonal(self, X: Floats) -> F64:

@@ -104,12 +104,18 @@ def _beyond(block: Block, fit: _Fit) -> HeldOut:
     return HeldOut(distances, weights, labels >= 0).beyond(threshold)
 
 
-def threshold_for_new_rows(problem: Problem, solution: Solution, means: Means) -> float:
-    """The threshold of ``solution``, lifted if need be. Large clusters are spared the pass."""
+def threshold_for_new_rows(
+    problem: Problem, solution: Solution, means: Means, width: int = 0
+) -> float:
+    """The threshold of ``solution``, lifted if need be. Large clusters are spared the pass.
+
+    ``width`` is that of the space in which the centres were fitted, if the rows now have less.
+    """
+    width = max(width, problem.data.width)
     data, sizes, threshold = problem.data, solution.sizes, solution.cut.threshold
     counts = sizes if data.counts_rows else solution.sums[:, COUNT]
     rows = counts * means.masses / np.where(sizes > 0, sizes, 1.0)
-    if not may_need_lifting(problem, sizes, rows, data.width, data.width):
+    if not may_need_lifting(problem, sizes, rows, width, width):
         return threshold
     assign, alone = problem.assigning(solution.centers), sizes * (1 - 1e-9)
     fit = _Fit(

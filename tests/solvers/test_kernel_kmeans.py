@@ -39,14 +39,17 @@ def test_tables_equal_numpy(n, count, d):
     np.testing.assert_allclose(products, X @ Y.T, atol=1e-13)
 
 
-@pytest.mark.parametrize("kernel", ["rbf", "polynomial", "linear", "precomputed"])
+@pytest.mark.parametrize(
+    ("kernel", "d"), [("rbf", 3), ("rbf", 20), ("polynomial", 3), ("linear", 3), ("precomputed", 3)]
+)
 @pytest.mark.parametrize("m", [0, 7])
-def test_equals_the_textbook_method(kernel, m):
+def test_equals_the_textbook_method(kernel, d, m):
     rng = np.random.default_rng(m)
     X, start = rng.normal(size=(150, 3)), rng.integers(3, size=150)
     weights = np.ones(150) if m else rng.uniform(0.5, 2, 150)
     name = "laplacian" if kernel == "precomputed" else kernel
     both = np.vstack([X, rng.normal(0, 2, (20, 3))])
+    both = np.hstack([both, rng.normal(0, 0.1, (170, d - 3))])
     K = pairwise_kernels(both, metric=name, filter_params=True, gamma=0.3)
     given = K[:, :150] if kernel == "precomputed" else both
     labels, cost, A = textbook(K[:150, :150], start, weights, 3, m)
@@ -164,6 +167,48 @@ def test_rows_without_near_neighbours_get_a_wide_kernel_and_true_distances(m):
     np.testing.assert_array_equal(model.predict(X), model.labels_)
     last = int(np.where(kept, model.score_samples(X), np.inf).argmin())
     assert model.predict(X[last : last + 1]) == model.labels_[last]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("m", "gamma"), [(0, None), (12, None), (12, 1e-9)])
+def test_no_single_move_improves_an_exact_fit_of_rows_without_near_neighbours(dtype, m, gamma):
+    rng = np.random.default_rng(m)
+    X, weights = (
+        rng.normal(50, size=(600, 40)).astype(dtype),
+        rng.integers(1, 3, 600) ** float(not m),
+    )
+    model = fit(X, 5, weights, n_outliers=m, gamma=gamma)
+    K = np.expm1(-model.gamma_ * cdist(X, X, "sqeuclidean"))
+    labels, cost, A = textbook(K, model.labels_.copy(), weights, 5, m)
+    np.testing.assert_array_equal(model.labels_, labels)
+    assert model.inertia_ == pytest.approx(cost, rel=1e-6)
+    squares, kept = np.diag(A @ K @ A.T) - 2 * K @ A.T, labels >= 0
+    np.testing.assert_allclose(model.transform(X) ** 2, squares, rtol=1e-5)
+    sizes, own = np.bincount(labels[kept], weights[kept]), labels[:, None] == np.arange(5)
+    prices = squares * sizes / (sizes + np.where(own, -1, 1) * weights[:, None])
+    assert (prices[own] <= prices[kept].min(axis=1) * (1 + 1e-5)).all()
+    np.testing.assert_array_equal(model.predict(X)[kept], labels[kept])
+    assert model._basis.shape == (5, 600 - m)
+
+
+def test_wide_rows_with_too_few_distinct_ones_or_a_start_that_lacks_a_cluster():
+    X = np.random.default_rng(0).normal(size=(60, 20))
+    assert len(set(fit(X, 4, init=np.arange(60) % 2).labels_)) == 4
+    with pytest.warns(UserWarning, match="Only 3 of"):
+        model = fit(X[:3].repeat(50, axis=0), 5)
+    assert model.inertia_ == pytest.approx(0, abs=1e-9) and set(model.labels_) == {0, 1, 2}
+
+
+def test_float32_values_change_no_label_even_between_two_centres():
+    X, _ = make_blobs(900, 64, centers=2, cluster_std=9, random_state=0)
+    model = fit(X.astype(np.float32), 2, n_landmarks=100)
+    a, b = (X[model.labels_ == j].mean(axis=0) for j in range(2))
+    for _ in range(30):
+        middle = (a + b) / 2
+        a, b = (a, middle) if model.predict([middle])[0] else (middle, b)
+    rows = (a + np.random.default_rng(0).normal(0, 1e-6, (300, 64))).astype(np.float32)
+    full = model._feature_map().coordinates(rows)
+    np.testing.assert_array_equal(model.predict(rows), cdist(full, model._means).argmin(axis=1))
 
 
 def test_shapes_among_many_columns_keep_their_spectral_start():

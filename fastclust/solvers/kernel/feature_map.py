@@ -6,6 +6,7 @@ distance from a row to any centre in the span is exact, however few the landmark
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from fastclust.engine.problem import Problem
 from fastclust.engine.sampling import counted_rows, generous_share
 from fastclust.metrics.euclidean import ProductPanels
 from fastclust.metrics.kernel_functions import KernelFunction, Vectors
+from fastclust.metrics.prepared.euclidean import EuclideanCenters
 from fastclust.support import blas
 from fastclust.support.limits import check_memory, check_work
 from fastclust.support.work import tables
@@ -45,6 +47,28 @@ def quick_table(kernel: KernelFunction, landmarks: Any) -> Callable[[Floats], F6
     return table
 
 
+def rough_table(kernel: KernelFunction, landmarks: Floats) -> Callable[[Floats], Floats]:
+    """``quick_table`` of an RBF kernel, in the rows' own type."""
+    prepared, factor = EuclideanCenters(landmarks.astype(np.float64)), math.sqrt(kernel.gamma)
+
+    def table(X: Floats) -> Floats:
+        values = prepared.table(np.ascontiguousarray(X))
+        with np.errstate(over="ignore"):
+            values *= factor
+            values *= values
+        return np.exp(np.negative(values, out=values), out=values)
+
+    return table
+
+
+def suits_float32(kernel: KernelFunction, landmarks: Floats) -> bool:
+    """Whether wide rows of float32 have values that are not all so near 1 as to lose their digits."""
+    if kernel.name != "rbf" or landmarks.dtype != np.float32 or landmarks.shape[1] < WIDE_COLUMNS:
+        return False
+    few = landmarks[:: 1 + len(landmarks) // 16]
+    return bool(1e-60 < kernel.gamma < 1e60 and np.median(kernel.table(few, few)) < 0.9)
+
+
 class FeatureMap(NamedTuple):
     """The linear kernel has no landmarks, since rows are their own coordinates."""
 
@@ -52,7 +76,8 @@ class FeatureMap(NamedTuple):
     landmarks: Any
     """Rows, or for a precomputed kernel their positions."""
     basis: F64
-    """From a row's kernel values against the landmarks to its coordinates; lower triangular."""
+    """From a row's kernel values against the landmarks to its coordinates. It is lower triangular,
+    unless the coordinates are only those along the fitted centres."""
     narrow: bool
     """Whether coordinates are float32."""
 
@@ -61,14 +86,15 @@ class FeatureMap(NamedTuple):
         kernel, landmarks, basis, narrow = self
         if kernel.name == "linear":
             return X
-        if basis.shape != (len(landmarks),) * 2:
+        if basis.shape[1:] != (len(landmarks),):
             raise ValueError("The fitted basis does not match the landmarks.")
         dtype = np.dtype(np.float32 if narrow else np.float64)
         size = len(X) * len(basis) * dtype.itemsize
         check_memory(size, "The rows' coordinates in the feature space", "Pass fewer at a time.")
-        out, projection = np.empty((len(X), len(basis) + 1), dtype), Vectors(basis, triangular=True)
+        out = np.empty((len(X), len(basis) + 1), dtype)
+        projection = Vectors(basis, triangular=not np.triu(basis, 1).any())
         table = quick_table(kernel, landmarks) if narrow else None
-        for rows in tables(len(X), 4 * len(basis)):
+        for rows in tables(len(X), 4 * len(landmarks)):
             values = table(X[rows]) if table else kernel.table(X[rows], landmarks)
             inside = projection.against(values)
             with np.errstate(over="ignore", invalid="ignore"):
@@ -97,7 +123,7 @@ def landmark_count(name: str, n: int, k: int, asked: int | None) -> int:
     return most
 
 
-def _spanning(K: F64, most: int, outliers: float, precision: float) -> tuple[I64, F64]:
+def spanning(K: F64, most: int, outliers: float, precision: float) -> tuple[I64, F64]:
     """Pick up to ``most`` rows of a kernel matrix that span the rest, and the map to their span.
 
     Far rows would be picked first and span nothing else, so the share ``outliers`` of the rows that
@@ -156,7 +182,7 @@ def fit_map(
         if not len(rows):
             raise ValueError("The kernel overflows. Lower gamma or degree, or rescale X.")
         K, precision = kernel.table(X[rows], X[rows]), 0.0
-    chosen, basis = _spanning(K, most, outliers, precision)
+    chosen, basis = spanning(K, most, outliers, precision)
     rows = rows[chosen]
     landmarks = rows if kernel.name == "precomputed" else X[rows]
     narrow = sampled or _is_narrow(kernel.name, len(X), most)

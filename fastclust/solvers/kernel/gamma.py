@@ -14,6 +14,7 @@ from fastclust_kernels.arrays import F64, Floats
 
 _WIDTH_ROWS = 1_500  # more would choose more steadily, in time that grows with their square
 _WIDE_ROWS, _LEAST_ROWS = 1_000, 100  # among fewer, even the rows of a shape have no near ones
+_ASKED_ROWS = 256  # of those, for their nearest neighbour
 _WIDTHS = 24  # the most doublings of gamma to try
 _SLACK = 0.003
 """A wider kernel is preferred while it contradicts the start on at most this share more."""
@@ -38,9 +39,10 @@ def is_diffuse(problem: Problem, X: Floats, rng: np.random.Generator) -> bool:
     if X.shape[1] < WIDE_COLUMNS:
         return False
     points = X[counted_rows(problem.data, _WIDE_ROWS, rng)[0]]
-    apart = EUCLIDEAN.table(points, points.astype(np.float64))
+    asked = points[:: 1 + len(points) // _ASKED_ROWS]
+    apart = EUCLIDEAN.table(points, asked.astype(np.float64)).T
     nearest = np.median(apart.min(axis=1, where=apart > 0, initial=np.inf))
-    return bool(len(points) >= _LEAST_ROWS and np.median(apart[::8]) / 2 < nearest < np.inf)
+    return bool(len(points) >= _LEAST_ROWS and np.median(apart[::4]) / 2 < nearest < np.inf)
 
 
 def plain_gamma(problem: Problem, X: Floats, name: str, rng: np.random.Generator) -> float:

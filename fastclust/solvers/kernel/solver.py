@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastclust.backends import Cut
 from fastclust.data import InMemory
 from fastclust.engine.descent import descend
 from fastclust.engine.problem import Problem
@@ -17,9 +18,17 @@ from fastclust.engine.sampling import counted_rows, generous_share
 from fastclust.engine.seeding import Start, plus_plus
 from fastclust.engine.solution import Solution, least_costly
 from fastclust.metrics.kernel_functions import KernelFunction
-from fastclust.solvers.kernel.feature_map import FeatureMap, fit_map, landmark_count
+from fastclust.solvers.kernel.feature_map import (
+    WIDE_COLUMNS,
+    FeatureMap,
+    fit_map,
+    landmark_count,
+    suits_float32,
+)
 from fastclust.solvers.kernel.gamma import diffuse_gamma, fitted_gamma, is_diffuse, plain_gamma
 from fastclust.solvers.kernel.labelled import Labelled
+from fastclust.solvers.kernel.matrix import along_centres, kernel_matrix, settle
+from fastclust.solvers.kernel.shortcut import DOUBT
 from fastclust.solvers.lloyd import lloyd
 from fastclust.solvers.search.solver import search
 from fastclust.solvers.spectral import affinity, normalised_cuts, precomputed
@@ -82,6 +91,49 @@ def _spectral_start(
     return Labelled(rows, weights, found.labels)
 
 
+def _plain_start(problem: Problem, options: KernelOptions, rng: np.random.Generator) -> Labelled:
+    """k-means on the rows themselves, whose space a wide kernel hardly bends."""
+    found = search(problem, rng, plus_plus, options.max_iter, options.tol)
+    rows = np.arange(problem.data.shape[0])
+    return Labelled(rows, problem.data.row_weights, problem.labels(found))
+
+
+def _on_matrix(
+    problem: Problem,
+    X: Floats,
+    kernel: KernelFunction,
+    init: str | Labelled,
+    options: KernelOptions,
+    rng: np.random.Generator,
+) -> InFeatureSpace:
+    K = kernel_matrix(kernel, X if suits_float32(kernel, X) else X.astype(np.float64, copy=False))
+    if isinstance(init, Labelled):
+        found = settle(problem, K, init, options.max_iter, singly=False)
+    else:
+        starts = (_plain_start(problem, options, rng) for _ in until_stopped(range(options.runs)))
+        runs = (settle(problem, K, start, options.max_iter, singly=True) for start in starts)
+        found = min(runs, key=lambda run: run.cost)
+    feature_map, landmark_rows, coordinates, centers = along_centres(kernel, X, found)
+
+    def posed() -> Problem:
+        data = InMemory(coordinates.copy(), problem.data.weights)
+        return _InSpan(data, problem.k, problem.m, report=problem.report)
+
+    # The rows that may set the threshold get the very coordinates that ``predict`` gives them.
+    squares = np.square(posed().distances(centers))
+    edge = Cut.last_kept(squares, problem.data.weights, problem.m).threshold
+    near = np.flatnonzero(np.abs(squares - edge) <= DOUBT)
+    coordinates[near] = feature_map.coordinates(X[near])
+    mapped = posed()
+    return InFeatureSpace.extending(
+        mapped.evaluate(centers),
+        n_iter=found.steps,
+        problem=mapped,
+        feature_map=feature_map,
+        landmark_rows=landmark_rows,
+    )
+
+
 def kernel_k_means(
     problem: Problem,
     X: Floats,
@@ -106,6 +158,10 @@ def kernel_k_means(
         kernel = kernel._replace(gamma=options.gamma or fitted_gamma(X, cut, rng))
     elif name in ("rbf", "polynomial"):
         kernel = kernel._replace(gamma=options.gamma or plain_gamma(problem, X, name, rng))
+
+    wide = name == "rbf" and X.shape[1] >= WIDE_COLUMNS
+    if wide and most == len(X) and isinstance(init, str | Labelled):
+        return _on_matrix(problem, X, kernel, init, options, rng)
 
     feature_map, landmark_rows = fit_map(problem, X, kernel, most, diffuse, rng)
     data = InMemory(feature_map.coordinates(X), problem.data.weights)
