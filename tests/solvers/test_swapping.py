@@ -41,7 +41,7 @@ def tried(problem, best, movers, places, size=10, steps=20, single_moves=False):
 
 
 def searched(problem, centers, rounds=1000, width=6, seed=0):
-    budget = Swaps(10, width, 3, rounds, 1e-4)
+    budget = Swaps(10, width, 3, 99, rounds, 1e-4)
     return compiled.swap(problem, np.array(centers, float), np.random.default_rng(seed), budget)
 
 
@@ -229,3 +229,20 @@ def test_the_swaps_of_a_round_leave_a_cluster_one_of_its_surplus_centres(power):
     problem, start = Problem(InMemory(X), 6, 0.0, power), [*X[:5], X[600:].mean(axis=0)]
     for seed in range(10):
         assert searched(problem, start, seed=seed).cost <= 1.001 * settled(problem, truth).cost
+
+
+def test_swaps_that_all_come_back_end_the_search(monkeypatch):
+    X, made, room = (
+        np.random.default_rng(0).normal(size=(2000, 1)),
+        [],
+        compiled._Trials.starting_at,
+    )
+    monkeypatch.setattr(
+        compiled._Trials, "starting_at", lambda *a: made.append(room(*a)) or made[-1]
+    )
+    problem, rng = Problem(InMemory(X), 2), np.random.default_rng(0)
+    soon, late = (
+        compiled.swap(problem, X[:2], rng, Swaps(10, 6, 9, ties, 99, 1e-3)) for ties in (4, 99)
+    )
+    assert soon.cost == pytest.approx(late.cost, rel=1e-3)
+    assert 3 * made[0].outcomes[0, descent.WORK] < made[1].outcomes[0, descent.WORK]

@@ -41,9 +41,10 @@ class GroupPlan(NamedTuple):
     neighbourhood: int
     width: int
     patience: int
+    ties: int
     rounds: int
     progress: float
-    """The last five are the budget of the swaps."""
+    """The last six are the budget of the swaps."""
     batch_rows: int
     batches: int
     steps: int

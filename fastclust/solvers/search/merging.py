@@ -27,7 +27,7 @@ def is_wide_and_sparse(problem: Problem) -> bool:
 
 
 def _grow(partition: SparsePartition, crowd: int, rng: np.random.Generator) -> None:
-    """Double the clusters, and the rows that they meet. The last two rounds meet all, and settle once."""
+    """Double the clusters, and the rows that they meet. The last two rounds meet all."""
     n, counts = min(partition.n, _LEAST_ROWS) if partition.k == 0 else partition.n, [crowd]
     while counts[-1] > max(1, 2 * partition.k):
         counts.append(math.ceil(counts[-1] / 2))

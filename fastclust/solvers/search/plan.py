@@ -49,8 +49,11 @@ _LEAST_WIDTH = 6
 """More swaps in a round fill more threads, but more of them clash. Many centres get more."""
 _LEAST_PATIENCE, _PATIENCE = 30, 2
 """The swaps that may fail in a row, in all and for each centre. More find rarer gains."""
+_TIES, _TIE_WORK = 2, 1e6
+"""Swaps that keep finding their way back to the same cost show that there are few other optima.
+So many for each centre end a search, once their scans have added up to this work."""
 _SAMPLE_PATIENCE = 0.4
-"""The share of those on a sample, whose last small gains do not carry over to all rows."""
+"""The share of the failures on a sample, whose last small gains do not carry over to all rows."""
 _PROGRESS = 0.01
 """A round has failed unless it saves this share of a cluster's cost, or 0.1% of the whole."""
 _SWAP_WORK = 0.02
@@ -120,6 +123,7 @@ class Swaps(NamedTuple):
     neighbourhood: int
     width: int
     patience: int
+    ties: int
     rounds: int
     progress: float
 
@@ -205,6 +209,7 @@ def plan_swaps(shape: Shape, rows: int, effort: float = 1.0) -> Swaps:
         _NEIGHBOURHOOD,
         math.ceil(swaps / patience),
         patience,
+        math.ceil(max(effort, 1.0) * max(_TIES * k, _TIE_WORK / scan) * (1 + shape.trims)),
         math.ceil(min(rounds, _LONGEST_SCAN // scan)),
         min(1e-3, _PROGRESS / k),
     )

@@ -23,8 +23,8 @@ from fastclust_kernels.trim.select import find_cut, is_counted
 COST, THRESHOLD, FIGURES = range(3)
 """The columns of a group's figures, and their number."""
 _ASSIGN, _SUM, _ADD, _SEARCH, _COLUMN, _DESCEND, _TRY, _JOIN, _KEEP = range(9)
-_SAMPLE, _DRAWS, _NEAR, _WIDTH, _PATIENCE, _ROUNDS, _PROGRESS = range(7)
-_BATCH, _BATCHES, _STEPS, _LEAST_GAIN, _SINGLE_MOVES, _ENTRIES = range(7, 13)
+_SAMPLE, _DRAWS, _NEAR, _WIDTH, _PATIENCE, _TIES, _ROUNDS, _PROGRESS = range(8)
+_BATCH, _BATCHES, _STEPS, _LEAST_GAIN, _SINGLE_MOVES, _ENTRIES = range(8, 14)
 _BATCH_STEPS = 2
 _REPAIRS = 4
 
@@ -69,7 +69,7 @@ def _improve(
     if seed:
         budget = (
             signed(plan[_NEAR]), signed(plan[_WIDTH]), signed(plan[_PATIENCE]),
-            signed(plan[_ROUNDS]), plan[_PROGRESS],
+            signed(plan[_TIES]), signed(plan[_ROUNDS]), plan[_PROGRESS],
         )  # fmt: skip
         call(
             code[_SEARCH],

@@ -31,9 +31,10 @@ from fastclust_kernels.search.removal import joining_losses, keeping_costs
 from fastclust_kernels.search.trials import try_swaps
 
 Callees = tuple[int, int, int, int]
-Budget = tuple[int, int, int, int, float]
+Budget = tuple[int, int, int, int, int, float]
 """The centres in a neighbourhood, the swaps in a round, the rounds that may fail in a row, the
-rounds in all, and the share of the cost that a round must save so as not to fail."""
+swaps that may *tie* in those, the rounds in all, and the share of the cost that a round must save
+so as not to fail. A swap ties if it ends within that share of the cost that it set out to beat."""
 
 _FREE = 0.01  # of the cost: a round that saves more has found a missing cluster, and is not counted
 _SAFETY = 4.0  # a loss may be overstated: at 1 some optima are missed, and from 2 none
@@ -103,14 +104,14 @@ def search(
     those that are ``shared``. The outcome's work is that of the whole search.
     """
     descending, trying, joining, keeping = callees
-    size, width, patience, rounds, progress = budget
+    size, width, patience, most_ties, rounds, progress = budget
     (_, k, d), n, no_cap, ranks = centers.shape, len(X), np.float64(np.inf), np.bool_(True)
     order, starts, losses = np.empty(n, np.int32), np.empty(k + 1, np.int32), np.empty((2, k))
     movers, places = np.empty(width, np.int64), np.empty((width, d))
     members, ends = np.empty((width, min(k, size)), np.int32), np.empty((width, min(k, size), d))
     outlying, gains, works = np.empty(width, np.bool_), np.empty(width), np.empty(width)
     stream = np.zeros(2, np.int64)
-    stream[0], cost, work, failures, offered = seed, np.inf, 0.0, 0, True
+    stream[0], cost, work, failures, ties, offered = seed, np.inf, 0.0, 0, 0, True
     while True:
         # 1. Descend on all rows from the centres on offer, and keep the result if it is better.
         before = cost
@@ -126,8 +127,8 @@ def search(
             cost = outcomes[0, TRIMMED_COST]
         if cost > (1.0 - _FREE) * before:  # only rounds that save little use up the budget
             rounds -= 1
-        failures = 0 if cost < (1.0 - progress) * before else failures + 1
-        if failures >= patience or rounds <= 0 or not 0.0 < cost < np.inf:
+        failures, ties = (0, 0) if cost < (1.0 - progress) * before else (failures + 1, ties)
+        if failures >= patience or ties >= most_ties or rounds <= 0 or not 0.0 < cost < np.inf:
             break
 
         # 2. Choose centres to move, and places for them.
@@ -150,6 +151,7 @@ def search(
         )  # fmt: skip
         for swap in range(width):
             work += works[swap]
+            ties += abs(gains[swap]) <= progress * cost
         least = progress * cost / 4
         offered = combine(X, weights, m, power, best, members, ends, gains, least, centers[1])
     outcomes[0, WORK] = work
