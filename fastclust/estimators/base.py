@@ -7,6 +7,7 @@ from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -186,9 +187,10 @@ class Clusterer(UpgradedWhenUnpickled, CallsBack, ClusterMixin, BaseEstimator): 
     def _new_data(self, X: Any, sample_weight: Any = None) -> Data:
         """Check rows given after the fit."""
         fitted = vars(self)
-        plain = type(X) is np.ndarray and X.ndim == 2 and "feature_names_in_" not in fitted
+        is_matrix = (type(X) is np.ndarray or issparse(X)) and X.ndim == 2
+        plain = is_matrix and "feature_names_in_" not in fitted
         if plain and X.shape[1] == fitted.get("n_features_in_"):  # the checks below are slow
-            return as_data(X, sample_weight)
+            return as_data(X, sample_weight, sparse=self._takes_sparse)
         check_is_fitted(self)
         return new_data(self, X, sample_weight, self._takes_sparse)
 

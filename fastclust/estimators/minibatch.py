@@ -1,5 +1,6 @@
 """Mini-batch k-means with outliers."""
 
+import functools
 import math
 from typing import Any, ClassVar, Self
 
@@ -202,7 +203,7 @@ class MiniBatchKMeans(MeansClusterer):
             stream = stream._replace(centers=polish(batch, stream.centers, rng).centers)
         met = nearest(batch, batch.admissible(stream.centers))
         kept = self._trimmed(stream, batch, met)
-        stream = step(stream, batch, met, kept.weights, self._ratio(), rng)
+        stream = step(stream, batch, met, kept.weights, self._ratio(), lambda: rng)
         pinned = is_array(self.init) and not self.reassignment_ratio
         if not (stream.counts.all() or pinned):
             filled = evaluate_repaired(batch, stream.centers)
@@ -225,8 +226,8 @@ class MiniBatchKMeans(MeansClusterer):
                 batch.m = float((batch.data.row_weights - kept.weights).sum())
             else:
                 kept = self._trimmed(stream, batch, met)
-            rng = parameters.generator(self.random_state)
-            stream = step(stream, batch, met, kept.weights, self._ratio(), rng)
+            generator = functools.partial(parameters.generator, self.random_state)
+            stream = step(stream, batch, met, kept.weights, self._ratio(), generator)
             self._publish_stream(stream, batch, kept.limit)
 
     def _resumed(self, batch: Problem, data: Data) -> tuple[Stream, F64]:

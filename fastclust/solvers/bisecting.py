@@ -65,9 +65,12 @@ def grow_tree(parents: I64, solution: Solution) -> Tree:
     k, d = solution.centers.shape
     tree = Tree(np.empty((k - 1, 2), np.int64), np.empty((2 * k - 1, d)), *np.zeros((2, 2 * k - 1)))
     weights, sums = np.maximum(solution.sizes, 0.0), solution.sums
-    steps = sums[:, HEAD:] / np.where(weights > 0, weights, np.inf)[:, None]
-    tree.centers[:k], tree.weights[:k] = solution.centers + steps, weights
+    steps = np.divide(
+        sums[:, HEAD:], np.where(weights > 0, weights, np.inf)[:, None], out=tree.centers[:k]
+    )
     tree.inertia[:k] = np.maximum(sums[:, COST] - np.einsum("jc,jc->j", steps, sums[:, HEAD:]), 0)
+    tree.centers[:k] += solution.centers
+    tree.weights[:k] = weights
     top = np.arange(k)
     for node, born in enumerate(range(k - 1, 0, -1), k):
         left, right = tree.children[node - k] = top[parents[born]], top[born]
@@ -76,7 +79,7 @@ def grow_tree(parents: I64, solution: Solution) -> Tree:
         share = tree.weights[right] / (tree.weights[node] or 1.0)
         gap = tree.centers[right] - tree.centers[left]
         tree.centers[node] = tree.centers[left] + share * gap
-        between = tree.weights[left] * share * np.vdot(gap, gap)
+        between = tree.weights[left] * share * np.einsum("c,c", gap, gap)
         tree.inertia[node] = tree.inertia[left] + tree.inertia[right] + between
     return tree
 

@@ -89,7 +89,7 @@ class Halver:
         """The back end settles near ties, so that ``predict`` sends every row the same way."""
         n, d = len(leaf.rows), pair.shape[1]
         sides, distances = np.empty(n, np.int8), np.empty(n)
-        parts = np.zeros((stripe_count(n, max(2048, d)), 2, HEAD + d))
+        parts = np.zeros((stripe_count(n, max(2048, d // 5)), 2, HEAD + d))
         with sparing_threads(scan_work(n, 3 * EXACT, self.problem.data.row_entries)):
             halves.divide.for_each(
                 len(parts), *self._arrays, leaf.rows, leaf.weights, pair, sides, distances, parts

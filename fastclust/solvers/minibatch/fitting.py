@@ -79,7 +79,7 @@ def minibatch(
             threshold = coreset.evaluate(stream.centers).cut.threshold
         before, met = stream.centers, nearest(batch, batch.admissible(stream.centers))
         kept = (met.distances <= threshold).astype(np.float64)
-        stream = step(stream, batch, met, kept, ratio if review else 0.0, rng)
+        stream = step(stream, batch, met, kept, ratio if review else 0.0, lambda: rng)
         if kept.any():
             smooth += smoothing * (cost_of(met.distances, kept) / kept.sum() - smooth)
         improved = smooth < least * (1 - _NOISE * size / n)

@@ -16,6 +16,7 @@ from fastclust.solvers.minibatch import Stream
 from fastclust.solvers.minibatch.means import Nearest, absorbed, cost_of, nearest
 from fastclust.support.progress import silent
 from fastclust_kernels.arrays import F64, I64
+from fastclust_kernels.update.merges import merge_cheapest
 
 _GROUPS = (4, 128)
 """The fewest and the most groups that are sought in a batch."""
@@ -25,6 +26,7 @@ _LEAST_ROWS = 2
 """A group with fewer rows says nothing of other batches, and counts only for itself."""
 _LEAST_SAVING = 0.01
 """The share of a plain step's cost that regrouping must save."""
+_FEW_CLUSTERS = 48  # so few do not repay being laid out for products
 
 
 class Misfit(NamedTuple):
@@ -83,30 +85,12 @@ def _groups(
 
 
 def _join(centers: F64, counts: F64, times: int) -> tuple[I64, float]:
-    """Make the cheapest merge so many ``times``, in place. Give the clusters left, and the price.
-
-    A merged cluster's prices follow from those of its parts (Lance and Williams 1967), and are no
-    lower. So only the clusters whose partner has just merged need to look for another.
-    """
-    prices = merging_prices(counts[:, None], counts, EUCLIDEAN.table(centers, centers))
-    np.fill_diagonal(prices, np.inf)
-    left, partners, total = np.arange(len(counts)), prices.argmin(axis=1), 0.0
-    for _ in range(times):
-        cheapest = left[prices[left, partners[left]].argmin()]
-        a, b = sorted((cheapest, partners[cheapest]))
-        rest, price = left[(left != a) & (left != b)], prices[a, b]
-        whole = np.maximum(counts[a] + counts[b] + counts[rest], np.finfo(float).tiny)
-        prices[a, rest] = prices[rest, a] = (
-            (counts[a] + counts[rest]) / whole * prices[a, rest]
-            + (counts[b] + counts[rest]) / whole * prices[b, rest]
-            - counts[rest] / whole * price
-        )
-        prices[:, b], left, total = np.inf, left[left != b], total + price
-        counts[a] += counts[b]
-        centers[a] += counts[b] / (counts[a] or 1.0) * (centers[b] - centers[a])
-        stale = np.append(rest[(partners[rest] == a) | (partners[rest] == b)], a)
-        partners[stale] = prices[stale].argmin(axis=1)
-    return left, total
+    """Make the cheapest merge so many ``times``, in place. Give those left, and the price."""
+    table = EUCLIDEAN.table if len(centers) > _FEW_CLUSTERS else EUCLIDEAN.distances
+    prices = merging_prices(counts[:, None], counts, table(centers, centers))
+    left = np.ones(len(counts), bool)
+    price = merge_cheapest(times, prices, centers, counts, left)
+    return np.flatnonzero(left), price
 
 
 def _make_room(centers: F64, counts: F64, merges: Merges, groups: Groups) -> float:

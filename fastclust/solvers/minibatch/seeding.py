@@ -19,6 +19,8 @@ from fastclust_kernels.arrays import F64
 from fastclust_kernels.layout import COST
 
 _SEEDING_STEPS, _SEEDING_EFFORT = 20, 0.25
+_SEARCH_ROWS = 16
+"""For each centre. On fewer the search is shortened, since it would only fit their noise."""
 
 
 class Seeding(NamedTuple):
@@ -38,7 +40,8 @@ def _improved(sample: Problem, centers: F64, rng: np.random.Generator) -> tuple[
     droppable = sample.m and sizes.min() <= allowance(sample.m)
     if not (droppable or cheapest_merges(solution.centers, sizes).prices.min() < excess.max()):
         return solution.cost, solution.centers
-    trial = improve(sample, solution.centers, rng, _SEEDING_EFFORT)
+    evidence = min(1.0, sample.data.shape[0] / (_SEARCH_ROWS * sample.k))
+    trial = improve(sample, solution.centers, rng, _SEEDING_EFFORT * evidence)
     return trial.cost, trial.centers
 
 

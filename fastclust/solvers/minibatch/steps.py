@@ -1,6 +1,7 @@
 """Taking in one batch, and deciding when to try regrouping, which takes as long as several."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -43,12 +44,12 @@ def step(
     met: Nearest,
     weights: F64,
     ratio: float,
-    rng: np.random.Generator,
+    generator: Callable[[], np.random.Generator],
 ) -> Stream:
     """Take in the ``weights`` that are kept of a batch's rows, which have ``met`` the centres.
 
     A centre starves if it has less than ``ratio`` times the weight of another. With a ratio of 0
-    the centres are never regrouped.
+    the centres are never regrouped. Only regrouping asks for a ``generator``, which is slow to make.
     """
     cost, seen, watch = cost_of(met.distances, weights), float(stream.counts.sum()), stream.watch
     if not cost < math.inf:
@@ -60,7 +61,7 @@ def step(
         starving = stream.counts.min() < ratio * stream.counts.max()
         if _is_due(watch, excess, starving, max(2, batch.k / len(weights))):
             misfit = Misfit(met, weights, excess, max(1, run))
-            regrouped, saved = regroup(stream, batch, misfit, rng)
+            regrouped, saved = regroup(stream, batch, misfit, generator())
             if saved > _WORTHWHILE:
                 watch = Watch(0, watch.bar, _REST)
             else:

@@ -21,13 +21,22 @@ from fastclust_kernels.runtime.jit import (
     serial_kernel,
 )
 from fastclust_kernels.simd.rows import squared_distance, stripe
-from fastclust_kernels.simd.vector import prefetch, widen
+from fastclust_kernels.simd.vector import (
+    load16,
+    multiply_add,
+    prefetch,
+    splat16,
+    subtract,
+    total,
+    widen,
+)
 from fastclust_kernels.update.sums import add_row
 
 UNDECIDED = -1
 _ROUNDING = 1e-9  # of the terms of two squared distances: a smaller difference may be no real one
 _CAUTION = 3.0  # a row is looked at again once this many times the mean drift could have moved it
 _AHEAD = 4  # rows
+_FETCHED = 2048  # bytes of a dense row; the processor follows the rest by itself
 
 
 class _Rows(NamedTuple):
@@ -47,19 +56,45 @@ class _Halves(NamedTuple):
 
 @reordering_routine
 def _product(a: F64, b: F64) -> float:
-    total = 0.0
+    result = 0.0
     for c in range(len(a)):
-        total += a[c] * b[c]
-    return total
+        result += a[c] * b[c]
+    return result
 
 
 @inline_routine
-def _fetch(data: _Rows, i: int) -> None:
-    if len(data.starts):
-        prefetch(data.X, data.starts[i])
-        prefetch(data.columns, data.starts[i])
-    else:
-        prefetch(data.X, i * data.X.shape[1])
+def _fetch(data: _Rows, rows: I64, r: int) -> None:
+    """Start loading a row that is a little further down the list than ``r``."""
+    (X, starts, columns), last = data, len(rows) - 1
+    i = rows[np.uint64(min(r + _AHEAD, last))]
+    if not len(starts):
+        for c in range(0, min(X.shape[1], _FETCHED // X.itemsize), 64 // X.itemsize):
+            prefetch(X, i * X.shape[1] + c)
+        return
+    prefetch(starts, rows[np.uint64(min(r + 2 * _AHEAD, last))])
+    start = starts[np.uint64(i)]
+    for line in range(4):
+        prefetch(X, start + line * (64 // X.itemsize))
+    prefetch(columns, start)
+    prefetch(columns, start + 16)
+
+
+@inline_routine
+def _dense_squares(X: Floats, i: int, pair: F64) -> tuple[float, float]:
+    """Both in one reading of a wide row."""
+    d = X.shape[1]
+    if d < 32:
+        return squared_distance(X, i, pair, signed(0)), squared_distance(X, i, pair, signed(1))
+    first = second = splat16(0.0)
+    for c in range(0, d - 15, 16):
+        x = load16(X, i * d + c)
+        one, other = subtract(x, load16(pair, c)), subtract(x, load16(pair, d + c))
+        first, second = multiply_add(one, one, first), multiply_add(other, other, second)
+    a, b = total(first), total(second)
+    for c in range(d - d % 16, d):
+        value = widen(X, i * d + c)
+        a, b = a + (value - widen(pair, c)) ** 2, b + (value - widen(pair, d + c)) ** 2
+    return a, b
 
 
 @inline_routine
@@ -67,8 +102,7 @@ def _squares(data: _Rows, i: int, halves: _Halves) -> tuple[float, float, float]
     """A row's squared distances to both means, and how far rounding may have put them apart."""
     (X, starts, columns), (vectors, sizes, norms) = data, halves
     if not len(starts):
-        a = squared_distance(X, i, vectors, signed(0))
-        b = squared_distance(X, i, vectors, signed(1))
+        a, b = _dense_squares(X, i, vectors)
         return a, b, _ROUNDING * (a + b)
     own, a, b, d = 0.0, 0.0, 0.0, vectors.shape[1]
     for entry in range(starts[i], starts[i + 1]):
@@ -109,7 +143,7 @@ def _between(data: _Rows, halves: _Halves) -> float:
     return float(a * (b / (a + b)) * square)
 
 
-@routine
+@allocating_routine
 def _sweep(
     data: _Rows, rows: I64, masses: F64, drift: float, sides: I8, notes: F64, halves: _Halves
 ) -> tuple[float, float]:
@@ -118,10 +152,12 @@ def _sweep(
     ``notes`` has each row's last margin, and the ``drift`` at which it is next due.
     """
     gain, change, visits, sizes = 0.0, 0.0, 0, halves.sizes
-    for r in range(len(rows)):
-        if notes[r, 1] > drift:
-            continue
-        _fetch(data, rows[min(r + _AHEAD, len(rows) - 1)])
+    places, due, count = np.empty(len(rows), np.uint64), np.empty(len(rows), np.int64), 0
+    for place in range(len(rows)):
+        places[np.uint64(count)], due[np.uint64(count)] = place, rows[place]
+        count += not notes[place, 1] > drift
+    for at, r in enumerate(places[:count]):
+        _fetch(data, due[:count], at)
         old, mass = signed(sides[r]), masses[r]
         if sizes[old] <= mass * (1.0 + 1e-6):
             continue
@@ -209,7 +245,7 @@ def two_means(
     halves = _Halves(np.zeros(pair.shape), np.zeros(2), np.zeros(2))
     sides, notes = np.empty(len(rows), np.int8), np.zeros((len(rows), 2))
     for r in range(len(rows)):
-        _fetch(data, rows[min(r + _AHEAD, len(rows) - 1)])
+        _fetch(data, rows, r)
         a, b, doubt = _squares(data, rows[r], seeds)
         side = signed(b < a if abs(a - b) > doubt else r % 2 == 1)  # texts often tie
         _add(data, rows[r], masses[r], side, halves)
@@ -251,7 +287,7 @@ def divide(
     data, halves, sums = _Rows(X, starts, columns), _at(pair), parts[part]
     start, stop = stripe(len(rows), part, len(parts))
     for r in range(start, stop):
-        _fetch(data, rows[min(r + _AHEAD, stop - 1)])
+        _fetch(data, rows, r)
         i, mass = rows[r], masses[r]
         a, b, doubt = _squares(data, i, halves)
         side = signed(b < a) if abs(a - b) > doubt else UNDECIDED
@@ -261,12 +297,12 @@ def divide(
         if not len(starts):
             add_row(X, i, pair, side, mass, signed(2), sums)
             continue
-        total = sums[side]
-        total[WEIGHT] += mass
-        total[COST] += mass * min(a, b)
-        total[COUNT] += 1.0
-        for entry in range(starts[i], starts[i + 1]):
-            total[np.uint64(HEAD + columns[np.uint64(entry)])] += mass * widen(X, entry)
+        tally = sums[side]
+        tally[WEIGHT] += mass
+        tally[COST] += mass * min(a, b)
+        tally[COUNT] += 1.0
+        for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            tally[np.uint64(HEAD + columns[entry])] += mass * widen(X, signed(entry))
     for side in range(2 if len(starts) else 0):
         size = sums[side, PULL] = sums[side, WEIGHT]
         for c in range(pair.shape[1]):
