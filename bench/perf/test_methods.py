@@ -21,7 +21,9 @@ from fastclust.metrics.euclidean import Euclidean, ProductPanels
 from fastclust.solvers.constrained import relaxed
 from fastclust.solvers.kernel import feature_map
 from fastclust.solvers.medoids.bounded import BoundedChoice
+from fastclust.solvers.minibatch import steps
 from fastclust.solvers.ptas import beam
+from fastclust.support import parameters
 
 WIDE = datasets.overlapping(20_000, 384, 100)
 
@@ -74,6 +76,14 @@ def test_a_batch_in_memory_is_copied_once():
     with rows_taken() as taken:
         model = fastclust.MiniBatchKMeans(64, random_state=0).fit(WIDE)
     assert sum(taken) < model.n_steps_ * model.batch_size + len(WIDE)
+
+
+def test_a_stream_seldom_regroups():
+    model = fastclust.MiniBatchKMeans(64, random_state=0).partial_fit(WIDE[:192])
+    with counting(steps, "regroup") as attempts, counting(parameters, "generator") as generators:
+        for start in range(192, 6592, 32):
+            model.partial_fit(WIDE[start : start + 32])
+    assert len(generators) == len(attempts) < 20
 
 
 def test_the_last_sweep_of_medoids_lists_only_promising_rows():

@@ -16,7 +16,9 @@ from fastclust import KMeans, silhouette_score
 from fastclust.estimators import watching
 from fastclust.evaluation import mean_distances
 from fastclust.metrics.prepared.fingerprint import fingerprint_of
+from fastclust.metrics.prepared.lanes import Lanes
 from fastclust_kernels.runtime.threads import serial
+from fastclust_kernels.simd.vector import FAST_PAIRS
 
 METHODS = "predict", "transform", "score", "score_samples", "nearest_centers"
 X = datasets.gaussian(1000, 256)
@@ -50,6 +52,11 @@ def test_a_call_neither_copies_nor_packs_the_centres(form, metric, method):
 def test_a_few_rows_pass_through_little_python(n, metric, method):
     call = getattr(KMeans.from_centers(X[:100], metric=metric), method)
     assert _python_calls(lambda: call(X[:n])) <= 22
+
+
+@pytest.mark.skipif(not FAST_PAIRS, reason="This processor gains nothing by 16-bit products.")
+def test_a_row_is_compared_with_wide_centres_in_16_bits():
+    assert Lanes(X)._for_lists._layout[1].nbytes < 2.1 * X.size
 
 
 def test_a_frame_of_one_row_is_not_inspected_column_by_column():

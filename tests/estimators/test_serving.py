@@ -92,6 +92,22 @@ def test_near_ties_are_decided_exactly_at_any_size(n, dtype, size):
     np.testing.assert_allclose(model.transform(X), table, rtol=1e-6 if dtype == "f" else 1e-11)
 
 
+@pytest.mark.parametrize("n", [1, 5, 40])
+@pytest.mark.parametrize(("dtype", "size"), [("f", 1e-25), ("f", 1.0), ("d", 1.0), ("d", 1e100)])
+@pytest.mark.parametrize("far", [1.0, 1e11, 1e13])
+def test_16_bit_bounds_lose_no_near_tie_and_no_far_row_or_centre(n, dtype, size, far):
+    rng = np.random.default_rng(n)
+    centers = rng.normal(30, size=(50, 141)).repeat(3, axis=0) + 1e-5 * rng.normal(size=(150, 141))
+    X = centers[rng.integers(150, size=n)] + rng.normal(size=(n, 141)) * (np.arange(n) % 3)[:, None]
+    X[-1] *= min(far, 1e6) if n > 1 else 1
+    centers[7] *= far
+    X, centers = (size * X).astype(dtype), (size * centers).astype(dtype)
+    table, model = naive.distances(X, centers), model_with(centers)
+    for count in (1, 4, 100):
+        found = np.take_along_axis(table, model.nearest_centers(X, count)[1], axis=1)
+        np.testing.assert_allclose(found, np.sort(table)[:, :count], rtol=1e-14)
+
+
 def answers(model, X):
     return [
         model.predict(X),
@@ -105,7 +121,7 @@ def answers(model, X):
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 @pytest.mark.parametrize("storage", [np.asarray, csr_array])
 def test_no_answer_depends_on_the_batch_or_the_threads(storage, metric, dtype):
-    X = np.random.default_rng(0).normal(size=(2000, 150)).astype(dtype)
+    X = np.random.default_rng(0).normal(size=(2000, 240)).astype(dtype)
     X[1] = 0.0
     model = KMeans(70, n_outliers=0.2, metric=metric, effort=0.1, random_state=0).fit(X)
     with divided_into(3):

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from fastclust.metrics.base import least_in_rows
 from fastclust.metrics.euclidean import EUCLIDEAN, LONGEST_LIST, ProductPanels
+from fastclust.metrics.lower import on_cache_lines
 from fastclust.metrics.prepared.base import Prepared, finite
-from fastclust.metrics.prepared.lanes import Lanes, on_cache_lines
+from fastclust.metrics.prepared.lanes import Lanes
 from fastclust.metrics.sparse import PackedCenters
 from fastclust.support.work import distance_work, scans, slices, sparing_threads
 from fastclust_kernels.arrays import F64, I32, Floats

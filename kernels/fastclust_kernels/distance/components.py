@@ -79,8 +79,17 @@ def _whiten_one(gaps: F64, step: int, root: F64, out: F64) -> None:
     d = len(root)
     for c in range(d):
         out[c] = 0.0
-    for c in range(d):
-        _add_multiple(root[c, c:], gaps[c * step], out[c:d])
+    whole = d - d % WIDTH
+    for c in range(0, whole, 4):  # from a whole vector on, through the zeros below the diagonal
+        a, b = splat16(gaps[c * step]), splat16(gaps[(c + 1) * step])
+        e, f = splat16(gaps[(c + 2) * step]), splat16(gaps[(c + 3) * step])
+        for at in range(c - c % WIDTH, whole, WIDTH):
+            sums = multiply_add(load16(root, c * d + at), a, load16(out, at))
+            sums = multiply_add(load16(root, (c + 1) * d + at), b, sums)
+            sums = multiply_add(load16(root, (c + 2) * d + at), e, sums)
+            store(out, at, multiply_add(load16(root, (c + 3) * d + at), f, sums))
+    for c in range(d if whole < d else 0):
+        _add_multiple(root[c, max(c, whole) :], gaps[c * step], out[max(c, whole) : d])
 
 
 @routine

@@ -6,6 +6,9 @@ Here the centres fill them, and they are laid out once for all calls.
 Rows and centres are shifted, scaled and rounded to float32, and their differences are squared.
 Nothing cancels, so a computed distance ``D`` is off by a few roundings of ``D`` for the sum, and of
 the row's length for the conversion. All centres that this leaves in doubt are measured in float64.
+
+Wide centres may come as the 16-bit strips of ``lower.py`` instead. Those are half as much to read,
+and give lower bounds, which leave a few more centres in doubt.
 """
 
 import math
@@ -17,6 +20,7 @@ from numba import prange
 from fastclust_kernels.arrays import F32, F64, I32, Floats, Reads, Writes, signed
 from fastclust_kernels.assign.few_nearest import insert
 from fastclust_kernels.assign.screen import TRUSTED, UNDERFLOW, aligned
+from fastclust_kernels.distance.lower import against_all, error_of, pack_one
 from fastclust_kernels.prepare.unit_rows import to_unit
 from fastclust_kernels.runtime.jit import (
     allocating_routine,
@@ -131,6 +135,26 @@ def _groups_of_rows(rows: F32, count: int, panels: F32, squares: F32, width: int
                 _add_to(squares, at + 7 * width, a7, start)
 
 
+@allocating_routine
+def _bound_rows(
+    rows: F32, lengths: F32, d: int, strips: F32, k: int, backwards: bool, bounds: F32, width: int
+) -> None:
+    """``_groups_of_rows`` for strips, with lower bounds on the distances in place of squares."""
+    vector = np.zeros(2 * strips.shape[1], np.float32)
+    packed = np.empty((len(lengths), strips.shape[1]), np.float32)
+    for r in range(len(lengths)):
+        row = rows[r * d : (r + 1) * d]
+        for c in range(d):
+            vector[c] = row[c]
+        pack_one(vector, d, widen(lengths, r) ** 2, packed[r])
+    for step in range(len(strips)):
+        s = len(strips) - 1 - step if backwards else step
+        against_all(strips[s], packed, d, bounds, s * TILE, width)
+    for r in range(len(lengths)):
+        for j in range(k, len(strips) * TILE):
+            bounds[r * width + j] = np.inf
+
+
 @reordering_routine
 def _into_frame(X: Floats, count: int, origin: F64, scale: float, rows: F32, lengths: F32) -> bool:
     """Write rows in the frame of the panels, and their lengths there. Are they all finite?"""
@@ -174,6 +198,13 @@ def _widened(distance: float, length: float, error: float) -> float:
     """The square below which the screen puts every centre that is within this distance."""
     square = (distance * error + length * 2.0**-20 + math.sqrt(UNDERFLOW)) ** 2
     return square if square < TRUSTED else np.inf
+
+
+@inline_routine
+def _above_bound(bound: float, length: float, error: float) -> float:
+    """The most that a distance with this lower bound can be, as ``assign/screen.py`` derives."""
+    square = (bound * bound + 6.0 * error * length * length + 4.0 * UNDERFLOW) / (1.0 - 4.0 * error)
+    return math.sqrt(square) * (1.0 + 2.0**-20) if length * length < 0.5 * TRUSTED else np.inf
 
 
 @inline_routine
@@ -244,9 +275,7 @@ def _answer(
     centers: F64,
     squares: F32,
     width: int,
-    least: F32,
-    lengths: F32,
-    error: float,
+    limits: F32,
     scale: float,
     on_sphere: bool,
     threshold: float,
@@ -259,7 +288,7 @@ def _answer(
     """Measure what the squares of a block leave in doubt. Its first row is row ``start`` of all."""
     k, few = len(centers), nearest.shape[1]
     for r in range(count):
-        i, limit = start + r, _widened(math.sqrt(widen(least, r)), widen(lengths, r), error)
+        i, limit = start + r, widen(limits, r)
         if not few:
             in_range = _roots(squares[r * width :], scale, on_sphere, table[i])
             limit = max(limit, _TINY) if in_range else np.inf
@@ -305,6 +334,7 @@ def _search_rows(
     for at in range(min(n, room) * d, room * d):
         rows[at] = 0.0
     error = math.exp((d + 16) * 2.0**-23)  # of two sums: the centre's own, and its rival's
+    paired = panels.shape[2] == TILE
     for start in range(0, n, room):
         block, count = X[start : start + room], min(room, n - start)
         if on_sphere:
@@ -314,14 +344,22 @@ def _search_rows(
             block = units
         if not _into_frame(block, count, origin, scale, rows, lengths):
             return 1
-        if count <= 2:
+        if paired:
+            _bound_rows(rows, lengths[:count], d, panels, k, backwards, squares, width)
+        elif count <= 2:
             _two_rows(rows, panels, squares, width, backwards)
         else:
             _groups_of_rows(rows, count, panels, squares, width)
         _among_least(squares, count, width, few, minima, least)
+        for r in range(count):
+            value, length = widen(least, r), widen(lengths, r)
+            if paired:
+                least[r] = _above_bound(value, length, error_of(d, panels.shape[1] - 2))
+            else:
+                least[r] = _widened(math.sqrt(value), length, error)
         _answer(
-            block, start, count, centers, squares, width, least, lengths, error, scale, on_sphere,
-            threshold, listed, values, distances, nearest, table,
+            block, start, count, centers, squares, width, least, scale, on_sphere, threshold,
+            listed, values, distances, nearest, table,
         )  # fmt: skip
     return 0
 
@@ -345,7 +383,8 @@ def search(
 
     ``panels[p, c, j]`` is column ``c`` of centre ``p * LANES + j``, less ``origin`` and times
     ``scale``, and infinite in the padding. The table is right to float32's rounding only if the
-    conversion of rows and centres is exact.
+    conversion of rows and centres is exact. For a list, ``panels`` may be the strips of 16-bit
+    centres, none of them too long to trust.
 
     A nearest centre beyond ``threshold`` is listed as -1. Unless ``zeros_at`` is 0, rows are first
     brought to unit length, a row of zeros stands there on the first axis, and the results are

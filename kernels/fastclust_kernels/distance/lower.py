@@ -44,24 +44,36 @@ def packed_length(d: int) -> int:
     return 2 + (-(-d // (2 * LANES)) * LANES if paired else d)
 
 
+@inline_routine
+def error_of(d: int, words: int) -> float:
+    """The share of two vectors' squared norms by which rounding may move their squared distance."""
+    stretched = 1.0 + 0.51 * math.sqrt(d) / ROUNDED_LENGTH if words < d else 1.0
+    return (d + 16) * 2.0**-23 + stretched * stretched - 1.0
+
+
+@routine
+def pack_one(vector: F32, d: int, square: float, out: F32) -> None:
+    """``vector`` has zeros up to twice the words. One that is too long gets bounds of 0."""
+    words = len(out) - 2
+    if words < d:
+        out[words] = pack(vector, square, words, out, signed(0))
+    else:
+        for c in range(d):
+            out[c] = vector[c]
+        out[words] = 1.0
+    out[words + 1] = (
+        square * (1.0 - error_of(d, words)) - UNDERFLOW if square < TRUSTED else -np.inf
+    )
+
+
 @serial_kernel
 def pack_vectors(
     X: Reads[Floats, "n, d"], origin: Reads[F64, "d"], scale: float, out: Writes[F32, "n, length"]
 ) -> None:
-    """Pack the vectors ``(X - origin) * scale``. One that is too long gets bounds of 0."""
-    d, words = X.shape[1], out.shape[1] - 2
-    vector, error = np.zeros(2 * packed_words(d), np.float32), (d + 16) * 2.0**-23
-    if words < d:
-        error += (1.0 + 0.51 * math.sqrt(d) / ROUNDED_LENGTH) ** 2 - 1.0
+    """Pack the vectors ``(X - origin) * scale``."""
+    vector = np.zeros(2 * packed_words(len(origin)), np.float32)
     for i in range(len(X)):
-        square = difference(X[i], 1.0, origin, scale, vector)
-        if words < d:
-            out[i, words] = pack(vector, square, words, out, i * (words + 2))
-        else:
-            for c in range(d):
-                out[i, c] = vector[c]
-            out[i, words] = 1.0
-        out[i, words + 1] = square * (1.0 - error) - UNDERFLOW if square < TRUSTED else -np.inf
+        pack_one(vector, len(origin), difference(X[i], 1.0, origin, scale, vector), out[i])
 
 
 @inline_routine
@@ -79,12 +91,19 @@ def _store_bounds(sums: Any, paired: bool, strip: F32, vector: F32, out: F32, at
 
 
 @inline_routine
-def _against_four(strip: F32, vectors: F32, j: int, paired: bool, out: F32, at: int) -> None:
+def _against_four(
+    strip: F32, vectors: F32, j: int, paired: bool, out: F32, at: int, width: int
+) -> None:
     """Past the end of ``vectors``, the last one repeats."""
-    last, width = len(vectors) - 1, out.shape[1]
+    last = len(vectors) - 1
     j1, j2, j3 = min(j + 1, last), min(j + 2, last), min(j + 3, last)
     v0, v1, v2, v3 = vectors[j], vectors[j1], vectors[j2], vectors[j3]
     a0 = a1 = a2 = a3 = splat(0.0)
+    if j == last:
+        for p in range(vectors.shape[1] - 2):
+            a0 = _add_product(load(strip, p * TILE), spread(v0, p), a0, paired)
+        _store_bounds(a0, paired, strip, v0, out, j * width + at)
+        return
     for p in range(vectors.shape[1] - 2):
         x = load(strip, p * TILE)
         a0 = _add_product(x, spread(v0, p), a0, paired)
@@ -98,12 +117,13 @@ def _against_four(strip: F32, vectors: F32, j: int, paired: bool, out: F32, at: 
 
 
 @routine
-def _against_all(strip: F32, vectors: F32, paired: bool, out: F32, at: int) -> None:
+def against_all(strip: F32, vectors: F32, d: int, out: F32, at: int, width: int) -> None:
+    """Write each vector's bounds for a strip, from ``out[at]`` on and ``width`` apart."""
     for j in range(0, len(vectors), 4):
-        if paired:  # apart, so that each is compiled without the test
-            _against_four(strip, vectors, j, True, out, at)
+        if vectors.shape[1] - 2 < d:  # apart, so that each is compiled without the test
+            _against_four(strip, vectors, j, True, out, at, width)
         else:
-            _against_four(strip, vectors, j, False, out, at)
+            _against_four(strip, vectors, j, False, out, at, width)
 
 
 @kernel
@@ -115,4 +135,4 @@ def lower_table(
 ) -> None:
     """Bound the scaled distance from each packed vector to each packed row, one to a lane."""
     for s in prange(len(strips)):
-        _against_all(strips[s], vectors, vectors.shape[1] - 2 < d, out, signed(s) * TILE)
+        against_all(strips[s], vectors, d, out, signed(s) * TILE, out.shape[1])
