@@ -80,7 +80,8 @@ class CompiledKernels(BuildHookInterface):
         value = os.environ.get("FASTCLUST_PRECOMPILE") or "host"
         if value not in ("host", "all", "none") and (value, sys.platform) != (_ARM, "linux"):
             raise ValueError(
-                f"FASTCLUST_PRECOMPILE must be host, all or none, or on Linux {_ARM}, got {value!r}."
+                f"FASTCLUST_PRECOMPILE must be host, all or none, or on Linux {_ARM}, "
+                f"got {value!r}."
             )
         return value
 

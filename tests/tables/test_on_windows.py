@@ -1,4 +1,4 @@
-"""What Windows does otherwise. Each test runs on any system, and for real by `make test-windows`."""
+"""What Windows does otherwise. Each test runs anywhere, and for real by `make test-windows`."""
 
 import codecs
 import errno

@@ -62,7 +62,7 @@ def rough_table(kernel: KernelFunction, landmarks: Floats) -> Callable[[Floats],
 
 
 def suits_float32(kernel: KernelFunction, landmarks: Floats) -> bool:
-    """Whether wide rows of float32 have values that are not all so near 1 as to lose their digits."""
+    """Whether these are wide rows of float32, whose kernel values are not so near 1 as to blur."""
     if kernel.name != "rbf" or landmarks.dtype != np.float32 or landmarks.shape[1] < WIDE_COLUMNS:
         return False
     few = landmarks[:: 1 + len(landmarks) // 16]

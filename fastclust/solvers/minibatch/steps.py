@@ -49,7 +49,7 @@ def step(
     """Take in the ``weights`` that are kept of a batch's rows, which have ``met`` the centres.
 
     A centre starves if it has less than ``ratio`` times the weight of another. With a ratio of 0
-    the centres are never regrouped. Only regrouping asks for a ``generator``, which is slow to make.
+    the centres are never regrouped. Only regrouping asks for a ``generator``: one is slow to make.
     """
     cost, seen, watch = cost_of(met.distances, weights), float(stream.counts.sum()), stream.watch
     if not cost < math.inf:

@@ -8,7 +8,7 @@ from fastclust_kernels.ptas import candidates, halving
 
 
 def draw_levels(problem: Problem, distances: F64, uniforms: F64) -> I64:
-    """Turn each sorted row of ``uniforms`` into draws from a level: all rows, their far half, etc."""
+    """Turn each sorted row of ``uniforms`` into draws from a level: all rows, the far half..."""
     draws = np.empty(uniforms.shape, np.int64)
     halving.draw_levels(distances, problem.data.weights, uniforms, draws)
     return draws

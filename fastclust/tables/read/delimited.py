@@ -187,7 +187,7 @@ class _Reader:
     def __init__(self, source: Source, options: ReadOptions) -> None:
         self.source, self.options = source, options
         self._bare: dict[int, int] = {}
-        """The first row and the size of each stretch without quotes in which every line is a row."""
+        """The first row and the size of each stretch without quotes, where every line is a row."""
         csv.field_size_limit(max(csv.field_size_limit(), _LONGEST))
         limit = HEAD_ROWS + (options.header_row or 0)
         with _opened(source, options.encoding) as (text, _):
