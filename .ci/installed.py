@@ -3,6 +3,7 @@
 import csv
 import importlib.metadata
 import importlib.util
+import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import fastclust
-from fastclust_kernels.runtime import precompile, store
+from fastclust_kernels.runtime import levels, precompile, store
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 COMMAND = Path(sys.executable).with_name("fastclust")
@@ -49,6 +50,27 @@ def contents():
     assert fastclust.__version__ == importlib.metadata.version("fastclust")
 
 
+def versions():
+    names = ("numba", "llvmlite", "numpy", "scipy", "scikit-learn")
+    found = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in names)
+    print(f"  {sys.platform}, {levels.MACHINE}, Python {platform.python_version()}, {found}")
+
+
+def pinned():
+    for name in ("llvmlite", "numba"):
+        pin = f"{name}=={importlib.metadata.version(name)}"
+        assert pin in importlib.metadata.requires("fastclust"), pin
+
+
+def signatures():
+    """Every public name loads, and the annotations of every kernel give Numba's types."""
+    for name in fastclust.__all__:
+        getattr(fastclust, name)
+    kernels = precompile.kernels()
+    for build in precompile.files():
+        assert kernels[build.name].signatures.argument_types(build.variant), build
+
+
 def plain_install():
     """Every public name loads without the extras, and what needs one says how to get it."""
     for module in ("dask", "matplotlib", "pyarrow", "typer"):
@@ -85,6 +107,20 @@ def fit():
         np.testing.assert_allclose(
             fastclust.trimmed_cost(X[:2000], centers, 3), np.sort(nearest)[:-3].sum(), rtol=1e-9
         )
+
+
+def short_fits():
+    """Few enough kernels to compile within a minute: those of small fits, and a parallel one."""
+    from fastclust_kernels.prepare.finite import find_poison
+
+    X, labels = planted(300, 2)
+    for estimator in (fastclust.KMeans, fastclust.MiniBatchKMeans):
+        model = estimator(3, n_outliers=3, random_state=0).fit(X)
+        assert_finds(model.labels_, labels)
+        fastclust.save(model, "model.npz")
+        assert_finds(fastclust.load("model.npz").predict(X), labels)
+    find_poison.compiled(("float64",), parallel=True)(np.array([1, np.inf]), found := np.ones(2))
+    np.testing.assert_array_equal(found, [0, np.nan])
 
 
 def command():
@@ -151,7 +187,6 @@ def nothing_compiled():
 def cross_compile():
     """Compile the assignment for the level that the environment names, without running it."""
     from fastclust_kernels.assign.hamerly import reassign
-    from fastclust_kernels.runtime.levels import TARGET
 
     types = reassign.signatures.argument_types(reassign.signatures.variants()[0])
     function = reassign.dispatcher(parallel=False)
@@ -159,7 +194,7 @@ def cross_compile():
     lines = function.inspect_asm(types).splitlines()
     wide = {line.split()[0] for line in lines if "%zmm" in line}
     assert "vfmadd231ps" in wide
-    assert ("vpdpwssd" in wide) == TARGET.endswith("vnni"), (TARGET, wide)
+    assert ("vpdpwssd" in wide) == levels.TARGET.endswith("vnni"), (levels.TARGET, wide)
 
 
 if __name__ == "__main__":

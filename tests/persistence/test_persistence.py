@@ -150,5 +150,6 @@ def test_a_refused_save_keeps_the_old_file(tmp_path, three_groups):
         fastclust.save({}, path)
     assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]
     path.chmod(0o600)
+    mode = path.stat().st_mode  # Windows keeps only whether the file can be written
     fastclust.save(fastclust.KMeans(3).fit(three_groups), path)
-    assert path.stat().st_mode & 0o777 == 0o600
+    assert path.stat().st_mode == mode

@@ -36,7 +36,6 @@ def test_an_open_descriptor_is_appended_to(file, command, tmp_path):
     assert (tmp_path / "all.csv").read_text().startswith("earlier\nx,y,cluster")
 
 
-@posix
 @pytest.mark.parametrize("stream", ["stdin", "stdout"])
 def test_a_redirected_input_is_not_written_over(file, stream):
     path = file(TEXT)

@@ -2,6 +2,7 @@ import csv
 import gzip
 import html.parser
 import io
+import os
 
 import matplotlib.figure
 import numpy as np
@@ -102,7 +103,8 @@ def test_a_frame_comes_back_as_it_came(three_groups):
 def test_the_input_is_safe(source, tmp_path):
     path = source()[1]
     before, result = path.read_bytes(), fit_table(path, 2)
-    (link := tmp_path / "link.csv").symlink_to(path)
+    link = tmp_path / "link.csv"
+    (link.hardlink_to if os.name == "nt" else link.symlink_to)(path)  # a symlink needs a privilege
     for write in (result.write, result.write_report):
         with pytest.raises(TableError, match="is the input"):
             write(link)
