@@ -24,6 +24,10 @@ _THOROUGH_ROWS = 2000
 _CLEAR = 2.0
 """A separation that halving one cluster cannot give: 1.3 if it is normal, 1.7 if uniform."""
 _WIDE = 1.5 * _CLEAR
+_LEAST_GAIN = 0.02
+"""Of log-likelihood for each row. Without gaps, rescaling goes on gaining less than this."""
+_MOST_TOUCHING = 5
+"""More clusters without a gap beside them are a continuum, not the parts of one wide segment."""
 
 
 def is_handful(sizes: F64 | I64, n: float) -> Bools:
@@ -98,6 +102,8 @@ class Trial(NamedTuple):
     """Whether all clusters lie apart, and none is a mere handful."""
     has_island: bool
     """Whether some cluster, and no mere handful, lies far from all others."""
+    touching: int
+    """How many clusters have no clear gap to their nearest."""
 
 
 class Trials(NamedTuple):
@@ -150,16 +156,20 @@ class Trials(NamedTuple):
         )
         shares = np.bincount(labels[kept], self.weights[kept]) / self.weights[kept].sum()
         surprise = parts.sum() - shares @ np.log(np.maximum(shares, 1e-300))
-        return Trial(bent, within, means, surprise, separation, seam, is_clear, has_island)
+        touching = int(np.count_nonzero(gaps.min(axis=1) <= _CLEAR))
+        return Trial(
+            bent, within, means, surprise, separation, seam, is_clear, has_island, touching
+        )
 
     def _rescalings(self, bent: Bools, spread: F64) -> Iterator[Trial]:
-        """Fit and rescale in turn, until the spreads settle."""
-        centers = None
+        """Fit and rescale in turn, until the spreads settle, or only drift through a continuum."""
+        centers, surprise = None, np.inf
         for _ in range(_ROUNDS):
             yield (trial := self.run(bent, spread, centers))
-            if np.ptp(np.log(trial.within / spread)) < 0.05:
+            drifts = trial.touching > _MOST_TOUCHING and surprise - trial.surprise < _LEAST_GAIN
+            if drifts or np.ptp(np.log(trial.within / spread)) < 0.05:
                 return
-            bent, spread, centers = trial[:3]
+            bent, spread, centers, surprise = trial[:4]
 
     def best(self) -> Trial:
         """Return the likeliest trial, from a start at the overall spreads and one at the peaks."""
@@ -175,7 +185,8 @@ class Trials(NamedTuple):
         # k-means would rather halve a large, wide segment than find a small one, and the halves
         # then make their column look narrow. Give that column less say, if clear gaps follow.
         spread = best.within
-        for _ in range(_ROUNDS if best.separation < _WIDE else 0):
+        may_be_halved = best.separation < _WIDE and best.touching <= _MOST_TOUCHING
+        for _ in range(_ROUNDS if may_be_halved else 0):
             blame = self.adjustable * trial.seam**2 / (trial.seam**2).max()
             spread = self.pooled(spread * (1 + 0.6 * blame))
             trial = self.run(best.bent, spread, best.centers)
