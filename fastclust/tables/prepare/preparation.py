@@ -123,7 +123,9 @@ class Preparer:
             slopes[:, f] = log.log_slope(plain.X[:, f])
             survey[:, [f]] = Survey.of(self.rows.X[:, [f]])
         transformed = Form(bent, self.survey, slopes)
-        as_given = Form(bent if self.is_forced else plain.X, Survey(*survey), np.zeros_like(bent))
+        as_given = transformed
+        if not self.is_forced and any(self.encoding.logs()):
+            as_given = Form(plain.X, Survey(*survey), np.zeros_like(bent))
         share = min(max(share - gross.mean(), 0.0) + 0.002 if share else 0.01, 0.5)
         return Trials(
             as_given,

@@ -11,16 +11,19 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclust.estimators.kmeans import KMeans
-from fastclust.support import notices
+from fastclust.support import parameters
+from fastclust.support.work import settled_threads
 from fastclust.tables.prepare.missing import filled
 from fastclust.tables.prepare.survey import Survey
 from fastclust.tables.scaling import Rows, Scaling
-from fastclust_kernels.arrays import F64, I64, Bools
+from fastclust_kernels.arrays import F64, I32, I64, Bools
 
 _ROUNDS = 4
 _DONOR_ROWS = 50_000
 _THOROUGH_ROWS = 2000
 """Fewer rows get a longer search. It costs little, and their gaps then depend less on the seed."""
+_TRIAL_EFFORT = 0.1
+"""Clear gaps are found at once, and a long search is spent on telling equally poor cuts apart."""
 _CLEAR = 2.0
 """A separation that halving one cluster cannot give: 1.3 if it is normal, 1.7 if uniform."""
 _WIDE = 1.5 * _CLEAR
@@ -35,35 +38,45 @@ def is_handful(sizes: F64 | I64, n: float) -> Bools:
     return sizes < max(5, n / 200)
 
 
-def _trial_fit(rows: Rows, k: int, share: float, seed: int, donors: F64 | None = None) -> KMeans:
+class _Fit(NamedTuple):
+    centers: F64
+    labels: I32
+
+
+def _trial_fit(
+    rows: Rows, k: int, share: float, seed: int, donors: F64 | None = None, effort: float = 1.0
+) -> _Fit:
     """Fit trimmed k-means to scaled rows that may have missing values."""
 
-    def fit(X: F64, weights: F64) -> KMeans:
+    def fit(X: F64, weights: F64) -> _Fit:
         m = int(share * len(X))
-        effort = float(np.clip(_THOROUGH_ROWS / len(X), 1, 4))
-        model = KMeans(min(k, len(X) - m), n_outliers=m, effort=effort, random_state=seed)
-        with notices.collecting():  # not the user's fit
-            return model.fit(X, sample_weight=weights / weights.mean())
+        care = float(np.clip(_THOROUGH_ROWS / len(X), 1, 4))
+        model = KMeans(min(k, len(X) - m), n_outliers=m, effort=effort * care)
+        # The rest of `fit` finds a threshold and warns the user, which takes half as long again.
+        problem = model._problem(X, weights / weights.mean())
+        with settled_threads():
+            solution = model._solve(problem, parameters.generator(seed))
+            return _Fit(solution.centers, problem.labels(solution))
 
     whole = np.asarray(~np.isnan(rows.X).any(axis=1))
     if whole.all():
         return fit(*rows)
     if donors is None and whole.sum() >= max(len(whole) / 5, 5 * k):
-        donors = fit(*rows.where(whole)).cluster_centers_
+        donors = fit(*rows.where(whole)).centers
     if donors is None:  # filling with medians makes false clusters, which some rounds dissolve
         donors = Survey.of(rows.X).median[None]
         for _ in range(_ROUNDS):
-            donors = fit(filled(rows.X, donors), rows.weights).cluster_centers_
+            donors = fit(filled(rows.X, donors), rows.weights).centers
     return fit(filled(rows.X, donors), rows.weights)
 
 
 def stand_ins(rows: Rows, count: int, share: float, seed: int) -> F64:
     """Return typical points of scaled rows, from which to fill their missing values."""
     some = rows.thinned(max(_DONOR_ROWS, 50 * count), seed)
-    return np.asarray(_trial_fit(some, count, min(share, 0.5), seed).cluster_centers_)
+    return np.asarray(_trial_fit(some, count, min(share, 0.5), seed).centers)
 
 
-def _separations(centers: F64, errors: F64, labels: I64, least: F64) -> F64:
+def _separations(centers: F64, errors: F64, labels: I32, least: F64) -> F64:
     """Return the distance between each two centres, over the sum of the deviations along it."""
     lengths = np.linalg.norm(centers[:, None] - centers, axis=2)
     deviations = np.zeros_like(lengths)
@@ -118,7 +131,7 @@ class Trials(NamedTuple):
     share: float
     seed: int
 
-    def _clusters(self, form: Form, labels: I64) -> tuple[F64, F64, F64]:
+    def _clusters(self, form: Form, labels: I32) -> tuple[F64, F64, F64]:
         """Return the centres, the spreads, and each feature's part in the surprise."""
         kept = labels >= 0
         unit, weights = form.survey.deviation, self.weights[kept]
@@ -136,20 +149,24 @@ class Trials(NamedTuple):
         scaling = Scaling(np.where(bent, *(form.survey.median for form in forms)), spread)
         X = scaling.apply(np.where(bent, *(form.X for form in forms)))
         donors = None if centers is None else scaling.apply(centers)
-        model = _trial_fit(Rows(X, self.weights), self.k, self.share, self.seed, donors)
-        labels, kept = model.labels_, model.labels_ >= 0
-        errors = np.nan_to_num(X[kept] - model.cluster_centers_[labels[kept]])
+        model = _trial_fit(
+            Rows(X, self.weights), self.k, self.share, self.seed, donors, _TRIAL_EFFORT
+        )
+        labels, kept = model.labels, model.labels >= 0
+        errors = np.nan_to_num(X[kept] - model.centers[labels[kept]])
         # Missing cells must not make clusters look tight: they add to neither errors nor gaps.
         errors /= np.maximum(1 - np.isnan(X).mean(axis=0), 0.01)
         least = np.where(bent, *(form.survey.least for form in forms)) / spread
-        gaps = _separations(model.cluster_centers_, errors, labels[kept], least)
+        gaps = _separations(model.centers, errors, labels[kept], least)
         a, b = np.unravel_index(gaps.argmin(), gaps.shape)
-        separation, seam = float(gaps[a, b]), model.cluster_centers_[a] - model.cluster_centers_[b]
+        separation, seam = float(gaps[a, b]), model.centers[a] - model.centers[b]
         small = is_handful(np.bincount(labels[kept], minlength=len(gaps)), len(X))
         is_clear = separation > _CLEAR and not small.any()
         has_island = bool((gaps.min(axis=1) > _WIDE)[~small].any())
 
-        with_logs, without = (self._clusters(form, labels) for form in forms)
+        without = self._clusters(self.plain, labels)
+        is_same = self.transformed is self.plain
+        with_logs = without if is_same else self._clusters(self.transformed, labels)
         bent = (with_logs[2] < without[2]) | ~self.adjustable
         means, within, parts = (
             np.where(bent, *both) for both in zip(with_logs, without, strict=True)
@@ -166,7 +183,8 @@ class Trials(NamedTuple):
         centers, surprise = None, np.inf
         for _ in range(_ROUNDS):
             yield (trial := self.run(bent, spread, centers))
-            drifts = trial.touching > _MOST_TOUCHING and surprise - trial.surprise < _LEAST_GAIN
+            has_gaps = trial.is_clear or trial.has_island
+            drifts = not has_gaps and surprise - trial.surprise < _LEAST_GAIN
             if drifts or np.ptp(np.log(trial.within / spread)) < 0.05:
                 return
             bent, spread, centers, surprise = trial[:4]
