@@ -199,3 +199,14 @@ def test_lines_that_are_copied_whole_equal_those_that_are_split(file, monkeypatc
         written.append(stream.getvalue())
         result.scan.table.read_joined = None
     assert written[0] == written[1]
+
+
+def test_parquet_gets_a_dictionary_only_where_values_repeat(three_groups, tmp_path):
+    frame = pd.DataFrame(three_groups).add_prefix("x")
+    frame = frame.assign(kind=np.resize(["a", "b"], len(frame)), size=np.arange(len(frame)) % 5)
+    fit_table(frame, 3).write(path := tmp_path / "out.parquet")
+    group = pyarrow.parquet.read_metadata(path).row_group(0)
+    columns = map(group.column, range(group.num_columns))
+    coded = {column.path_in_schema for column in columns if column.has_dictionary_page}
+    assert coded >= {"kind", "size", "cluster"} and not coded & {"x0", "distance"}
+    pd.testing.assert_frame_equal(pd.read_parquet(path)[frame.columns], frame)

@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import itertools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import BinaryIO, NamedTuple, cast
@@ -17,6 +18,7 @@ from fastclust.tables.read.pandas_metadata import with_types
 from fastclust.tables.read.spelling import as_text
 from fastclust.tables.read.table import PandasType, distinct
 
+_LOOKED_AT = 1 << 13
 _FORMULA_START = r"\s*[-=+@＝＋－＠]"
 
 
@@ -90,6 +92,16 @@ def _storable(cells: pa.Array) -> pa.Array:
     return cells
 
 
+def _repeats(cells: pa.Array) -> bool:
+    """Tell whether a dictionary may pay. Trying one on measurements takes four times as long."""
+    if pa.types.is_nested(cells.type):
+        return False
+    if not is_number(cells.type) or pa.types.is_decimal(cells.type):
+        return True
+    some = cells[:_LOOKED_AT].to_numpy(zero_copy_only=False)
+    return len(np.unique(some)) < 0.9 * len(some)
+
+
 def _write_parquet(
     file: BinaryIO,
     names: list[str],
@@ -102,7 +114,9 @@ def _write_parquet(
             batch = pa.record_batch(list(map(_storable, columns)), names=names)
             if writer is None:
                 schema = with_types(batch.schema, pandas_types)
-                writer = stack.enter_context(pyarrow.parquet.ParquetWriter(file, schema))
+                coded = list(itertools.compress(names, map(_repeats, batch.columns)))
+                writer = pyarrow.parquet.ParquetWriter(file, schema, use_dictionary=coded)
+                stack.enter_context(writer)
             writer.write_batch(batch)
 
 
