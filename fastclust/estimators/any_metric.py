@@ -12,7 +12,7 @@ from fastclust.estimators.serving import Prepare, as_centers, prepare_euclidean
 from fastclust.metrics import Metric
 from fastclust.metrics.lookup import as_metric
 from fastclust.metrics.prepared.cosine import CosineCenters
-from fastclust.outliers.held_out import Means, Medoids
+from fastclust.thresholds.centers import Means, Medoids
 from fastclust_kernels.arrays import I64
 
 

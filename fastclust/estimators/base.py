@@ -18,7 +18,7 @@ from fastclust.engine.coreset import coreset_size
 from fastclust.engine.problem import Problem
 from fastclust.estimators.callbacks import CallsBack
 from fastclust.metrics import Metric, euclidean_for
-from fastclust.outliers.count import estimate_outliers
+from fastclust.outliers.count import estimate_outliers, leaving_k_rows
 from fastclust.outliers.tight_groups import at_hand, warn_of_tight_group
 from fastclust.support import parameters
 from fastclust.support.limits import MAX_CLUSTERS, check_memory, check_work
@@ -52,6 +52,8 @@ class Clusterer(UpgradedWhenUnpickled, CallsBack, ClusterMixin, BaseEstimator): 
     _takes_sparse: ClassVar[bool] = False
     _needs_all_rows: ClassVar[bool] = False
     _restarts_on_samples: ClassVar[bool] = False
+    _judges_by_density: ClassVar[bool] = False
+    """If so, its fit finds the count for "auto" itself, and calls ``_drop_noise``."""
     _stored: ClassVar[tuple[str, ...]] = ("n_outliers_", "threshold_", "_outlier_share")
     """The fitted attributes that prediction needs, besides the features' count and names."""
     _stored_if_set: ClassVar[tuple[str, ...]] = ()
@@ -77,10 +79,14 @@ class Clusterer(UpgradedWhenUnpickled, CallsBack, ClusterMixin, BaseEstimator): 
         """The problem that some rows pose, as yet without outliers."""
         return Problem(data, k, 0.0, self._power(), self._metric(data))
 
+    def _cluster_count(self) -> int:
+        name = self._count_parameter
+        return parameters.whole(name, getattr(self, name), 1, MAX_CLUSTERS)
+
     def _problem(self, X: Any, sample_weight: Any) -> Problem:
         """Check the data and the parameters that all estimators have."""
         name = self._count_parameter
-        k = parameters.whole(name, getattr(self, name), 1, MAX_CLUSTERS)
+        k = self._cluster_count()
         data = as_data(X, sample_weight, sparse=self._takes_sparse)
         if self._needs_all_rows:
             data = data.loaded()
@@ -149,7 +155,7 @@ class Clusterer(UpgradedWhenUnpickled, CallsBack, ClusterMixin, BaseEstimator): 
                 settled_threads(),
             ):
                 problem.report, problem.data.watch = progress
-                if parameters.is_auto(self.n_outliers):
+                if parameters.is_auto(self.n_outliers) and not self._judges_by_density:
                     problem.m = estimate_outliers(problem)
                 self._outlier_share = self._publish_count(problem)
                 yield problem, rng
@@ -164,6 +170,10 @@ class Clusterer(UpgradedWhenUnpickled, CallsBack, ClusterMixin, BaseEstimator): 
         except BaseException:
             self.__dict__ = before
             raise
+
+    def _drop_noise(self, problem: Problem, weight: float) -> None:
+        problem.m = leaving_k_rows(problem, weight)
+        self._outlier_share = self._publish_count(problem)
 
     def _publish_count(self, problem: Problem) -> float:
         """Set ``n_outliers_``, and return its share of the weight."""

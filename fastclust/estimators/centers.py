@@ -15,10 +15,10 @@ from fastclust.engine.problem import Problem
 from fastclust.engine.repair import evaluate_repaired
 from fastclust.engine.solution import Solution
 from fastclust.estimators.serving import CenterServer
-from fastclust.outliers.held_out import Means, threshold_for_new_rows
-from fastclust.outliers.threshold import finite_cut
 from fastclust.support import notices, parameters
 from fastclust.support.limits import check_memory
+from fastclust.thresholds.centers import Means, threshold_for_new_rows
+from fastclust.thresholds.lifting import finite_cut
 from fastclust_kernels.layout import HEAD
 
 

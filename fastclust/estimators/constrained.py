@@ -13,7 +13,6 @@ from fastclust.engine.solution import Solution
 from fastclust.estimators.centers import CenterClusterer
 from fastclust.estimators.starts import as_start, count_runs, is_array, search_start
 from fastclust.links import as_links
-from fastclust.outliers.held_out import threshold_at_prices
 from fastclust.solvers.constrained import prices
 from fastclust.solvers.constrained.linked import LinkedSolution, linked
 from fastclust.solvers.constrained.sized import sized
@@ -24,6 +23,7 @@ from fastclust.solvers.lloyd import lloyd
 from fastclust.solvers.search.solver import search
 from fastclust.support import parameters
 from fastclust.support.limits import check_memory
+from fastclust.thresholds.centers import threshold_at_prices
 from fastclust_kernels.arrays import F64
 
 

@@ -7,6 +7,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastclust.data import header_of
+from fastclust.engine.problem import Problem
+from fastclust.engine.solution import Solution
 from fastclust.solvers.groups import keys
 from fastclust.solvers.groups.rows import Grouped, as_numbers
 from fastclust.solvers.groups.solver import fit_groups, label_groups, outlier_weights
@@ -14,6 +16,8 @@ from fastclust.support import parameters
 from fastclust.support.limits import MAX_CLUSTERS, check_memory, check_work
 from fastclust.support.upgrade import UpgradedWhenUnpickled
 from fastclust.support.work import scan_work, settled_threads
+from fastclust.thresholds.centers import Means, threshold_for_new_rows
+from fastclust.thresholds.lifting import finite_cut
 
 
 def _checked(X: Any, groups: Any) -> Any:
@@ -29,6 +33,11 @@ def _checked(X: Any, groups: Any) -> Any:
     if groups is not None and len(array) >= 2**31:
         raise ValueError(f"X has {len(array):,} rows, and the limit with groups= is {2**31 - 1:,}.")
     return array
+
+
+def _lift(problem: Problem, solution: Solution) -> float:
+    cut = finite_cut(solution.cut, problem.data, problem.assigning(solution.centers))
+    return threshold_for_new_rows(problem, solution.replace(cut=cut), Means.of(solution))
 
 
 class GroupedKMeans(UpgradedWhenUnpickled, BaseEstimator):  # type: ignore[misc]
@@ -62,7 +71,8 @@ class GroupedKMeans(UpgradedWhenUnpickled, BaseEstimator):  # type: ignore[misc]
     n_outliers_ : ndarray of shape (n_groups,)
         The count, or the weight, that was left out.
     threshold_ : ndarray of shape (n_groups,)
-        The distance of the farthest kept row; infinite with ``n_outliers=0``.
+        The distance beyond which `predict` gives -1, as in `KMeans`. It is infinite with
+        ``n_outliers=0``.
 
     Examples
     --------
@@ -125,7 +135,7 @@ class GroupedKMeans(UpgradedWhenUnpickled, BaseEstimator):  # type: ignore[misc]
             scans = scan_work(float(rows.sizes @ np.minimum(rows.sizes, float(k))), 30 * effort, d)
             check_work(scans, f"{what}, at effort={effort:g},", "Lower them, or fit a sample.")
             outliers = outlier_weights(rows, self.n_outliers, k)
-            fitted = fit_groups(rows, k, outliers, effort, seed)
+            fitted = fit_groups(rows, k, outliers, effort, seed, _lift if self.n_outliers else None)
         validate_data(self, array[0] if groups is None else header_of(X), skip_check_array=True)
         self.n_features_in_, self.groups_, self.cluster_centers_ = d, rows.keys, fitted.centers
         self.labels_, self.inertia_ = fitted.labels.reshape(array.shape[:-1]), fitted.costs.copy()

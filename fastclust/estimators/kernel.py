@@ -10,18 +10,17 @@ from fastclust.data import Data, InMemory, as_matrix
 from fastclust.engine.problem import Problem
 from fastclust.engine.solution import Solution
 from fastclust.estimators.base import Clusterer
-from fastclust.estimators.by_density import JudgesByDensity
 from fastclust.estimators.centers import CenterClusterer
 from fastclust.estimators.matrices import in_memory, placeless
 from fastclust.estimators.starts import as_start
 from fastclust.metrics.kernel_functions import KernelFunction
 from fastclust.outliers.density import noise_weight
-from fastclust.outliers.held_out import threshold_for_new_rows
 from fastclust.solvers.kernel.feature_map import FeatureMap
 from fastclust.solvers.kernel.labelled import Labelled
 from fastclust.solvers.kernel.shortcut import Shortcut
 from fastclust.solvers.kernel.solver import KernelOptions, kernel_k_means
 from fastclust.support import parameters
+from fastclust.thresholds.centers import threshold_for_new_rows
 from fastclust_kernels.arrays import F64, Floats
 
 _SHORTCUTS: weakref.WeakKeyDictionary[Any, tuple[Any, Any, Shortcut]] = weakref.WeakKeyDictionary()
@@ -29,7 +28,7 @@ _SHORTCUTS: weakref.WeakKeyDictionary[Any, tuple[Any, Any, Shortcut]] = weakref.
 the estimators, so that predicting enlarges no pickle."""
 
 
-class KernelKMeans(JudgesByDensity, CenterClusterer):
+class KernelKMeans(CenterClusterer):
     """k-means in the feature space of a kernel, without the rows that fit worst.
 
     Parameters
@@ -85,6 +84,7 @@ class KernelKMeans(JudgesByDensity, CenterClusterer):
     (1, 2, -1)
     """
 
+    _judges_by_density: ClassVar[bool] = True
     _stored: ClassVar[tuple[str, ...]] = (
         *Clusterer._stored, "gamma_", "_own", "_landmarks", "_basis", "_narrow", "_means",
     )  # fmt: skip
@@ -188,8 +188,6 @@ class KernelKMeans(JudgesByDensity, CenterClusterer):
             self.n_features_in_ = rows.shape[1]
             given, options = self._kernel(), self._options(problem)
             if parameters.is_auto(self.n_outliers):
-                if given.name == "precomputed":
-                    placeless(rows, self.n_outliers)
                 weights = problem.data.row_weights
                 self._drop_noise(problem, noise_weight(rows, weights, problem.k, problem.report))
             best = kernel_k_means(problem, rows, given, options, rng)

@@ -13,8 +13,8 @@ from fastclust.engine.sphere import OnSphere, unit_centers
 from fastclust.estimators.centers import CenterClusterer
 from fastclust.estimators.serving import Prepare, as_centers, prepare_euclidean
 from fastclust.metrics.prepared.sphere import UnitCenters, rounding_of_chords
-from fastclust.outliers.held_out import MeanDirections, Means
 from fastclust.support import parameters
+from fastclust.thresholds.centers import MeanDirections, Means
 
 
 def _prepare_directions(centers: Any) -> UnitCenters:

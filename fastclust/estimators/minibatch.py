@@ -14,16 +14,16 @@ from fastclust.engine.repair import evaluate_repaired
 from fastclust.engine.solution import Solution
 from fastclust.estimators.means import MeansClusterer
 from fastclust.estimators.starts import as_start, count_runs, is_array
-from fastclust.outliers.held_out import MeanDirections, Means
-from fastclust.outliers.streams import kept_weights, threshold_of
+from fastclust.outliers.count import estimate_outliers
+from fastclust.outliers.streams import kept_weights
 from fastclust.solvers.minibatch import Stream
 from fastclust.solvers.minibatch.fitting import Stopping, minibatch
 from fastclust.solvers.minibatch.means import Nearest, cost_of, nearest
 from fastclust.solvers.minibatch.seeding import Seeding
 from fastclust.solvers.minibatch.steps import step
 from fastclust.solvers.minibatch.streaming import Trimmed, begin, primed, recorded, trimmed
-from fastclust.solvers.search.solver import polish
 from fastclust.support import parameters
+from fastclust.thresholds.centers import MeanDirections, Means, threshold_of_stream
 from fastclust_kernels.arrays import F64
 
 
@@ -197,10 +197,9 @@ class MiniBatchKMeans(MeansClusterer):
         return self
 
     def _begin_stream(self, batch: Problem, rng: np.random.Generator) -> None:
-        stream = begin(batch, rng, self._seeding(batch.k))
-        if batch.m and parameters.is_auto(self.n_outliers) and not is_array(self.init):
-            # Seeding allows for more outliers than were counted, so it may miss small clusters.
-            stream = stream._replace(centers=polish(batch, stream.centers, rng).centers)
+        counted = not batch.m or parameters.is_auto(self.n_outliers)
+        far = batch.m if counted else estimate_outliers(batch)
+        stream = begin(batch, rng, self._seeding(batch.k), far)
         met = nearest(batch, batch.admissible(stream.centers))
         kept = self._trimmed(stream, batch, met)
         stream = step(stream, batch, met, kept.weights, self._ratio(), lambda: rng)
@@ -275,9 +274,9 @@ class MiniBatchKMeans(MeansClusterer):
             lifted = self._for_new_rows(batch, solution)
             return lifted if lifted > solution.cut.threshold else stream.threshold
         if self.metric == "euclidean":
-            return threshold_of(stream, batch, Means(stream.counts))
+            return threshold_of_stream(stream, batch, Means(stream.counts))
         lengths = np.sqrt(np.einsum("jc,jc->j", stream.centers, stream.centers))
-        return threshold_of(stream, batch, MeanDirections(stream.counts * lengths))
+        return threshold_of_stream(stream, batch, MeanDirections(stream.counts * lengths))
 
     def _publish_stream(self, stream: Stream, batch: Problem, limit: float) -> None:
         """Publish the stream's centres, and what exactly those give on its latest batch."""

@@ -13,8 +13,6 @@ from fastclust.engine.problem import Problem
 from fastclust.engine.trimming import find_cut
 from fastclust.estimators.base import Clusterer
 from fastclust.estimators.soft_starts import soft_starts
-from fastclust.outliers.held_out_density import threshold_for_new_rows
-from fastclust.outliers.threshold import finite_cut
 from fastclust.solvers.soft import alternation, density
 from fastclust.solvers.soft.covariance_constraints import eigenvalues
 from fastclust.solvers.soft.gaussians import (
@@ -37,6 +35,8 @@ from fastclust.support import notices, parameters
 from fastclust.support.blas import one_thread
 from fastclust.support.limits import check_memory, check_work
 from fastclust.support.stopping import stop_requested
+from fastclust.thresholds.lifting import finite_cut
+from fastclust.thresholds.mixtures import threshold_for_new_rows
 from fastclust_kernels.arrays import F64
 
 _INITS = {

@@ -13,10 +13,8 @@ from fastclust.data.repeats import left_out
 from fastclust.data.sparse import as_csr
 from fastclust.engine.problem import Problem
 from fastclust.estimators.base import Clusterer
-from fastclust.estimators.by_density import JudgesByDensity
 from fastclust.estimators.matrices import as_pairwise, in_memory, placeless
 from fastclust.outliers.density import find_noise
-from fastclust.outliers.threshold import HeldOut, lifted
 from fastclust.solvers.spectral import affinity, precomputed
 from fastclust.solvers.spectral.affinity import Recipe
 from fastclust.solvers.spectral.eigengap import ROUGH_TOL
@@ -27,6 +25,7 @@ from fastclust.solvers.spectral.solver import Clustering, cluster_rows, survey_f
 from fastclust.solvers.spectral.survey import Sparsities, Survey
 from fastclust.support import notices, parameters
 from fastclust.support.limits import check_memory, check_work
+from fastclust.thresholds.lifting import HeldOut, lifted
 from fastclust_kernels.arrays import F64, I32, Floats
 
 _PRECOMPUTED = ("precomputed", "precomputed_nearest_neighbors")
@@ -37,7 +36,7 @@ _REFERENCES: weakref.WeakKeyDictionary[Any, Reference] = weakref.WeakKeyDictiona
 """Search indexes stay outside the estimators, so that predicting enlarges no pickle."""
 
 
-class SpectralClustering(JudgesByDensity):
+class SpectralClustering(Clusterer):
     """Cut a graph of the rows where it is weakest, without the sparsest rows.
 
     It finds clusters of any shape that are parted by thinner regions.
@@ -110,7 +109,7 @@ class SpectralClustering(JudgesByDensity):
 
     _stored: ClassVar[tuple[str, ...]] = (*Clusterer._stored, "_rows", "_weights", "_row_labels")
     _stored_if_set = ("_sparse_rows", "_units", "n_clusters_")
-    _until_settled: ClassVar[dict[str, int]] = {"n_clusters": 1, "n_outliers": 0}
+    _judges_by_density: ClassVar[bool] = True
     _rows: Floats
     _sparse_rows: tuple[Any, ...] | None
     """The arrays of a CSR matrix, which then takes the place of ``_rows``."""
@@ -160,6 +159,9 @@ class SpectralClustering(JudgesByDensity):
     @property
     def _finds_k(self) -> bool:
         return parameters.is_auto(self.n_clusters)
+
+    def _cluster_count(self) -> int:
+        return 1 if self._finds_k else super()._cluster_count()
 
     def _affinity(self) -> Any:
         if callable(self.affinity):
@@ -262,7 +264,7 @@ class SpectralClustering(JudgesByDensity):
         self._weights = np.array(problem.data.row_weights)
         self._rows, self._sparse_rows, self._units = np.empty((0, 0)), None, None
         if self._affinity() in _PRECOMPUTED:
-            placeless(matrix := as_pairwise(X), self.n_outliers)
+            matrix = as_pairwise(X)
             self.n_features_in_, ties = n, self._ties(matrix)
             found, self._row_labels = precomputed.cluster_ties(
                 ties, self._weights, k, problem.m, options, rng
@@ -307,7 +309,7 @@ class SpectralClustering(JudgesByDensity):
             self.threshold_ = float(scores.fitted[weights > 0].max())
             self.labels_[scores.fitted > self.threshold_] = -1  # only rows without weight
         rows = HeldOut(scores.held_out, weights, self.labels_ >= 0)
-        self.threshold_ = lifted(problem, self.threshold_, rows)
+        self.threshold_ = lifted(problem, self.threshold_, rows, doubt=0.0)  # no centres
 
     def _warn(self, k: int) -> None:
         if (found := self.n_clusters_) < k:

@@ -15,14 +15,15 @@ from fastclust.engine.descent import descend
 from fastclust.engine.problem import Problem
 from fastclust.engine.seeding import plus_plus
 from fastclust.engine.solution import Solution
-from fastclust.outliers.groups import groups, lengths
-from fastclust.outliers.tails import BULK, ROUNDING, fences
+from fastclust.outliers.groups import groups, lengths, nearest
+from fastclust.outliers.tails import BULK, ROUNDING, fences, quantiles
 from fastclust.support.work import tables
 from fastclust_kernels.arrays import F64, I64, Bools
 
 _FLAT, _STEPS_OUT = 1.001, 2.5
 """Equal rows have no tail, so their fence would be within the first multiple of their radius.
 Such values come in steps, as counts do, and they get a fence of so many steps instead."""
+_NORMAL = 5 / 9  # of the way from a median to its fence: a normal tail ends about there
 _ITERATIONS = 4  # of the trimmed fit: a fence is too far out for later ones to matter
 _WIDEST, _WIDEST_AROUND = 20.0, 8.0
 """The most that a group's rows may be farther apart than a cluster's usual radius: if it lies
@@ -30,6 +31,7 @@ to one side, and if it surrounds the clusters as scattered outliers do."""
 _ALIKE, _CLEARING = 2.5, 1.5
 """A group that is wider than the first multiple must stand in a clearing. That reaches beyond it
 by the second multiple of its outer half's width, and holds at most so many times its weight."""
+_SURE = 10  # rows: a group of fewer may well be chance, so it must be tighter or clearer
 _ASIDE = 2.0
 """A group lies to one side of a cluster if it is this many of its own radii from the centre."""
 _EVEN = 0.5
@@ -40,9 +42,14 @@ _THICKEST = 0.3
 median as its fence is. Scattered outliers are thicker than this share."""
 _AMONG, _HORIZON = 2.5, 100.0
 """Multiples of the distances that hold 75% and 95% of the rows. No cluster is beyond the second."""
-_HEAVY = 0.03, 0.125
-"""A group is a cluster, even beyond the k-th, with these shares of the weight: if it lies among
-the others, and if not. Half the weight of the mean cluster is always enough."""
+
+
+class Quota(NamedTuple):
+    """The k heaviest groups are clusters, as is any with the share of the weight for its place."""
+
+    k: int
+    among: float
+    aside: float
 
 
 class Clusters(NamedTuple):
@@ -64,13 +71,6 @@ class Clusters(NamedTuple):
         rest = map(np.concatenate, zip(self[2:], other[2:], strict=True))
         centers = np.concatenate([self.centers, other.centers])
         return Clusters(centers, stack([self.rows, other.rows]), *rest)
-
-
-def _quantiles(values: F64, weights: F64, shares: Any) -> Any:
-    """NumPy's weighted quantile takes ten times as long on the few rows of a group."""
-    order = np.argsort(values)
-    running = np.cumsum(weights[order])
-    return values[order[np.searchsorted(running, np.multiply(shares, running[-1]))]]
 
 
 def _has_means(problem: Problem) -> bool:
@@ -98,12 +98,9 @@ def _trimmed_fit(sample: Problem, least: float, rng: np.random.Generator) -> Sol
         return problem.evaluate(centers)
 
     solution = fit(total := sample.data.total_weight)
-    spans, weights = (
-        lengths(sample.distances(solution.centers), sample.metric),
-        sample.data.row_weights,
-    )
+    spans = lengths(sample.distances(solution.centers), sample.metric)
     apart = spans > lengths(solution.cut.threshold, sample.metric) / 10
-    if weights[apart].sum() > BULK * total:
+    if (weights := sample.data.row_weights)[apart].sum() > BULK * total:
         return solution
     near = spans <= _WIDEST * _step(sample, solution.centers[solution.sizes >= least])
     return fit(spread) if (spread := float(weights[apart & near].sum())) else solution
@@ -122,11 +119,7 @@ def _means(sample: Problem, centers: Any, labels: Any, weights: F64) -> Any:
 
 def _described(sample: Problem, centers: Any, start: float) -> tuple[Clusters, Any, F64]:
     """The clusters around some centres, each row's nearest, and its weight within that fence."""
-    assigned, k = sample.assign(centers), len(centers)
-    labels, spans = (
-        assigned.nearest().astype(np.int64),
-        lengths(assigned.distances(), sample.metric),
-    )
+    (labels, spans), k = nearest(sample.assign(centers), sample.metric), len(centers)
     radii, limits = fences(spans, sample.data.row_weights, labels, np.full(k, start))
     inside = np.where(spans <= limits[labels], sample.data.row_weights, 0.0)
     if _has_means(sample):  # a few rows lie nearer to their own mean than other rows would
@@ -136,6 +129,11 @@ def _described(sample: Problem, centers: Any, start: float) -> tuple[Clusters, A
     central[labels[order]] = order
     weights = np.bincount(labels, inside, k).astype(np.float64)
     return Clusters(centers, sample.data.take(central), weights, radii, limits), labels, inside
+
+
+def _of_members(problem: Problem, rows: I64, labels: I64, centers: Any) -> Clusters:
+    members = problem.on_rows(rows, weights := problem.data.row_weights[rows], 0.0)
+    return _described(members, _means(members, centers, labels, weights), math.inf)[0]
 
 
 def first_clusters(sample: Problem, least: float, rng: np.random.Generator) -> Clusters:
@@ -162,43 +160,38 @@ def _wholes(problem: Problem, clusters: Clusters) -> I64:
     return numbers
 
 
-def _missed(
-    strays: Problem, clusters: Clusters, least: float, rng: np.random.Generator
-) -> Clusters | None:
-    """The groups among the strays that are no part of a tail, nor of scattered outliers."""
-    assigned, weights = strays.assign(clusters.centers), strays.data.row_weights
-    spans = lengths(assigned.distances(), strays.metric).copy()
-    beyond = spans - clusters.fences[assigned.nearest()]
+def _with_missed(strays: Problem, clusters: Clusters, least: float) -> Clusters:
+    """Add the groups among the strays that are no part of a tail, nor of scattered outliers."""
+    homes, spans = nearest(strays.assign(clusters.centers), strays.metric)
+    spans, beyond, weights = spans.copy(), spans - clusters.fences[homes], strays.data.row_weights
     radii = clusters.radii[clusters.radii > 0]
     usual = max(np.median(radii), radii.max() / 4) if len(radii) else math.inf
     skirt = np.median(clusters.fences[clusters.radii > 0] / radii) - 1 if len(radii) else math.inf
 
     def stands_apart(rows: I64, radius: float) -> bool:
         """A cluster lies to one side of the others, or is wide and forms a shell around them."""
-        low, middle, high = _quantiles(spans[rows], weights[rows], [0.1, 0.5, 0.9])
+        low, middle, high = quantiles(spans[rows], weights[rows], 0.1, 0.5, 0.9)
         no_tail = _EVEN * (high - middle) <= middle - low or beyond[rows].min() >= high - low
         shell = no_tail and middle - low <= _THICKEST * min(skirt, 1.0) * middle
         if not (_ASIDE * radius <= middle or (shell and radius <= _WIDEST_AROUND * usual)):
             return False
-        if radius <= _ALIKE * usual:
+        if radius <= _ALIKE * (sureness := min(1.0, len(rows) / _SURE)) * usual:
             return True
         # Scattered outliers form wide groups by chance, but small ones, with others next to them.
         around = lengths(strays.distances(strays.centers_at(rows[:1])), strays.metric)
-        clearing = around[rows].max() + _CLEARING * (around[rows].max() - radius)
-        crowd = weights[(around <= clearing) & free].sum()
-        return bool(2 * radius <= len(rows) * usual and crowd <= _CLEARING * weights[rows].sum())
+        edge, most = around[rows].max(), max(1 + ROUNDING, _CLEARING * sureness)
+        crowd = weights[(around <= edge + _CLEARING * (edge - radius) / sureness**2) & free].sum()
+        return bool(2 * radius <= len(rows) * usual and crowd <= most * weights[rows].sum())
 
     free, found = np.ones(len(weights), bool), []
-    for group in groups(strays, least, _WIDEST * usual, stands_apart, rng):
+    for group in groups(strays, least, _WIDEST * usual, stands_apart, np.random.default_rng(0)):
         free[group] = False
         found.append(group)
     if not found:
-        return None
+        return clusters
     rows, labels = np.concatenate(found), np.repeat(np.arange(len(found)), list(map(len, found)))
-    members = strays.on_rows(rows, weights[rows], 0.0)
     centers = strays.centers_at(np.array([group[0] for group in found]))
-    centers = _means(members, centers, labels, weights[rows])
-    return _described(members, centers, math.inf)[0]
+    return clusters.joined(_of_members(strays, rows, labels, centers))
 
 
 def _heaviest(weights: F64, certain: Bools, k: int) -> Bools:
@@ -211,26 +204,30 @@ def _heaviest(weights: F64, certain: Bools, k: int) -> Bools:
 
 
 def true_clusters(
-    sample: Problem, first: Clusters, strays: Problem | None, least: float, rng: np.random.Generator
+    sample: Problem, first: Clusters, strays: Problem | None, least: float, quota: Quota
 ) -> Clusters:
-    """Add the clusters that ``first`` missed, and keep those that deserve one of k centres."""
-    anchor, total = first.centers[[first.weights.argmax()]], sample.data.total_weight
+    """Add the clusters that ``first`` missed, and keep those that meet the quota."""
+    anchor, block = first.centers[[first.weights.argmax()]], sample.data.whole()
 
     def from_anchor(X: Any) -> F64:
         return lengths(sample.metric.distances(X, anchor)[:, 0], sample.metric)
 
-    inner, outer = _quantiles(
-        from_anchor(sample.data.whole().X), sample.data.row_weights, [BULK, 0.95]
-    )
+    inner, outer = quantiles(from_anchor(block.X), block.row_weights, BULK, 0.95)
     among, horizon, found = _AMONG * inner or math.inf, _HORIZON * outer or math.inf, first
     if strays and len(rows := np.flatnonzero(from_anchor(strays.data.whole().X) <= horizon)):
-        missed = _missed(
-            strays.on_rows(rows, strays.data.row_weights[rows], 0.0), first, least, rng
-        )
-        found = first.joined(missed) if missed else first
+        found = _with_missed(strays.on_rows(rows, strays.data.row_weights[rows], 0.0), first, least)
     spans, wholes = from_anchor(found.rows), _wholes(sample, found)
     weights = np.bincount(wholes, found.weights * (spans <= horizon)).astype(np.float64)
     central = np.bincount(wholes, spans <= among) > 0
-    heavy = weights >= total * np.where(central, *_HEAVY).clip(max=0.5 / sample.k)
-    chosen = _heaviest(weights, heavy, sample.k)[wholes]
+    heavy = weights >= sample.data.total_weight * np.where(central, quota.among, quota.aside)
+    chosen = _heaviest(weights, heavy, quota.k)[wholes]
     return first if found is first and chosen.all() else found.at(chosen)
+
+
+def as_normal(sample: Problem, clusters: Clusters) -> Clusters:
+    """The same clusters with one centre each, and fenced where they would end if normal."""
+    labels, spans = nearest(sample.assign(clusters.centers), sample.metric)
+    rows, wholes = np.flatnonzero(spans <= clusters.fences[labels]), _wholes(sample, clusters)
+    centers = clusters.centers[np.unique(wholes, return_index=True)[1]]
+    found = _of_members(sample, rows, wholes[labels[rows]], centers)
+    return found._replace(fences=found.radii + _NORMAL * (found.fences - found.radii))

@@ -11,8 +11,8 @@ import numpy as np
 from fastclust.data import Block
 from fastclust.engine.problem import Assign, Problem
 from fastclust.metrics import Metric
-from fastclust.outliers.clusters import Clusters, first_clusters, true_clusters
-from fastclust.outliers.groups import lengths
+from fastclust.outliers.clusters import Clusters, Quota, as_normal, first_clusters, true_clusters
+from fastclust.outliers.groups import lengths, nearest
 from fastclust.outliers.samples import evenly, orderless_sample
 from fastclust.outliers.tails import BULK, Tail, highest_of
 from fastclust.support.work import tables
@@ -21,21 +21,20 @@ from fastclust_kernels.arrays import F64, I64
 _SAMPLE, _SAMPLE_PER_CLUSTER, _STRAYS = 4096, 16, 4096
 _LEAST_ROWS, _LEAST_SHARE = 4.5, 0.005
 """A cluster has five rows, and this share of the mean cluster's weight."""
+_HEAVY = 0.03, 0.125  # the shares of a ``Quota``; half the mean cluster's is always enough
 
 
 def _beyond(block: Block, assign: Assign, metric: Metric, fences: F64) -> tuple[I64, F64, F64]:
     """Some of the rows beyond the nearest centre's fence, their lengths and what they stand for."""
-    assigned = assign(block)
-    spans = lengths(assigned.distances(), metric)
-    rows = np.flatnonzero(spans > fences[assigned.nearest()])
+    homes, spans = nearest(assign(block), metric)
+    rows = np.flatnonzero(spans > fences[homes])
     some, weights = evenly(spans[rows], block.weights_at(rows), _STRAYS)
     return rows[some] + block.start, spans[rows[some]], weights
 
 
 def _weight_beyond(block: Block, assign: Assign, metric: Metric, fences: F64) -> F64:
-    assigned = assign(block)
-    beyond = lengths(assigned.distances(), metric) > fences[assigned.nearest()]
-    return np.array(block.row_weights[beyond].sum())
+    homes, spans = nearest(assign(block), metric)
+    return np.array(block.row_weights[spans > fences[homes]].sum())
 
 
 class _Far(NamedTuple):
@@ -60,20 +59,14 @@ class _Far(NamedTuple):
         return cls(rows[some], spans[some], weights, scores)
 
     def strays(self, problem: Problem) -> Problem | None:
-        outside = self.scores > 1
-        return (
-            problem.on_rows(self.rows[outside], self.weights[outside], 0) if outside.any() else None
-        )
+        out = self.scores > 1
+        return problem.on_rows(self.rows[out], self.weights[out], 0) if out.any() else None
 
 
 def _count(problem: Problem, sample: Problem, clusters: Clusters, far: _Far) -> float:
     """The weight of the farthest rows, as far in as they are beyond the clusters' tails."""
-    assigned = sample.assign(clusters.centers)
-    spans, limits = (
-        lengths(assigned.distances(), sample.metric),
-        clusters.fences[assigned.nearest()],
-    )
-    inside = spans <= limits
+    homes, spans = nearest(sample.assign(clusters.centers), sample.metric)
+    inside = spans <= (limits := clusters.fences[homes])
     scores = np.append(np.nan_to_num(spans / limits)[inside], far.scores)
     weights = np.append(sample.data.row_weights[inside], far.weights)
     spans = np.append(spans[inside], far.spans)
@@ -88,7 +81,9 @@ def _count(problem: Problem, sample: Problem, clusters: Clusters, far: _Far) -> 
     return float(problem.total(_weight_beyond, assign, problem.metric, limits))
 
 
-def _clusters(problem: Problem) -> tuple[Problem, Clusters, _Far]:
+def find_clusters(
+    problem: Problem, quota: Quota, normal: bool = False
+) -> tuple[Problem, Clusters, _Far]:
     """A sample, the clusters and the rows beyond them. The draws have a fixed seed."""
     data, mean = problem.data, problem.data.total_weight / problem.k
     row = 1.0 if data.counts_rows else data.total_weight / data.shape[0]
@@ -98,8 +93,16 @@ def _clusters(problem: Problem) -> tuple[Problem, Clusters, _Far]:
     with sample.sparing_threads():
         first = first_clusters(sample, least, rng)
     far = _Far.of(problem, first)
-    clusters = true_clusters(sample, first, far.strays(problem), least, rng)
+    clusters = true_clusters(sample, first, far.strays(problem), least, quota)
+    if normal:  # tighter fences may show further clusters
+        far = _Far.of(problem, first := as_normal(sample, clusters))
+        clusters = true_clusters(sample, first, far.strays(problem), least, quota)
     return sample, clusters, far if clusters is first else _Far.of(problem, clusters)
+
+
+def leaving_k_rows(problem: Problem, m: float) -> float:
+    data = problem.data
+    return max(0.0, min(m, data.total_weight - problem.k)) if data.counts_rows else m
 
 
 @np.errstate(all="ignore")  # outliers may be infinitely far, and a fence at 0
@@ -108,7 +111,8 @@ def estimate_outliers(problem: Problem) -> float:
 
     It depends on the rows, k and the metric alone.
     """
-    data, squared = problem.data, problem.replace(power=2)
-    m = _count(squared, *_clusters(squared))
+    squared = problem.replace(power=2)
+    quota = Quota(problem.k, *np.minimum(_HEAVY, 0.5 / problem.k))
+    m = _count(squared, *find_clusters(squared, quota))
     problem.report("outliers", 1, math.nan)
-    return max(0.0, min(m, data.total_weight - problem.k)) if data.counts_rows else m
+    return leaving_k_rows(problem, m)

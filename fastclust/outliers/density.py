@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclust.outliers.tails import BULK, far_beyond_tail
+from fastclust.outliers.tails import BULK, far_beyond_tail, quantiles
 from fastclust.solvers.spectral import affinity
 from fastclust.solvers.spectral.affinity import SPARSITY_NEIGHBOURS, TUNED_NEIGHBOURS, Nodes
 from fastclust.solvers.spectral.eigengap import ROUGH_TOL, natural_partition
@@ -44,20 +44,13 @@ class Noise(NamedTuple):
     """With which the groups were cut."""
 
 
-def _quartiles(scores: F64, weights: F64) -> F64:
-    """The median and the upper quartile."""
-    order = np.argsort(scores)
-    totals = np.cumsum(weights[order])
-    return scores[order[np.searchsorted(totals, [0.5 * totals[-1], BULK * totals[-1]])]]
-
-
 def _far(scores: F64, weights: F64, dimension: float) -> Bools:
     """Mark the rows far beyond the tail, and sparser than a corner of a uniform cluster may be.
 
     Even a normal cluster's sparsities have a tail as heavy as a power law, so it is that of their
     roots which is continued.
     """
-    beyond: Bools = scores > (1 + _CORNER / dimension) * _quartiles(scores, weights)[0]
+    beyond: Bools = scores > (1 + _CORNER / dimension) * quantiles(scores, weights, 0.5)[0]
     return beyond & far_beyond_tail(scores ** (min(dimension, 2) / 4), weights)
 
 
@@ -67,7 +60,7 @@ def _background(scores: F64, weights: F64) -> float:
     In a clean tail, each *step*, of the ratio from the median to the upper quartile, at least
     halves the rows. That is exact for a normal cluster in two columns.
     """
-    (median, upper), order = _quartiles(scores, weights), np.argsort(scores)
+    (median, upper), order = quantiles(scores, weights, 0.5, BULK), np.argsort(scores)
     scores, shares = scores[order], np.cumsum(weights[order]) / weights.sum()
     if not 0 < median < upper < scores[-1]:
         return math.inf
@@ -87,11 +80,8 @@ def _limits(groups: list[tuple[F64, F64]], dimension: float) -> list[float]:
     clean, noisy, has_background = [], [], False
     for scores, weights in groups:
         near = ~_far(scores, weights, dimension)
-        (median, upper), start = (
-            _quartiles(scores, weights),
-            _background(scores[near], weights[near]),
-        )
-        highest = float(scores[near].max())
+        median, upper = quantiles(scores, weights, 0.5, BULK)
+        start, highest = _background(scores[near], weights[near]), float(scores[near].max())
         clean.append(min(_ROOM * highest, (highest + scores[~near].min(initial=math.inf)) / 2))
         steps = upper * (upper / median) ** _STEPS if 0 < median < upper else math.inf
         noisy.append(min(clean[-1], start, steps))
@@ -153,10 +143,8 @@ def noise_weight(X: Any, weights: F64, k: int, report: Report) -> float:
     first, place = affinity.distinct(X)
     totals = np.bincount(place, weights).astype(np.float64)
     chosen = np.flatnonzero(totals)[:: math.ceil(np.count_nonzero(totals) / _SURVEYED_ROWS)]
-    noise = find_noise(
-        Survey.of(X[first[chosen]], totals[chosen], TUNED_NEIGHBOURS, report), k, report
-    )
-    nodes = noise.survey.nodes()
+    survey = Survey.of(X[first[chosen]], totals[chosen], TUNED_NEIGHBOURS, report)
+    nodes = (noise := find_noise(survey, k, report)).survey.nodes()
     reference = Reference(nodes.X, nodes.weights, noise.groups.labels, noise.units)
     rest = np.setdiff1d(np.arange(len(first)), chosen)
     # A surveyed row has itself among its neighbours, at no distance, and these rows do not.

@@ -13,13 +13,18 @@ from fastclust_kernels.layout import FARTHEST
 
 _SEEDS = 128
 _DEVIATIONS = 3.0
-_LEAST_DISTANCES = 4
+_LEAST_DISTANCES = 2, 4  # that show a spread: as many as the least group has, within these
 
 
 def lengths(distances: Any, metric: Metric) -> F64:
     """Distances that grow as lengths do. The cosine distance, which is no metric, is a square."""
     result: F64 = np.sqrt(np.abs(distances)) if metric.is_metric is False else distances
     return result
+
+
+def nearest(assigned: Any, metric: Metric) -> tuple[Any, F64]:
+    """Each assigned row's nearest centre, and its length from that."""
+    return assigned.nearest(), lengths(assigned.distances(), metric)
 
 
 def _sizes(spans: F64, weights: F64, least: float, widest: float) -> I64:
@@ -38,7 +43,7 @@ def _sizes(spans: F64, weights: F64, least: float, widest: float) -> I64:
     fences = np.maximum(means + factors[counts] * np.sqrt(variances), levels)
     ends = np.append(levels[:, 1:] > fences[:, :-1], np.ones((len(levels), 1), bool), axis=1)
     ends &= (np.cumsum(weights, axis=1) >= least) & (means <= widest ** (2 / 3))
-    spread_out = ends & (counts >= _LEAST_DISTANCES)
+    spread_out = ends & (counts >= np.clip(least / weights.min() - 1, *_LEAST_DISTANCES))
     ends = np.where(spread_out.any(axis=1, keepdims=True), spread_out, ends)
     return np.where(ends.any(axis=1), ends.argmax(axis=1) + 1, 0)
 

@@ -13,29 +13,29 @@ from fastclust.engine.descent import descend
 from fastclust.engine.problem import Problem
 from fastclust.engine.seeding import random_centers
 from fastclust.metrics import euclidean_for
-from fastclust.outliers.count import estimate_outliers
-from fastclust.outliers.tails import BULK, fence
+from fastclust.outliers.clusters import Quota
+from fastclust.outliers.count import find_clusters
+from fastclust.outliers.tails import BULK, ROUNDING, highest_of
 from fastclust.outliers.units import Units
 from fastclust.support.limits import check_memory
 from fastclust.support.work import tables
 from fastclust_kernels.arrays import F64
 
-_SAMPLE, _CENTERS, _ROWS_PER_CENTER, _STEPS = 4096, 64, 8, 2
+_SAMPLE, _CENTERS, _ROWS_PER_CENTER, _STEPS = 4096, 64, 8, 4
 _MEASURED, _LEAST_MEASURED = 1 / 3, 64
 """The share and the least count of the sample that sets the columns' units. A row that sets a
 range looks less extreme than a new row would, so most training rows must have no part in that."""
-_REACH = 0.09
+_REACH = 0.075
 """The share of the rows that a score is measured on."""
-_SKIPPED, _SKIPPED_ROWS = 0.015, 10
+_SKIPPED, _SKIPPED_ROWS = 0.025, 10
 """The share before those, and the least count. It holds a training row itself, and its like."""
 _NEAREST = 16  # centres: any so many of them hold both shares
 _FINEST = 0.003  # of a column's unit: the least radius, since equal rows have none
 _BITS = 32
 """Of a score. With the rest go the roundings that depend on the batch, or on the rows' storage."""
-_CLUSTERS, _LEAST_CLUSTER = 8, 0.045
-"""No cluster with this share of the rows is flagged as a whole. So many are looked for."""
-_LEAST_BEYOND = 0.004
-"""Where a tail ends well short of its fence, the fence moves in until this share is beyond."""
+_CLUSTERS, _QUOTA = 8, Quota(1, 0.015, 0.045)
+"""So many clusters are looked for. A group too light for the quota is one of anomalies."""
+_MANY = 250  # of so many rows, the most remote is flagged in any case
 
 
 class Remoteness(NamedTuple):
@@ -66,21 +66,14 @@ class Remoteness(NamedTuple):
         return rounded
 
 
-def _own_fence(scores: F64) -> float:
-    """Only the upper half counts. Inside a cluster all rows score alike, whatever its tail."""
-    middle, start = np.quantile(scores, [0.5, BULK], method="higher")
-    upper = scores[scores >= middle]
-    return fence(upper, np.ones(len(upper)), start)
-
-
+@np.errstate(all="ignore")  # outliers may be infinitely far
 def _fence(sample: Problem, scores: F64) -> float:
-    """That of all rows, unless a cluster lies beyond it, as a wide or a lonely one may."""
-    limit, least = _own_fence(scores), _LEAST_CLUSTER * len(scores)
-    if len(beyond := np.sort(scores[scores > limit])) >= least:
-        members = len(beyond) - int(estimate_outliers(sample.replace(k=min(_CLUSTERS, sample.k))))
-        if members >= least:
-            limit = _own_fence(beyond[:members])
-    return min(limit, np.quantile(scores, 1 - _LEAST_BEYOND, method="inverted_cdf") * (1 + 1e-6))
+    """The score above which the rows lie beyond where every cluster would end, were it normal."""
+    _, _, far = find_clusters(sample.replace(k=min(_CLUSTERS, sample.k)), _QUOTA, normal=True)
+    beyond = np.isin(np.arange(len(scores)), far.rows[far.scores > 1])
+    flagged = highest_of(beyond, scores, np.ones(len(scores)), odds=0.5)
+    flagged[scores.argmax()] |= len(scores) >= _MANY
+    return float(scores.max(where=~flagged, initial=scores.min()) * (1 + ROUNDING))
 
 
 def fit_remoteness(data: Data, rng: np.random.Generator) -> Remoteness:
@@ -89,11 +82,8 @@ def fit_remoteness(data: Data, rng: np.random.Generator) -> Remoteness:
     what = f"A sample of {d:,} columns"
     check_memory(40.0 * (n * data.row_entries + d), what, "Reduce the columns.")
     X = data.take(rng.choice(data.shape[0], n, replace=False))
-    units, k = (
-        Units.of(X[: max(int(_MEASURED * n), _LEAST_MEASURED)]),
-        max(1, min(_CENTERS, n // _ROWS_PER_CENTER)),
-    )
-    rows = InMemory(Z := units.scaled(X))
+    units = Units.of(X[: max(int(_MEASURED * n), _LEAST_MEASURED)])
+    rows, k = InMemory(Z := units.scaled(X)), max(1, min(_CENTERS, n // _ROWS_PER_CENTER))
     check_memory(48.0 * k * rows.width, what, "Reduce the columns.")
     # Centres that start at random rows stand for similar shares. Trimming keeps them among those.
     sample = Problem(rows, k, (1 - BULK) * n // 1, metric=euclidean_for(rows))

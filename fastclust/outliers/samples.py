@@ -21,19 +21,16 @@ def evenly(keys: F64, weights: F64, size: int) -> tuple[I64, F64]:
     rows = rows[np.argsort(keys[rows])]
     if len(rows) <= size:
         return rows, weights[rows]
-    running = np.cumsum(weights[rows])
-    step = running[-1] / size
-    places, counts = np.unique(
-        running.searchsorted(step * np.arange(0.5, size)), return_counts=True
-    )
+    step = (running := np.cumsum(weights[rows]))[-1] / size
+    drawn = running.searchsorted(step * np.arange(0.5, size))
+    places, counts = np.unique(drawn, return_counts=True)
     return rows[places], counts * step
 
 
 def _places(block: Block, line: F64) -> Any:
     """A matrix product would round a row differently according to where it stands."""
-    return (
-        np.einsum("ic,c->i", block.X, line) if isinstance(block.X, np.ndarray) else block.X @ line
-    )
+    X = block.X
+    return np.einsum("ic,c->i", X, line) if isinstance(X, np.ndarray) else X @ line
 
 
 def orderless_sample(problem: Problem, size: int, rng: np.random.Generator) -> Problem:
@@ -46,7 +43,6 @@ def orderless_sample(problem: Problem, size: int, rng: np.random.Generator) -> P
         # A precomputed table's columns change places with its rows, so they must count alike.
         alike = problem.metric.name == "precomputed"
         line = np.ones(data.width) if alike else rng.normal(size=data.width)
-        rows, weights = evenly(
-            np.concatenate(list(data.map(_places, line))), data.row_weights, size
-        )
+        places = np.concatenate(list(data.map(_places, line)))
+        rows, weights = evenly(places, data.row_weights, size)
     return merge_repeats(problem.on_rows(rows, weights, 0.0).replace(report=silent)).distinct

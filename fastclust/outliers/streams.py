@@ -1,4 +1,4 @@
-"""Which rows of a stream's batch are outliers for ``n_outliers="auto"``, and which new rows are.
+"""Which rows of a stream's batch are outliers for ``n_outliers="auto"``.
 
 A batch may be a single row, and a search for its clusters takes far longer than taking it in. So
 a row is judged by a *fence* around the distances of the ordinary rows before it. Rows beyond the
@@ -14,8 +14,6 @@ from fastclust.engine.problem import Problem
 from fastclust.metrics import EUCLIDEAN
 from fastclust.outliers import tails
 from fastclust.outliers.count import estimate_outliers
-from fastclust.outliers.held_out import Means
-from fastclust.outliers.threshold import may_need_lifting
 from fastclust.solvers.minibatch import Stream
 from fastclust.solvers.minibatch.means import Nearest
 from fastclust_kernels.arrays import F64, Bools
@@ -80,16 +78,3 @@ def kept_weights(stream: Stream, batch: Problem, met: Nearest) -> F64:
         m = estimate_outliers(batch.replace(k=max(1, min(batch.k, n // _ROWS_PER_CLUSTER))))
         return Cut.among(met.distances, weights, m).kept_weights(met.distances, weights)
     return np.where(beyond & ~_in_new_cluster(stream, batch, beyond, fence), 0.0, weights)
-
-
-def threshold_of(stream: Stream, batch: Problem, means: Means) -> float:
-    """The stream's threshold, lifted while its clusters have so few rows that each pulls hard.
-
-    The rows are gone, so the lift is that of a row on the threshold, in a cluster of average size.
-    """
-    unit = 1.0 if batch.data.counts_rows else batch.data.total_weight / batch.data.shape[0]
-    rows, d = means.masses / unit, batch.data.width
-    if not may_need_lifting(batch, stream.counts, rows, d, d):
-        return stream.threshold
-    pull = 1 / max(2.0, float(rows.mean()))
-    return float(means.without(np.array([stream.threshold]), np.array([pull]))[0])

@@ -7,7 +7,7 @@ are far more frequent than the continued tail would make them.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,14 +40,10 @@ class _Levels(NamedTuple):
         order = order[np.argsort(scores[order])]
         order = order[np.argsort(groups[order], kind="stable")] if groups.any() else order
         scores, groups = np.minimum(scores[order], FARTHEST), groups[order]
-        new = (np.diff(scores, prepend=-1.0) > ROUNDING * scores) | (
-            np.diff(groups, prepend=-1) > 0
-        )
+        new = np.diff(scores, prepend=-1.0) > ROUNDING * scores
+        new |= np.diff(groups, prepend=-1) > 0
         totals = np.add.reduceat(weights[order], np.flatnonzero(new))
         return cls(scores[new], totals, groups[new])
-
-    def at(self, chosen: Bools) -> "_Levels":
-        return _Levels(self.scores[chosen], self.weights[chosen], self.groups[chosen])
 
     def quantiles(self, count: int, *shares: float) -> F64:
         """For each share a line, with each group's quantile, or 0 if it has no rows.
@@ -75,7 +71,8 @@ def fences(scores: F64, weights: F64, groups: I64, starts: F64) -> tuple[F64, F6
     levels, count = _Levels.of(scores, weights, groups), len(starts)
     inside = levels.scores <= starts[levels.groups]
     while True:
-        lower, medians, quartiles = levels.at(inside).quantiles(count, 1 - BULK, 0.5, BULK)
+        within = _Levels(levels.scores[inside], levels.weights[inside], levels.groups[inside])
+        lower, medians, quartiles = within.quantiles(count, 1 - BULK, 0.5, BULK)
         # Among a few distinct scores, such as counts have, the upper gap alone may be tiny.
         gaps = np.maximum(quartiles - medians, (quartiles - lower) / 2)
         if count > 1 and (spread := (gaps > 0) & (medians > 0)).any():
@@ -87,10 +84,15 @@ def fences(scores: F64, weights: F64, groups: I64, starts: F64) -> tuple[F64, F6
         inside |= admitted
 
 
-def fence(scores: F64, weights: F64, start: float | None = None) -> float:
-    """The fence of a single group, by default starting from its lowest three quarters."""
-    start = _upper_quartile(scores, weights) if start is None else start
+def fence(scores: F64, weights: F64, start: float) -> float:
+    """The fence of a single group."""
     return float(fences(scores, weights, np.zeros(len(scores), np.int64), np.array([start]))[1][0])
+
+
+def quantiles(values: F64, weights: F64, *shares: float) -> Any:
+    """NumPy's weighted quantile takes ten times as long on the few rows of a group."""
+    running = np.cumsum(weights[order := np.argsort(values)])
+    return values[order[np.searchsorted(running, np.multiply(shares, running[-1]))]]
 
 
 def _upper_quartile(scores: F64, weights: F64) -> float:
@@ -119,6 +121,8 @@ class Tail(NamedTuple):
         edges = fence * step ** np.arange(-2.0, _MOST_STEPS)
         held = np.bincount(edges.searchsorted(scores), weights, len(edges) + 1)[1:-1]
         last = 1 + int(np.append((held[2:] >= held[1:-1]) | (held[2:] == 0), True).argmax())
+        if last > 1 and held[last : last + 2].max() > _ODDS * held[last]:
+            last -= 1  # outliers surge in the next step, so they begin in this one
         if not held[last]:
             return cls(fence)
         ratio = min(held[last] / max(held[last - 1], held[last]), step**-_LEAST_POWER)
@@ -142,19 +146,18 @@ def _best_cut(descending: F64, gains: F64) -> float:
     return float(descending[gains.argmax()]) if gains.max(initial=0.0) > 0 else math.nan
 
 
-def highest_of(marked: Bools, scores: F64, weights: F64) -> Bools:
-    """The highest scores, as many as best match the ``marked`` rows, erring on keeping."""
+def highest_of(marked: Bools, scores: F64, weights: F64, odds: float = _ODDS) -> Bools:
+    """The highest scores, as far down as ``odds`` rows are ``marked`` for each one that is not."""
     order = np.argsort(-scores)
-    gains = np.cumsum(np.where(marked, weights, -_ODDS * weights)[order])
+    gains = np.cumsum(np.where(marked, weights, -odds * weights)[order])
     return scores >= _best_cut(scores[order], gains)
 
 
 def far_beyond_tail(scores: F64, weights: F64) -> Bools:
     """Mark the rows whose scores are far beyond the tail of the others, which may have any shape.
 
-    Scores are lengths, such as distances to a centre or to a neighbour: not negative, and possibly
-    infinite. There is a weight for each, and some are positive. The marked rows have the highest
-    scores, and neither the order of the rows nor the unit of the scores or weights matters.
+    Scores are lengths, possibly infinite. Neither their order nor their unit matters.
     """
     scores = np.minimum(scores, FARTHEST)
-    return Tail.of(scores, weights, fence(scores, weights)).outliers(scores, weights)
+    limit = fence(scores, weights, _upper_quartile(scores, weights))
+    return Tail.of(scores, weights, limit).outliers(scores, weights)

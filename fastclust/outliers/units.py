@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastclust_kernels.arrays import F64, I64
+from fastclust_kernels.arrays import F64
 
 _ABSURD = 100.0
 """A value so many times as far from its column's median as is usual has no part in the range."""
@@ -18,25 +18,21 @@ _LARGEST = 1e100  # sums of its squares are finite
 def _measured(columns: F64) -> tuple[F64, F64]:
     """The median and the unit of each line. The unit is 0 if at most one value differs.
 
-    It is the geometric mean of the range and of the deviation of the values that differ from the
-    median. So a step counts for less where long tails are usual, and no more where it is rare.
+    It is the geometric mean of the range and of the width that the values fill. So a step counts
+    for less where long tails are usual, and a gap between clusters counts for less than its length.
     """
-    columns.sort(axis=1)
     lines, n = np.arange(len(columns)), columns.shape[1]
-    medians = columns[:, n // 2].copy()
+    medians = np.partition(columns, n // 2, axis=1)[:, n // 2]
     columns -= medians[:, None]
     steps = np.sort(np.abs(columns), axis=1)
     most = _ABSURD * steps[lines, (n - 1 + np.count_nonzero(steps == 0, axis=1)) // 2, None]
-    columns[np.abs(columns) > most] = 0.0
-    ranges = np.minimum(np.ptp(columns, axis=1), np.finfo(float).max)
-    columns /= np.where(ranges, ranges, 1.0)[:, None]
-    ranges *= (
-        np.square(columns).sum(axis=1) / np.maximum(np.count_nonzero(columns, axis=1), 1)
-    ) ** 0.25
+    gaps = np.diff(np.sort(np.where(np.abs(columns) > most, 0.0, columns), axis=1), axis=1)
+    root = np.sqrt(gaps).sum(axis=1) / np.sqrt(np.maximum(np.count_nonzero(gaps, axis=1), 1))
+    ranges = np.minimum(np.sqrt(gaps.sum(axis=1)) * root, np.finfo(float).max)
     return medians, np.where((steps[:, -2] > 0) if n > 3 else True, ranges, 0.0)
 
 
-def _padded(X: Any) -> Iterator[tuple[I64, F64]]:
+def _padded(X: Any) -> Iterator[tuple[Any, F64]]:
     """Sparse columns as dense lines, each with just enough of its zeros to keep them a majority."""
     X = X.T.tocsr()
     sizes = np.frexp(np.diff(X.indptr))[1]
@@ -58,9 +54,7 @@ class Units(NamedTuple):
     def of(cls, X: Any) -> "Units":
         n, d = X.shape
         medians, sizes = np.zeros(d), np.zeros(d)
-        parts = (
-            _padded(X) if sparse.issparse(X) else [(np.arange(d), np.array(X.T, float, order="C"))]
-        )
+        parts = _padded(X) if sparse.issparse(X) else [(..., np.array(X.T, float, order="C"))]
         with np.errstate(over="ignore"):
             for columns, lines in parts:
                 medians[columns], sizes[columns] = _measured(lines)

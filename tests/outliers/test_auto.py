@@ -89,7 +89,7 @@ def test_a_single_sparse_row_raises_no_warning():
 @pytest.mark.parametrize("name", ["s1", "s2"])
 def test_heavy_tails_that_end_short_of_the_next_cluster_are_kept(name, shared_data):
     X = datasets.features(f"centroids/{name}")
-    assert [auto(with_junk(X, m), 15) for m in (0, 5, 500)] == pytest.approx([0, 5, 500], rel=0.01)
+    assert [auto(with_junk(X, m), 15) for m in (0, 5, 500)] == [0, 5, 500]
 
 
 @pytest.mark.parametrize("name", ["shuttle", "satimage2"])

@@ -67,16 +67,20 @@ def test_clean_normal_clusters_are_no_anomalies(d, spreads):
     assert (fitted(X).predict(X) < 0).mean() <= 0.005
     flagged = ClusterOutlierDetector(random_state=0).fit_predict(with_junk(X, 100)) < 0
     assert flagged[-100:].all()
-    assert flagged[:-100].mean() <= 0.01
+    assert flagged[:-100].mean() <= 0.005
 
 
-STRADDLES = pytest.mark.xfail(reason="Twenty distinct rows across a fence are missed as a cluster.")
-
-
-@pytest.mark.parametrize("d", [pytest.param(100, marks=STRADDLES), 384])
+@pytest.mark.parametrize("d", [100, 384])
 def test_repeats_of_clean_rows_are_no_anomalies(d):
     X = normal_clusters(d, (1, 1, 2), (200, 200, 20)).repeat(10, axis=0)
     assert (fitted(X).predict(X) < 0).mean() <= 0.005
+
+
+def test_a_small_normal_cluster_is_kept_but_ranked_above_the_large_ones():
+    X = normal_clusters(5, (1, 1, 1), (1500, 1500, 60))
+    model = fitted(X)
+    assert (model.predict(X[-60:]) < 0).sum() <= 2
+    assert roc_auc_score(np.arange(3060) >= 3000, -model.score_samples(X)) > 0.97
 
 
 def test_a_small_separate_group_ranks_above_the_clusters():
@@ -194,6 +198,7 @@ def test_a_column_in_small_units_counts_in_normal_clusters(units):
 def test_an_absurd_value_hides_no_anomaly_in_its_column():
     X = np.random.default_rng(0).lognormal(0, 0.5, (3000, 30))
     X[-20:, 0] = [12] * 19 + [1e4]
+    assert (fitted(X).predict(X[-20:]) < 0).all()
     assert fitted(X).score_samples(X).argmin() == 2999
     assert roc_auc_score(np.arange(3000) >= 2980, -fitted(X).score_samples(X)) > 0.99
 

@@ -11,13 +11,12 @@ from fastclust import MiniBatchKMeans
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 @pytest.mark.parametrize("n_outliers", ["auto", 0.01])
 def test_the_threshold_of_a_first_batch_holds_for_new_rows(metric, n_outliers):
-    """A cluster with only a few rows in the batch may get no centre, and is then left out."""
     X, labels = make_blobs(3000, 384, centers=100, random_state=0)
     model = MiniBatchKMeans(100, n_outliers=n_outliers, metric=metric, random_state=0)
     known = labels[:1000][model.partial_fit(X[:1000]).predict(X[:1000]) >= 0]
     dropped = model.predict(X[1000:]) < 0
     assert dropped[np.isin(labels[1000:], known)].mean() < 0.03
-    assert dropped.mean() < (0.04 if n_outliers == "auto" else 0.08)
+    assert dropped.mean() < 0.03
 
 
 @pytest.mark.parametrize("shape", ["lognormal", "exponential"])

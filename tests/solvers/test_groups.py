@@ -15,6 +15,9 @@ from sklearn.base import clone
 
 import fastclust
 from fastclust import GroupedKMeans, KMeans
+from fastclust.data import InMemory
+from fastclust.engine.problem import Problem
+from fastclust.estimators.grouped import _lift
 from fastclust.solvers import column
 from fastclust.solvers.groups import plan, rows, solver
 from fastclust_kernels.runtime import threads
@@ -43,6 +46,7 @@ def assert_same(a, b, which=slice(None)):
 @pytest.mark.parametrize("weighing", ["unit", "whole", "fractional"])
 def test_the_attributes_are_what_the_centres_give(dtype, d, n_outliers, weighing, monkeypatch):
     monkeypatch.setattr(plan, "GIANT", 5e6)
+    monkeypatch.setattr("fastclust.thresholds.centers.may_need_lifting", lambda *_: True)
     X, ids = ragged([1, 2, 4, 5, 30, 200, 4500, 9000], d)
     X, rng = X.astype(dtype), np.random.default_rng(0)
     w = {"unit": 1, "whole": rng.integers(1, 4, len(X)), "fractional": rng.random(len(X))}[weighing]
@@ -58,12 +62,25 @@ def test_the_attributes_are_what_the_centres_give(dtype, d, n_outliers, weighing
         assert model.inertia_[group] == pytest.approx(trimmed(distances**2, w[own], m))
         np.testing.assert_array_equal(labels[labels >= 0], table.argmin(axis=1)[labels >= 0])
         assert w[own][labels < 0].sum() <= m + 1e-9
+        limit = model.threshold_[group]
         if n_outliers:
-            assert model.threshold_[group] == pytest.approx(
-                distances[(labels >= 0) & (w[own] > 0)].max()
-            )
-        clear = ~np.isclose(distances, model.threshold_[group])
-        np.testing.assert_array_equal(predicted[own][clear], labels[clear])
+            problem = Problem(InMemory(X[own], w[own]), k, float(m))
+            assert limit == pytest.approx(_lift(problem, problem.evaluate(centers[:k])), rel=1e-4)
+            assert limit >= distances[(labels >= 0) & (w[own] > 0)].max() * (1 - 1e-9)
+        clear = ~np.isclose(distances, limit)
+        expected = np.where(distances > limit, -1, table.argmin(axis=1))
+        np.testing.assert_array_equal(predicted[own][clear], expected[clear])
+
+
+@pytest.mark.parametrize("giant", [5e3, np.inf])
+@pytest.mark.parametrize("n_outliers", [0.001, 0.05])
+def test_the_thresholds_of_small_wide_groups_hold_for_new_rows(n_outliers, giant, monkeypatch):
+    monkeypatch.setattr(plan, "GIANT", giant)
+    X, ids = ragged([500] * 12, 100, k=20)
+    stack = X[np.argsort(ids, kind="stable")].reshape(12, 500, 100)
+    model = GroupedKMeans(20, n_outliers, random_state=0).fit(stack[:, :300])
+    assert (model.predict(stack[:, 300:]) < 0).mean() <= 2 * n_outliers + 0.01
+    assert (model.predict(stack[:, 300:] + 3) < 0).all()
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ other group, nor on how they are numbered.
 """
 
 import functools
+from collections.abc import Callable
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from fastclust.data.magnitudes import check_magnitudes
 from fastclust.engine.descent import as_published
 from fastclust.engine.problem import Problem
 from fastclust.engine.repair import evaluate_repaired
+from fastclust.engine.solution import Solution
 from fastclust.solvers.column import is_one_column, solve_column
 from fastclust.solvers.groups.plan import GIANT, plan_groups
 from fastclust.solvers.groups.rows import Grouped
@@ -27,6 +29,9 @@ from fastclust_kernels.arrays import F64, I32, Floats
 from fastclust_kernels.groups import fit, label
 from fastclust_kernels.search.descent import passes
 
+Lift = Callable[[Problem, Solution], float]
+"""The threshold for new rows after an ordinary fit."""
+
 
 class Fitted(NamedTuple):
     centers: Floats
@@ -35,7 +40,7 @@ class Fitted(NamedTuple):
     """By position."""
     costs: F64
     thresholds: F64
-    """The distance of each group's farthest kept row."""
+    """The distance beyond which a group's new rows are outliers."""
 
 
 def _heaviest(rows: Grouped, groups: Any, k: int) -> F64:
@@ -73,7 +78,9 @@ def outlier_weights(rows: Grouped, n_outliers: float, k: int) -> F64:
     return limited
 
 
-def _fit_alone(rows: Grouped, group: int, m: float, effort: float, seed: int, into: Fitted) -> None:
+def _fit_alone(
+    rows: Grouped, group: int, m: float, effort: float, seed: int, lift: Lift | None, into: Fitted
+) -> None:
     X, weights = rows.rows(group), rows.weights_of(group)
     data = InMemory(X, as_weights(weights, len(X)) if len(weights) else weights)
     problem = Problem(data, min(into.centers.shape[1], len(X)), m)
@@ -89,15 +96,12 @@ def _fit_alone(rows: Grouped, group: int, m: float, effort: float, seed: int, in
         solution = (problem := problem.replace(k=len(centers))).evaluate(centers)
     into.centers[group, : problem.k], into.costs[group] = solution.centers, solution.cost
     into.labels[rows.positions(group)] = problem.labels(solution)
-    cut = (
-        solution.cut
-        if m
-        else Cut.at(problem.distances(solution.centers)[data.row_weights > 0].max())
-    )
-    into.thresholds[group] = cut.threshold
+    into.thresholds[group] = lift(problem, solution) if lift else np.inf
 
 
-def fit_groups(rows: Grouped, k: int, outliers: F64, effort: float, seed: int) -> Fitted:
+def fit_groups(
+    rows: Grouped, k: int, outliers: F64, effort: float, seed: int, lift: Lift | None
+) -> Fitted:
     count, d = len(rows.sizes), rows.X.shape[-1]
     plans, figures = (
         plan_groups(rows.sizes, d, k, outliers, effort),
@@ -112,10 +116,10 @@ def fit_groups(rows: Grouped, k: int, outliers: F64, effort: float, seed: int) -
         with sparing_threads(plans.work[groups].sum()):
             fit.fit_group.for_each(
                 len(groups), code, flat, places, rows.order, rows.weights, outliers,
-                plans.table[groups], seed, fitted.centers, fitted.labels, figures,
+                plans.table[groups], seed, int(bool(lift)), fitted.centers, fitted.labels, figures,
             )  # fmt: skip
     for group in np.flatnonzero(np.isnan(fitted.costs)).tolist():
-        _fit_alone(rows, group, float(outliers[group]), effort, seed, fitted)
+        _fit_alone(rows, group, float(outliers[group]), effort, seed, lift, fitted)
     return fitted
 
 

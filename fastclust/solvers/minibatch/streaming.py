@@ -34,9 +34,12 @@ def _generous(m: float, total: float, rows: int) -> float:
     return total * generous_share(m / total, rows, _SURPLUS_SIGMAS, spare=2)
 
 
-def begin(batch: Problem, rng: np.random.Generator, seeding: Seeding) -> Stream:
-    """Seed a stream from its first batch, which it has yet to take in."""
-    m = batch.m and _generous(batch.m, batch.data.total_weight, batch.data.shape[0])
+def begin(batch: Problem, rng: np.random.Generator, seeding: Seeding, far: float) -> Stream:
+    """Seed a stream from its first batch, which it has yet to take in.
+
+    The weight ``far`` looks like outliers. It gets no centre, if chance may have brought so much.
+    """
+    m = max(batch.m, min(far, _generous(batch.m, batch.data.total_weight, batch.data.shape[0])))
     sample = draw_coreset(batch.replace(m=m), rng, seeding.size)
     return Stream(first_centers(sample, rng, seeding), np.zeros(batch.k))
 

@@ -171,6 +171,40 @@ def _evaluate(
     return labels, kept, np.nan if lost else cost, farthest, vacant
 
 
+@allocating_routine
+def _for_new_rows(
+    code: I64, X: Floats, weights: F64, kept: F64, m: float, centers: F64, threshold: float
+) -> float:
+    """The threshold, lifted by the rule of ``fastclust.thresholds`` if need be."""
+    (labels, scores), sizes = assign(code[_ASSIGN], X, centers), np.zeros(len(centers))
+    total, whole, crossing, dropped, nearest = 0.0, True, 0.0, 0.0, np.inf
+    for i in range(len(X)):
+        sizes[labels[i]] += kept[i]
+        total += weight(weights, i)
+        whole &= weight(weights, i) == np.rint(weight(weights, i))
+    for i in range(len(X)):
+        mass, size = weight(weights, i), sizes[labels[i]]
+        if kept[i] > 0.0:
+            rest = size - (min(mass, 1.0) if whole else mass)
+            score = scores[i] * size / rest if rest > 1e-9 * size else np.inf
+            for j in range(len(centers) if score > threshold else 0):
+                if j != labels[i]:
+                    score = min(score, np.sqrt(squared_distance(X, signed(i), centers, signed(j))))
+            scores[i] = score if score <= 2.0 * threshold * (1 + 1e-6) else 0.0
+            crossing += mass if scores[i] > threshold else 0.0
+        elif scores[i] > threshold and mass > 0.0:
+            dropped, nearest = dropped + mass, min(nearest, scores[i])
+    room = 2.0 * m + 0.01 * total - dropped - crossing
+    if 1.25 * crossing <= room:
+        return threshold
+    highest = np.inf if room < 0.0 else threshold + 0.99 * (nearest - threshold)
+    cut = find_cut(scores, weights, m, np.float64(0.0)) if m else (np.inf, len(X), 0.0)
+    for i in range(len(X)):
+        if _kept(weights, scores, cut, i) > 0.0:
+            threshold = max(threshold, scores[i])
+    return min(threshold, highest)
+
+
 @job
 def fit_group(
     index: int,
@@ -182,6 +216,7 @@ def fit_group(
     outliers: Reads[F64, "groups"],
     plans: Reads[F64, "count, fields"],
     seed: int,
+    lifts: int,
     all_centers: Writes[Floats, "groups, k, d"],
     all_labels: Writes[I32, "rows"],
     figures: Writes[F64, "groups, FIGURES"],
@@ -216,4 +251,6 @@ def fit_group(
         copy_row(centers[j], all_centers[group, j])
     for i in range(len(X)):
         all_labels[position(place, order, i)] = labels[i]
+    if lifts:
+        farthest = _for_new_rows(code, X, weights, kept, m, centers, farthest)
     figures[group, COST], figures[group, THRESHOLD] = cost, farthest

@@ -13,11 +13,11 @@ from fastclust.data import Block, InMemory
 from fastclust.data.repeats import left_out
 from fastclust.engine.problem import Problem
 from fastclust.engine.trimming import Rank
-from fastclust.outliers.threshold import HeldOut, lifted, may_need_lifting
 from fastclust.solvers.soft import density
 from fastclust.solvers.soft.gaussians import Gaussians, free_parameters
 from fastclust.solvers.soft.mixture import weight_of_a_row
 from fastclust.support.work import tables
+from fastclust.thresholds.lifting import HeldOut, lifted, may_need_lifting
 from fastclust_kernels.arrays import F64, Floats
 
 
@@ -57,6 +57,11 @@ def _held_out(X: Floats, leaving: F64, j: int, fit: _Fit) -> F64:
         remaining = 1 - of_spread * along_row / (1 - of_mean)  # of the variance towards the row
         squares = squares * (1 - of_spread) / (1 - of_mean) ** 2 / remaining
     squares[~((remaining > 0) & (of_mean < 1))] = np.inf
+    if fit.kind == "full":
+        # Among fewer rows than columns, each also shaped the floor under the others' variances.
+        spare = max(1 - (d + len(gaussians.means)) * float(leaving.max()), 0.1)
+        lone = of_mean[:, 0] * d >= 1
+        others[lone] = gaussians.ceiling - (gaussians.ceiling - others[lone]) / spare
     held_out: F64 = np.logaddexp(peak - squares.sum(axis=1) / 2, others)
     return held_out
 

@@ -10,10 +10,11 @@ from fastclust.data.repeats import left_out
 from fastclust.engine.problem import Assign, Problem
 from fastclust.engine.solution import Solution
 from fastclust.metrics import Metric
-from fastclust.outliers.threshold import HeldOut, lifted, may_need_lifting
 from fastclust.solvers.constrained.prices import PricedCenters
 from fastclust.solvers.constrained.transport import weight_by
+from fastclust.solvers.minibatch import Stream
 from fastclust.support.work import tables
+from fastclust.thresholds.lifting import HeldOut, lifted, may_need_lifting
 from fastclust_kernels.arrays import F64, I32
 from fastclust_kernels.layout import COST, COUNT, FARTHEST
 
@@ -137,3 +138,16 @@ def threshold_at_prices(problem: Problem, model: PricedCenters) -> float:
     own = np.minimum(np.hypot(own, np.sqrt(prices)), priced[:, 1:].min(axis=1, initial=np.inf))
     scores = np.where(kept, _if_ordinary(own, cut.threshold), first)
     return lifted(problem, cut.threshold, HeldOut(scores, weights, kept), _UNSEEN_AT_PRICES)
+
+
+def threshold_of_stream(stream: Stream, batch: Problem, means: Means) -> float:
+    """The stream's threshold, lifted while its clusters have so few rows that each pulls hard.
+
+    The rows are gone, so the lift is that of a row on the threshold, in a cluster of average size.
+    """
+    unit = 1.0 if batch.data.counts_rows else batch.data.total_weight / batch.data.shape[0]
+    rows, d = means.masses / unit, batch.data.width
+    if not may_need_lifting(batch, stream.counts, rows, d, d):
+        return stream.threshold
+    pull = 1 / max(2.0, float(rows.mean()))
+    return float(means.without(np.array([stream.threshold]), np.array([pull]))[0])

@@ -23,6 +23,10 @@ from fastclust_kernels.arrays import F64, Bools
 _CAUTION = 3.0
 """Allows for clusters that are not normal, when deciding whether to measure held-out scores. More
 would measure larger fits, where that takes a pass and is all but sure to change nothing."""
+_DOUBT, _OF_GAP = 1.25, 0.99
+"""A held-out score undoes a row's pull on its cluster, but not its part in choosing the clusters.
+So for each kept row that crosses the threshold, so many more may. The second is a share of the way
+to the nearest dropped row."""
 
 
 def _farthest(block: Block, rank: Rank) -> float:
@@ -72,17 +76,22 @@ class HeldOut(NamedTuple):
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def lifted(problem: Problem, threshold: float, rows: HeldOut, unseen: float = 0.0) -> float:
+def lifted(
+    problem: Problem, threshold: float, rows: HeldOut, unseen: float = 0.0, doubt: float = _DOUBT
+) -> float:
     """Return ``threshold``, unless more than the tolerated share of held-out scores exceed it.
 
     In that case, return the held-out score beyond which the weight ``problem.m`` lies. Rows that
     score no more than ``threshold`` need not be listed. Where the scores are known to be too low,
-    each kept row that crosses the threshold counts for ``unseen`` more.
+    each kept row that crosses the threshold counts for ``unseen`` more. In doubt, the threshold is
+    lifted too, but past no dropped row.
     """
     scores, weights, kept = rows.beyond(threshold)
-    if (
-        weights.sum() + unseen * weights[kept].sum()
-        <= _tolerated(problem) * problem.data.total_weight
-    ):
+    room, crossing = _tolerated(problem) * problem.data.total_weight - weights.sum(), weights @ kept
+    if doubt * crossing <= room:
         return threshold
-    return Cut.last_kept(scores, weights, problem.m).threshold
+    limit = Cut.last_kept(scores, weights, problem.m).threshold
+    if unseen * crossing > room:
+        return limit
+    gap = float(scores.min(where=~kept, initial=math.inf)) - threshold
+    return min(limit, threshold + _OF_GAP * gap)

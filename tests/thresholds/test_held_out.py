@@ -58,6 +58,20 @@ def test_every_form_of_covariance(kind):
     assert_spares_new_rows(model, 300, new, new[:20] + 100)
 
 
+def test_components_with_fewer_rows_than_columns():
+    X, new = blobs(200, 100, 3)
+    model = GaussianMixture(10, n_outliers=0.01, random_state=0).fit(X)
+    assert_spares_new_rows(model, 200, new, new[:20] + 30)
+
+
+@pytest.mark.parametrize("kind", [KMeans, fastclust.KernelKMeans])
+@pytest.mark.parametrize(("d", "share"), [(10, 0.01), (30, 0.01), (30, 0.05)])
+def test_small_fits_with_spare_centres_meet_the_bound_on_average(kind, d, share):
+    sets = [make_blobs(1200, d, centers=3, random_state=seed)[0] for seed in range(10)]
+    model = kind(10, n_outliers=share, random_state=0)
+    assert np.mean([model.fit(X[:200]).predict(X[200:]) < 0 for X in sets]) <= 2 * share + 0.01
+
+
 def test_a_kernel_is_not_made_so_narrow_that_all_new_rows_are_remote():
     X, new = blobs(200, 100, 3)
     model = fastclust.KernelKMeans(10, n_outliers=0.05, random_state=0).fit(X)
@@ -112,8 +126,8 @@ def test_far_rows_with_centres_of_their_own_do_not_lift_it():
 
 @pytest.mark.parametrize("kind", [KMeans, GaussianMixture])
 def test_large_clusters_cost_no_pass_and_keep_their_threshold(kind, monkeypatch):
-    for module in ("held_out", "held_out_density"):
-        monkeypatch.setattr(f"fastclust.outliers.{module}._beyond", None)
+    for module in ("centers", "mixtures"):
+        monkeypatch.setattr(f"fastclust.thresholds.{module}._beyond", None)
     X, _ = blobs(20_000, 16, 5)
     model = kind(5, n_outliers=0.01, random_state=0).fit(X)
     assert model.threshold_ == pytest.approx(-model.score_samples(X[model.labels_ >= 0]).min())

@@ -1,0 +1,1 @@
+"""The score beyond which a fitted model gives a new row the label -1."""
