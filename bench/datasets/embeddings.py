@@ -6,6 +6,7 @@ The models are downloaded on first use. A word-embedding matrix needs no inferen
 import functools
 import shutil
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -96,17 +97,29 @@ def _descriptions(count: int) -> list[str]:
     return [texts[i] for i in np.random.default_rng(0).permutation(len(texts))[:count]]
 
 
+def _encoded(texts: list[str]) -> F32:
+    """Texts of equal length go through the model together, so that none is padded."""
+    tokenizer = need("tokenizers").Tokenizer.from_file(_download(_ENCODER, "tokenizer.json"))
+    tokenizer.padding = None
+    encoder = need("onnxruntime").InferenceSession(_download(_ENCODER, "onnx/model.onnx"))
+    tokens = [encoded.ids for encoded in tokenizer.compile().encode_batch(texts)]
+    lengths, X = np.array([len(ids) for ids in tokens]), np.empty((len(texts), 384), np.float32)
+    for rows in (np.flatnonzero(lengths == length) for length in np.unique(lengths)):
+        ids = np.array([tokens[row] for row in rows])
+        inputs = {"input_ids": ids, "attention_mask": 0 * ids + 1, "token_type_ids": 0 * ids}
+        X[rows] = encoder.run(None, inputs)[0].mean(axis=1)
+    return X / np.linalg.norm(X, axis=1, keepdims=True)
+
+
+def encoded_once(name: str, texts: Callable[[], list[str]]) -> F32:
+    """Unit vectors for some texts. Encoding is slow, so they are kept in a file of this name."""
+    if not (kept := _KEPT / f"{name}.npy").exists():
+        vectors = _encoded(texts())
+        _KEPT.mkdir(exist_ok=True)
+        np.save(kept, vectors)
+    return np.load(kept)
+
+
 def sentences(count: int = 10_000) -> F32:
     """Unit vectors for the descriptions of Debian's packages."""
-    if not (kept := _KEPT / f"sentences-{count}.npy").exists():
-        tokenizer = need("tokenizers").Tokenizer.from_file(_download(_ENCODER, "tokenizer.json"))
-        tokenizer.padding = None
-        encoder = need("onnxruntime").InferenceSession(_download(_ENCODER, "onnx/model.onnx"))
-        vectors = []
-        for encoded in tokenizer.compile().encode_batch(_descriptions(count)):
-            ids = np.array([encoded.ids])
-            inputs = {"input_ids": ids, "attention_mask": 0 * ids + 1, "token_type_ids": 0 * ids}
-            vectors.append(encoder.run(None, inputs)[0][0].mean(axis=0))
-        _KEPT.mkdir(exist_ok=True)
-        np.save(kept, vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
-    return np.load(kept)
+    return encoded_once(f"sentences-{count}", lambda: _descriptions(count))

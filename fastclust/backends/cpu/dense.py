@@ -141,12 +141,13 @@ class _ScreenedSampler(TableSampler):
         count = min(count, rows_per_call(scan_work(block.n, draws + EXACT, known.shape[1])))
         rows, centers = np.empty(count, np.int64), np.empty((len(known) + count, known.shape[1]))
         centers[: len(known)] = known
-        added, self.cap = greedy.add_centers(
-            block.X, block.weights, self._m, self._power, self.cap, rng.random((count, draws)),
-            self._stripes, shares(), self._distances, labels, centers, rows,
+        greedy.add_centers(
+            block.X, block.weights, self._m, self._power, rng.random((count, draws)), self._stripes,
+            shares(), self._distances, labels, centers, rows, cap := np.array([self.cap]),
         )  # fmt: skip
-        self._homes = labels, centers[: len(known) + added]
-        return rows[:added]
+        added, self.cap = rows[rows >= 0], cap.item()
+        self._homes = labels, centers[: len(known) + len(added)]
+        return added
 
 
 class Dense(AnyMetric):

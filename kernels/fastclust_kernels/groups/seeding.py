@@ -1,43 +1,20 @@
 """A group's first centres, by the kernel of greedy k-means++."""
 
 import math
-from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
 
 from fastclust_kernels.arrays import F64, I64, Floats, signed
 from fastclust_kernels.layout import FARTHEST
 from fastclust_kernels.prepare.copies import copy_row
+from fastclust_kernels.runtime.by_address import call
 from fastclust_kernels.runtime.jit import allocating_routine, routine
 from fastclust_kernels.sample.random import next_uniform
 from fastclust_kernels.search.descent import total_weight
 from fastclust_kernels.simd.rows import squared_distance
-from fastclust_kernels.simd.vector import intrinsic
 from fastclust_kernels.trim.select import find_cut
 
 _FIRST_DRAWS = 9
-
-
-@intrinsic
-def _add_centers(typer: Any, address: Any, arguments: Any) -> Any:
-    """Call ``greedy.add_centers`` by address. ``by_address.call`` has no room for its result."""
-    result = types.Tuple((types.int64, types.float64))
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        convention, kinds = context.call_conv, tuple(arguments)
-        callee = builder.inttoptr(
-            args[0], ir.PointerType(convention.get_function_type(result, kinds))
-        )
-        values = cgutils.unpack_tuple(builder, args[1])
-        status, returned = convention.call_function(builder, callee, result, kinds, values)
-        with cgutils.if_unlikely(builder, status.is_error):
-            convention.return_status_propagate(builder, status)
-        return returned
-
-    return result(types.int64, arguments), emit
 
 
 @routine
@@ -78,14 +55,16 @@ def choose_centers(
     for step in range(k - 1):
         for draw in range(draws):
             uniforms[step, draw] = next_uniform(stream)
-    found, rows = 1, np.empty(k, np.int64)
+    found, rows, cap = 1, np.empty(k, np.int64), np.empty(1)
     while True:
-        cap = find_cut(distances, weights, m, np.float64(0.0))[0] if m else np.inf
-        found += _add_centers(
+        cap[0] = find_cut(distances, weights, m, np.float64(0.0))[0] if m else np.inf
+        call(
             adding,
-            (X, weights, m, signed(2), cap, uniforms[found - 1 :], one, one, distances, homes,
-             centers, rows),
-        )[0]  # fmt: skip
+            (X, weights, m, signed(2), uniforms[found - 1 :], one, one, distances, homes, centers,
+             rows[found:], cap),
+        )  # fmt: skip
+        while found < k and rows[found] >= 0:
+            found += 1
         if found == k or not m:
             return signed(found)
         m = 0.0  # the kept rows are all covered, so the others get the remaining centres

@@ -101,7 +101,6 @@ def add_centers(
     weights: Reads[F64, "n or 0"],
     m: float,
     power: int,
-    cap: float,
     uniforms: Reads[F64, "steps, draws"],
     stripes: int,
     shares: int,
@@ -109,11 +108,12 @@ def add_centers(
     homes: Writes[I32, "n"],
     centers: Writes[F64, "known + steps, d"],
     rows: Writes[I64, "steps"],
-) -> tuple[int, float]:
+    threshold: Writes[F64, "1"],
+) -> None:
     """In each step, draw rows by their capped cost and make a centre of the one that saves most.
 
-    ``homes`` says to which of the known centres each distance is. Returns the number of steps made,
-    which is lower if no cost was left, and the threshold after them.
+    ``homes`` says to which of the known centres each distance is. Costs are capped at the
+    ``threshold``, which is kept up to date. Once no cost is left, the remaining ``rows`` are -1.
     """
     (n, d), (steps, draws) = X.shape, uniforms.shape
     ends, drawn = np.empty((n + RUN - 1) // RUN), np.empty(draws, np.int64)
@@ -121,10 +121,13 @@ def add_centers(
     marks, counts = np.empty(n, np.float32), np.empty(shares, np.int64)
     top, masses = np.empty(n if m > 0.0 else 0), np.empty(n if m > 0.0 else 0)
     for step in range(steps):
+        rows[step] = -1
+    for step in range(steps):
+        cap = threshold[0]
         for run in prange(len(ends)):
             ends[run] = run_cost(distances, weights, cap, power, signed(run))
         if not draw_in_runs(distances, weights, cap, power, uniforms[step], ends, drawn) > 0.0:
-            return step, cap
+            return
         for j in range(draws):
             copy_row(X[drawn[j]], candidates[j])
         home, fields = len(centers) - steps + step, make_panel(X, candidates)[:]
@@ -150,5 +153,4 @@ def add_centers(
                 floor = LEAST_FALL * cap
                 counts[share] = copy_from(distances, weights, floor, first, last, top, masses)
         if m > 0.0:
-            cap = _threshold(distances, weights, m, counts, top, masses)
-    return steps, cap
+            threshold[0] = _threshold(distances, weights, m, counts, top, masses)
