@@ -17,7 +17,11 @@ def _fail(message: str, status: int = 1) -> int:
 
 def _tune_process() -> None:
     """Spare a third of a short run. Only a process that is the command's own may be so treated."""
-    defer("scipy.stats")  # scikit-learn imports it, for functions that no command calls
+    defer("scipy.stats")  # scikit-learn imports both, for functions that no command calls
+    defer("asyncio")
+    # glibc hands freed memory back to the system, to fetch it anew for a table's next block, until
+    # it has seen a larger piece freed.
+    bytes(31 << 20)
     # The garbage collector would search the libraries' objects again and again, and last at exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

@@ -189,11 +189,12 @@ def test_limits_on_size_hold_in_the_output(command, three_groups, file):
         assert status and not out and message in err
 
 
-def test_the_command_does_without_scipys_slowest_modules_until_they_are_used(table, tmp_path):
+def test_the_command_does_without_the_slowest_modules_until_they_are_used(table, tmp_path):
     program = """
 import sys
 from fastclust.cli import main
-assert main() == 0 and not {"scipy.stats.distributions", "scipy.spatial"} & set(sys.modules)
+assert main() == 0
+assert not {"scipy.stats.distributions", "scipy.spatial", "asyncio.events"} & set(sys.modules)
 import scipy.stats
 from scipy.stats.distributions import norm
 assert scipy.stats.norm is norm

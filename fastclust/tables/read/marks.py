@@ -71,13 +71,15 @@ def _evidence(
     rows = np.arange(0, n, max(1, n // int(np.clip(_SAMPLE_CELLS // len(names), *_SAMPLE_ROWS))))
     parts = [plain(columns[name]).take(rows) for name in names]
     cells = pa.concat_arrays([p if p.type == pa.string() else p.cast(pa.string()) for p in parts])
-    cells = without_units(Notation(options=options).present(pc.utf8_trim(cells, PADDING)))
+    cells = Notation(options=options).present(pc.utf8_trim(cells, PADDING))
 
     def having(pattern: str) -> np.ndarray:
         return matches(cells, pattern).reshape(len(names), len(rows))
 
     filled = flags(cells.is_valid()).reshape(len(names), len(rows)).sum(axis=1)
-    numbers = having(ANY_NUMBER).sum(axis=1)
+    if ((numbers := having(ANY_NUMBER).sum(axis=1)) < filled).any():
+        cells = without_units(cells)
+        numbers = having(ANY_NUMBER).sum(axis=1)
     numeric = 2 * numbers >= filled
     points, commas = (having(ONLY[mark].pattern)[numeric].sum() for mark in ".,")
     short, doubts = having("-?[0-9]{1,3}"), []
