@@ -37,7 +37,10 @@ def algorithm_1(problem: Problem, rng: np.random.Generator, beam: Beam) -> Node:
 def sample_levels(
     problem: Problem, node: Node, levels: int, size: int, rng: np.random.Generator
 ) -> I64:
-    """Return ``size`` draws for each level. The root has no distances to halve by, so one level."""
-    uniforms = rng.random((levels if len(node.centers) else 1, size))
-    uniforms.sort()
+    """Return ``size`` draws for each level. The root has no distances to halve by, so one level.
+
+    All levels share their random numbers. The proof needs only one level of each node to succeed,
+    and knows beforehand which.
+    """
+    uniforms = np.tile(np.sort(rng.random(size)), (levels if len(node.centers) else 1, 1))
     return draw_levels(problem, node.distances, uniforms)

@@ -87,8 +87,8 @@ class Beam:
         count = plan.subsets * (plan.levels // len(samples))
         batch = rows_per_call(SCALAR * scan_work(n + plan.sample_size + _MEDIAN_STEPS * size, 1, d))
         changes = samples[:, 1:] != samples[:, :-1]  # the draws of a row lie side by side
-        distinct = [1 + np.count_nonzero(line) for line in changes]
-        few = np.array([math.comb(rows + size - 1, size) <= count for rows in distinct])
+        most = next(rows for rows in itertools.count() if math.comb(rows + size, size) > count)
+        few = np.count_nonzero(changes, axis=1) < most
         every = itertools.chain.from_iterable(
             itertools.combinations_with_replacement([sample[0], *sample[1:][line]], size)
             for sample, line in zip(samples[few], changes[few], strict=True)

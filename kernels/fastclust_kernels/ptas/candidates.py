@@ -9,13 +9,26 @@ from fastclust_kernels.arrays import F32, F64, I64, Floats, Reads, Writes, signe
 from fastclust_kernels.distance.quick import quick_square
 from fastclust_kernels.layout import COST, HEAD
 from fastclust_kernels.runtime.by_address import job
-from fastclust_kernels.runtime.jit import allocating_routine, kernel, reordering_routine
+from fastclust_kernels.runtime.jit import (
+    allocating_routine,
+    inline_routine,
+    kernel,
+    reordering_routine,
+)
 from fastclust_kernels.simd.rows import squared_distance, weight
+from fastclust_kernels.simd.vector import prefetch
 from fastclust_kernels.trim.select import largest_kept
 from fastclust_kernels.update.step import move_centers
 from fastclust_kernels.update.sums import add_row, carry
 
 _MOST_STEPS, _LEAST_GAIN = 50, 5e-6
+_AHEAD = 3  # rows
+
+
+@inline_routine
+def _fetch(X: Floats, i: int) -> None:
+    for c in range(0, X.shape[1], 64 // X.itemsize):
+        prefetch(X, i * X.shape[1] + c)
 
 
 @allocating_routine
@@ -28,6 +41,7 @@ def _nearby_subset(X: Floats, sample: I64, reach: int, uniforms: F64, subset: I6
     starts[runs], anchor = size, sample[signed(uniforms[-1] * size)]
     apart, copies = np.empty(runs), np.empty(runs)
     for r in range(runs):
+        _fetch(X, sample[starts[min(r + _AHEAD, runs - 1)]])
         apart[r], copies[r] = quick_square(X, sample[starts[r]], anchor), starts[r + 1] - starts[r]
     radius = largest_kept(apart, copies, float(size - reach), np.empty(runs), np.empty(runs))
     count = 0
