@@ -9,6 +9,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 
 import fastclust
 from bench import datasets
@@ -18,12 +19,17 @@ from fastclust.backends.cpu import soft
 from fastclust.data import InMemory
 from fastclust.engine.problem import Problem
 from fastclust.metrics.euclidean import Euclidean, ProductPanels
+from fastclust.metrics.sparse import PackedCenters
 from fastclust.solvers.constrained import relaxed
 from fastclust.solvers.kernel import feature_map
 from fastclust.solvers.medoids.bounded import BoundedChoice
 from fastclust.solvers.minibatch import steps
 from fastclust.solvers.ptas import beam
+from fastclust.solvers.spectral.neighbours import KDTree, Screen
 from fastclust.support import parameters
+from fastclust.tables import fit_table
+from fastclust.tables.prepare.trials import Trials
+from fastclust.tables.read import delimited
 
 WIDE = datasets.overlapping(20_000, 384, 100)
 
@@ -43,6 +49,39 @@ def counting(owner, name, size=lambda *_: 1):
 
 def rows_taken():
     return counting(InMemory, "take", lambda _, rows: len(rows))
+
+
+def rows_evaluated():
+    return counting(Problem, "evaluate", lambda problem, _: problem.data.shape[0])
+
+
+def test_the_neighbours_of_wide_rows_come_from_the_screen():
+    X = datasets.gaussian(2000, 64)
+    with (
+        counting(KDTree, "_search_dense", lambda _, queries, *__: len(queries)) as in_tree,
+        counting(Screen, "_search_dense", lambda _, queries, *__: len(queries)) as screened,
+    ):
+        fastclust.SpectralClustering(4, random_state=0).fit(X).predict(X[:500])
+    assert sum(in_tree) < 100 and 2500 <= sum(screened) < 3750
+
+
+def test_the_detector_keeps_sparse_rows_sparse():
+    X, model = documents(5000, 5000, 20, 30), fastclust.ClusterOutlierDetector(random_state=0)
+    model.fit(X).decision_function(X)
+    assert allocated(lambda: model.fit(X).decision_function(X)) < 2 * np.prod(X.shape)
+
+
+def test_narrow_sparse_rows_are_searched_as_dense_ones():
+    with counting(PackedCenters, "__init__") as packed:
+        fastclust.KMeans(200, random_state=0).fit(csr_array(datasets.overlapping(9000, 2, 200)))
+    assert len(packed) < 4
+
+
+def test_a_small_sparse_batch_copies_the_centres_once():
+    X = documents(2000, 5000, 20, 30)
+    model = fastclust.MiniBatchKMeans(20, reassignment_ratio=0, random_state=0)
+    model.partial_fit(X[:-64]).partial_fit(X[-64:-32])
+    assert allocated(lambda: model.partial_fit(X[-32:])) < 1.5 * model.cluster_centers_.nbytes
 
 
 def test_a_tied_mixture_sums_one_matrix():
@@ -131,6 +170,38 @@ def test_limits_on_size_search_no_noise():
 
 @pytest.mark.parametrize("name", ["AnnealedKMeans", "GeneticKMeans"])
 def test_a_stochastic_search_is_shortened_on_wide_rows(name):
-    with counting(Problem, "evaluate", lambda problem, _: problem.data.shape[0]) as rows:
+    with rows_evaluated() as rows:
         getattr(fastclust, name)(64, random_state=0).fit(WIDE)
     assert sum(rows) < 75 * len(WIDE)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [fastclust.KMedian(64), fastclust.KMeans(64, n_outliers="auto"), fastclust.SubsetKMeans(64)],
+    ids=repr,
+)
+def test_a_variant_finishes_in_as_few_passes_as_k_means(model):
+    with rows_evaluated() as rows:
+        model.set_params(random_state=0).fit(WIDE)
+    assert sum(rows) < 12 * len(WIDE)
+
+
+def test_exploring_makes_about_one_pass_for_each_k():
+    with rows_evaluated() as rows:
+        fastclust.explore(WIDE[:4000], random_state=0)
+    assert sum(rows) < 48 * 4000
+
+
+def test_a_table_without_gaps_gets_few_trial_fits():
+    X = datasets.overlapping(2000, 10, 8)
+    with counting(Trials, "run") as trials:
+        for seed in range(4):
+            fit_table(X, 8, scale="auto", random_state=seed)
+    assert len(trials) < 4 * 10, "It takes twelve to try every way of finding gaps."
+
+
+def test_a_plain_csv_file_is_split_into_cells_once(tmp_path):
+    np.savetxt(path := tmp_path / "in.csv", WIDE[:2000, :4], "%.4f", ",", header="a,b,c,d")
+    with counting(delimited, "_split_regular", lambda text, *_: len(text)) as split:
+        fit_table(path, 3).write(tmp_path / "out.csv")
+    assert 0 < sum(split) < path.stat().st_size

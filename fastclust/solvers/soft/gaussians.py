@@ -110,7 +110,7 @@ class Gaussians(NamedTuple):
     @property
     def components(self) -> Components:
         k, d = self.means.shape
-        penalties = 2.0 * (self.ceiling - self.log_peaks)
+        penalties = 2.0 * (np.logaddexp.reduce(peaks := self.log_peaks) - peaks)
         plain = around(self.means, GAUSSIAN)._replace(penalties=penalties)
         if self.roots.ndim == 2:
             return plain._replace(scales=np.ones((k, d)) * self.roots)
