@@ -184,7 +184,7 @@ def _with_missed(strays: Problem, clusters: Clusters, least: float) -> Clusters:
         return bool(2 * radius <= len(rows) * usual and crowd <= most * weights[rows].sum())
 
     free, found = np.ones(len(weights), bool), []
-    for group in groups(strays, least, _WIDEST * usual, stands_apart, np.random.default_rng(0)):
+    for group in groups(strays, least, _WIDEST * usual, stands_apart):
         free[group] = False
         found.append(group)
     if not found:

@@ -32,11 +32,6 @@ def _beyond(block: Block, assign: Assign, metric: Metric, fences: F64) -> tuple[
     return rows[some] + block.start, spans[rows[some]], weights
 
 
-def _weight_beyond(block: Block, assign: Assign, metric: Metric, fences: F64) -> F64:
-    homes, spans = nearest(assign(block), metric)
-    return np.array(block.row_weights[spans > fences[homes]].sum())
-
-
 class _Far(NamedTuple):
     """A sample of all the rows beyond the nearest centre's fence. It shows what is rare."""
 
@@ -77,8 +72,9 @@ def _count(problem: Problem, sample: Problem, clusters: Clusters, far: _Far) -> 
     if np.array_equal(far.weights, problem.data.row_weights[far.rows]):  # no far row is missing
         return float(far.weights[dropped[inside.sum() :]].sum())
     limits = np.maximum(clusters.fences, spans.max(where=~dropped, initial=0.0))
-    assign = problem.assigning(clusters.centers)
-    return float(problem.total(_weight_beyond, assign, problem.metric, limits))
+    found = problem.data.map(_beyond, problem.assigning(clusters.centers), problem.metric, limits)
+    weight = float(np.concatenate([weights for _, _, weights in found]).sum())
+    return float(round(weight)) if problem.data.counts_rows else weight
 
 
 def find_clusters(
@@ -97,6 +93,7 @@ def find_clusters(
     if normal:  # tighter fences may show further clusters
         far = _Far.of(problem, first := as_normal(sample, clusters))
         clusters = true_clusters(sample, first, far.strays(problem), least, quota)
+        clusters = first if clusters is first else as_normal(sample, clusters)
     return sample, clusters, far if clusters is first else _Far.of(problem, clusters)
 
 

@@ -49,18 +49,14 @@ def _sizes(spans: F64, weights: F64, least: float, widest: float) -> I64:
 
 
 def groups(
-    strays: Problem,
-    least: float,
-    widest: float,
-    accept: Callable[[I64, float], bool],
-    rng: np.random.Generator,
+    strays: Problem, least: float, widest: float, accept: Callable[[I64, float], bool]
 ) -> Iterator[I64]:
     """Give the rows of disjoint groups, each in order of their distance from the first.
 
     A group weighs at least ``least``, and its rows lie about ``widest`` from the first at most.
     ``accept`` is given its rows and their median length from the first. Dense groups come first.
     """
-    block = strays.data.whole()
+    block, rng = strays.data.whole(), np.random.default_rng(0)
     weights, free, more = block.row_weights, np.ones(block.n, bool), True
     while more and weights[free].sum() >= least:
         rows, more = np.flatnonzero(free), False

@@ -4,7 +4,6 @@ This runs after every trimmed fit, so it must be quick. It only narrows the drop
 the crowded spots, of which there are usually none. ``groups`` then says where a group ends.
 """
 
-import functools
 import math
 from typing import Any
 
@@ -98,42 +97,13 @@ def _crowded(problem: Problem, strays: I64, usual: float, rng: np.random.Generat
     return np.unique(np.concatenate(found))
 
 
-class _Dropped:
-    """Dropped rows in ascending order, and whether a group stands out among them."""
-
-    def __init__(self, problem: Problem, rows: I64, kept: I64, labels: Any, usual: float) -> None:
-        self._problem, self._rows, self._kept, self._usual = problem, rows, kept, usual
-        some = np.union1d(kept[np.unique(labels[kept], return_index=True)[1]], kept[:_CONTROLS])
-        self.strays: I64 = rows[_to_nearest(problem, rows, some) > _APART * _NARROWEST * usual]
-        """Those that lie in no cluster's tail."""
-
-    @functools.cached_property
-    def _controls(self) -> tuple[I64, F64]:
-        """A few strays, and the distances from all strays to them."""
-        controls = np.random.default_rng(0).permutation(self.strays)[:_CONTROLS]
-        return controls, _between(self._problem, self.strays, controls)
-
-    def _is_chance(self, spans: F64, radius: float, size: int) -> bool:
-        """Scattered rows huddle by chance too, as often as the controls have neighbours."""
-        controls, table = self._controls
-        near = table[:, spans[self._rows.searchsorted(controls)] > 2 * radius] <= radius
-        crowding = max(near.sum() - near.shape[1], 0) / max(near.shape[1], 1)
-        return bool(len(self.strays) * pdtrc(size - 2, crowding + 1 / _CONTROLS) >= _FALSE_ALARMS)
-
-    def standing_out(self, group: I64) -> I64:
-        """All rows within a group's radius of its first, or none if it does not stand out."""
-        spans = _between(self._problem, self._rows, group[:1])[:, 0]
-        radius = max(_NARROWEST * self._usual, float(spans[self._rows.searchsorted(group)].max()))
-        size, doubled, wider = (int((spans <= times * radius).sum()) for times in (1, 2, 5))
-        stands_out = (
-            radius <= _WIDEST * self._usual
-            and 4 * doubled <= 5 * size
-            and (2 * wider <= 3 * size or size >= _CONVINCING)
-            and _to_nearest(self._problem, group[:1], self._kept)[0] > _APART * radius
-            and not self._is_chance(spans, radius, size)
-        )
-        members: I64 = self._rows[(spans <= radius) & stands_out]
-        return members
+def _is_chance(problem: Problem, strays: I64, first: I64, radius: float, size: int) -> bool:
+    """Scattered rows huddle by chance too, as often as a few others have neighbours."""
+    controls = np.random.default_rng(0).permutation(strays)[:_CONTROLS]
+    controls = controls[_between(problem, controls, first)[:, 0] > 2 * radius]
+    near = (_between(problem, strays, controls) <= radius).sum() if len(controls) else 0
+    crowding = max(near - len(controls), 0) / max(len(controls), 1)
+    return bool(len(strays) * pdtrc(size - 2, crowding + 1 / _CONTROLS) >= _FALSE_ALARMS)
 
 
 def tight_group(problem: Problem, labels: Any) -> tuple[int, int] | None:
@@ -152,15 +122,23 @@ def tight_group(problem: Problem, labels: Any) -> tuple[int, int] | None:
         return None
     if count > _SCANNED:
         rows = np.sort(rng.choice(rows, _SCANNED, replace=False))
-    dropped = _Dropped(problem, rows, kept, labels, usual)
-    if len(dropped.strays) < _LEAST_ROWS:
-        return None
-    if not len(crowded := _crowded(problem, dropped.strays, usual, rng)):
+    some = np.union1d(kept[np.unique(labels[kept], return_index=True)[1]], kept[:_CONTROLS])
+    strays = rows[_to_nearest(problem, rows, some) > _APART * _NARROWEST * usual]  # in no tail
+    if len(strays) < _LEAST_ROWS or not len(crowded := _crowded(problem, strays, usual, rng)):
         return None
     spots = problem.on_rows(crowded, UNIT_WEIGHTS, 0.0)
-    for group in groups(spots, _LEAST_ROWS, math.inf, lambda group, radius: True, rng):
-        if len(members := dropped.standing_out(crowded[group])):
-            return int(members[0]), round(count * len(members) / len(rows))
+    for group in groups(spots, _LEAST_ROWS, math.inf, lambda group, radius: True):
+        spans = _between(problem, rows, first := crowded[group[:1]])[:, 0]
+        radius = max(_NARROWEST * usual, float(spans[rows.searchsorted(crowded[group])].max()))
+        size, doubled, wider = (int((spans <= times * radius).sum()) for times in (1, 2, 5))
+        if (
+            radius <= _WIDEST * usual
+            and 4 * doubled <= 5 * size
+            and (2 * wider <= 3 * size or size >= _CONVINCING)
+            and _to_nearest(problem, first, kept)[0] > _APART * radius
+            and not _is_chance(problem, strays, first, radius, size)
+        ):
+            return int(rows[spans <= radius][0]), round(count * size / len(rows))
     return None
 
 
