@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.sparse import random_array
+from sklearn.datasets import load_wine, make_blobs, make_circles
 from sklearn.ensemble import IsolationForest
 from sklearn.metrics import average_precision_score, f1_score, roc_auc_score
 from sklearn.neighbors import LocalOutlierFactor
@@ -20,7 +21,7 @@ from bench.harness.cases import need_real_sets, rows_at_scale, some
 from bench.harness.report import Part, Row, Table, Target
 from bench.harness.timing import race
 from bench.sections.choosing import auto, with_junk
-from fastclust import ClusterOutlierDetector, KMeans
+from fastclust import ClusterOutlierDetector, KMeans, SpectralClustering
 from fastclust_kernels.arrays import F64
 
 FOLDERS = {"adbench": 0.78, "anomalies": 0.89}
@@ -138,6 +139,44 @@ def _tails(options: Namespace) -> Iterator[Part]:
     yield Target('"auto": rows lost from twenty uneven clusters', lost, "<=", 0)
 
 
+def _hard_counts() -> Iterator[Target]:
+    X = scale(datasets.features("labelled/segment"))
+    yield Target('"auto": rows of segment dropped, %', 100 * auto(X, 7) / len(X), "<=", 3)
+    X = scale(datasets.features("anomalies/satimage2"))
+    counts = [auto(np.random.default_rng(seed).permutation(X), 8) for seed in range(11)]
+    yield Target('"auto": range of the count over orders of satimage2', np.ptp(counts), "<=", 0)
+    rings = make_circles(1000, noise=0.04, factor=0.5, random_state=0)[0]
+    lost = SpectralClustering(2, n_outliers="auto", random_state=0).fit(rings).n_outliers_
+    yield Target('"auto": rows lost from clean rings', lost, "<=", 0)
+
+
+def _hard_anomalies() -> Iterator[Target]:
+    X, rows = load_wine().data, np.r_[:10, 59:178]
+    areas = [roc_auc_score(rows < 10, METHODS[DETECTOR](X[rows], seed)[0]) for seed in range(10)]
+    yield Target(f"{DETECTOR}: ROC AUC for ten other wines, worst seed", min(areas), ">=", 0.88)
+    rng, shares = np.random.default_rng(0), []
+    pair = np.vstack([rng.laplace(size=(2600, 10)), 40 + 4 * rng.laplace(size=(400, 10))])
+    for X, y in (make_blobs(3000, 10, centers=12, random_state=0), (pair, np.arange(3000) // 2600)):
+        shares += list(100 * np.bincount(y, METHODS[DETECTOR](X, 0)[1]) / np.bincount(y))
+    yield Target(f"{DETECTOR}: flagged of a clean cluster, %, worst case", max(shares), "<", 15)
+    x, flags = rng.uniform(0, 100, 1000), rng.integers(2, size=(200, 2))
+    cases = [
+        (np.c_[x, x + rng.normal(size=1000)], [20, 80]),
+        (np.c_[x * 1e6, np.zeros(1000)], [5e7, 100]),
+        (np.vstack([flags, [999999, 0]]), [999999, 0]),
+    ]
+    missed = sum(
+        ClusterOutlierDetector(random_state=0).fit(X).predict([row])[0] > 0 for X, row in cases
+    )
+    yield Target(f"{DETECTOR}: a row off a line, a jump and a code, missed", missed, "<=", 0)
+    model = ClusterOutlierDetector(contamination=0.05, random_state=0).fit(X := pair[::10])
+    changed = (model.predict(X) != [model.predict([row])[0] for row in X]).sum()
+    yield Target(f"{DETECTOR}: labels that differ alone and in a batch", changed, "<=", 0)
+    model, flagged = ClusterOutlierDetector(random_state=0), METHODS[DETECTOR](pair, 0)[1]
+    changed = (flagged != (model.fit_predict(pair * np.geomspace(1e-6, 1e6, 10)) < 0)).sum()
+    yield Target(f"{DETECTOR}: flags that change with the units", changed, "<=", 0)
+
+
 def _real_tables(options: Namespace) -> Iterator[Part]:
     rows = []
     for place, name in some(list(enumerate(TABLES)), options):
@@ -215,7 +254,9 @@ def detection(options: Namespace) -> Iterator[Part]:
     yield from _clean(options)
     yield from _tails(options)
     yield from _speed(options)
+    yield from _hard_anomalies()
     need_real_sets()
+    yield from _hard_counts()
     for folder in FOLDERS:
         yield from _anomalies(folder, options)
     yield from _real_tables(options)

@@ -17,6 +17,7 @@ from bench.datasets.topics import intent_names, intents
 from bench.harness.cases import need_real_sets, some
 from bench.harness.report import Part, Row, Table, Target
 from bench.harness.timing import geometric_mean, race
+from bench.sections.choosing import auto
 from fastclust import KMeans, SpectralClustering, explore
 
 CENTROID_SETS = {"s3": 15, "s4": 15, "a2": 35, "a3": 50, "d31": 31, "dim032": 16, "birch1": 100,
@@ -101,15 +102,17 @@ def _topics(options: Namespace) -> Iterator[Part]:
         for part in ("seen", "unseen")
     } | {"all": names}
     cases = [(k, part, seed) for k in (10, 30) for part in ("seen", "unseen") for seed in (0, 1)]
-    rows = [
-        {"intents": part} | _explored(intents(pools[part], k, seed), k)
-        for k, part, seed in some([*cases, (100, "all", 0)], options)
-    ]
+    rows = []
+    for k, part, seed in some([*cases, (100, "all", 0)], options):
+        X = intents(pools[part], k, seed)
+        rows.append({"intents": part} | _explored(X, k) | {'"auto", %': 100 * auto(X, k) / len(X)})
     yield Table("explore on embeddings of intents, with 6% off topic", rows, digits=3)
     error = max(abs(row["suggested"] - row["k"]) / row["k"] for row in rows)
     yield Target("explore on embeddings: error of k, worst case", error, "<=", 0.2)
     slowest = max(row["time over one fit"] for row in rows)
     yield Target("explore on embeddings: time over one fit, worst case", slowest, "<=", 20)
+    most = max(row['"auto", %'] for row in rows)
+    yield Target('"auto" on embeddings: rows dropped, %, worst case', most, "<=", 5)
 
 
 def _centroids(options: Namespace) -> Iterator[Part]:

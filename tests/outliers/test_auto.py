@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
-from sklearn.preprocessing import scale
+from sklearn.preprocessing import normalize, scale
 
 from bench import datasets
 from bench.sections.choosing import auto, with_junk
@@ -51,6 +51,14 @@ def test_a_tail_of_any_shape_is_kept_and_far_junk_beside_it_is_counted(shape, d,
 @pytest.mark.parametrize("seed", range(12))
 def test_no_small_cluster_is_lost_in_many_columns(seed):
     assert auto(uneven_clusters(seed), 20) == 0
+
+
+@pytest.mark.parametrize("k", [10, 30])
+def test_no_more_embeddings_are_dropped_than_are_off_topic(k):
+    rng = np.random.default_rng(k)
+    X = np.einsum("kra,kad->krd", rng.normal(0, 0.45, (k, 100, 6)), rng.normal(size=(k, 6, 96)))
+    X = (X + rng.normal(size=(k, 1, 96)) + rng.normal(0, 0.7, X.shape)).reshape(-1, 96)
+    assert auto(normalize(np.vstack([X, rng.normal(size=(6 * k, 96))])), k) <= 6 * k
 
 
 def test_real_segments_are_kept(shared_data):
