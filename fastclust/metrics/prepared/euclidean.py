@@ -22,7 +22,7 @@ from fastclust_kernels.runtime.threads import shares
 BULK = 512
 """Rows from which the screen of the fit, with a row in each lane, repays packing the centres."""
 _RUN = 2**16  # rows whose bounds are held at a time, so that these stay in the cache
-_WIDE = 64  # columns from which that screen's 16-bit products also win for lists of centres
+_WIDE = 64  # columns from which that screen's products also beat the lanes' differences for lists
 FLOAT32 = np.dtype(np.float32)
 
 
@@ -81,7 +81,8 @@ class EuclideanCenters(Prepared):
         if not isinstance(X, np.ndarray):
             with self._sparing_threads_for_sparse(X):
                 return least_in_rows(self._for_sparse.tables(X), X.shape[0], count)
-        if count > LONGEST_LIST or (len(X) >= BULK and X.shape[1] >= _WIDE):
+        is_large = len(X) >= BULK and X.shape[1] >= _WIDE
+        if count > LONGEST_LIST or (is_large and not self._lanes.lists_by_products):
             return super().nearest(X, count)
         return self._lanes.nearest(X, count)
 

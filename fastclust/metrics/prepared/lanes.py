@@ -33,6 +33,7 @@ class _Layout:
     ) -> None:
         self._layout, (self._k, d) = (centers, panels, origin, scale, zeros_at), centers.shape
         self._row_work = self._k * distance_work(d)
+        self.is_packed: bool = panels.shape[2] == TILE
         self._turns = itertools.cycle((False, True))
         self._short: dict[np.dtype[Any], Callable[..., int]] = {}
 
@@ -93,6 +94,10 @@ class Lanes:
                     centers, packed.strips, packed.origin, 1 / packed.unit, self._zeros_at
                 )
         return self._floats
+
+    @property
+    def lists_by_products(self) -> bool:
+        return self._for_lists.is_packed
 
     def nearest(self, X: Floats, count: int, threshold: float = math.inf) -> tuple[F64, I32]:
         shape = len(X), count
