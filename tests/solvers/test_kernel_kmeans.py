@@ -10,6 +10,7 @@ from bench.datasets import shapes
 from bench.sections.shapes import METHODS, rand_index
 from fastclust import KernelKMeans, KMeans
 from fastclust.metrics.kernel_functions import KernelFunction, squared_distances
+from fastclust.solvers.kernel import solver
 from fastclust.support import limits
 
 
@@ -189,6 +190,23 @@ def test_no_single_move_improves_an_exact_fit_of_rows_without_near_neighbours(dt
     assert (prices[own] <= prices[kept].min(axis=1) * (1 + 1e-5)).all()
     np.testing.assert_array_equal(model.predict(X)[kept], labels[kept])
     assert model._basis.shape == (5, 600 - m)
+
+
+@pytest.mark.parametrize("m", [0, 20])
+def test_narrow_rows_under_a_narrow_kernel_fit_as_their_coordinates_would(m, monkeypatch):
+    X, new = np.split(make_blobs(1000, 4, centers=4, cluster_std=2, random_state=m)[0], [700])
+    on_matrix = fit(X, 4, n_outliers=m, gamma=0.1, tol=0)
+    monkeypatch.setattr(solver, "are_independent", lambda *_: False)
+    mapped = fit(X, 4, n_outliers=m, gamma=0.1, tol=0)
+    assert len(on_matrix._basis) == 4 and len(mapped._basis) == 700
+    np.testing.assert_array_equal(on_matrix.labels_, mapped.labels_)
+    np.testing.assert_allclose(on_matrix.transform(new), mapped.transform(new), rtol=1e-6)
+    assert on_matrix.threshold_ == pytest.approx(mapped.threshold_, rel=1e-3)
+
+
+def test_rows_that_span_each_other_keep_few_landmarks():
+    X, _ = make_circles(1500, noise=0.03, factor=0.4, random_state=0)
+    assert len(fit(X, 2).landmark_indices_) < 750
 
 
 def test_wide_rows_with_too_few_distinct_ones_or_a_start_that_lacks_a_cluster():

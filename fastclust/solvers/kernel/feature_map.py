@@ -131,7 +131,8 @@ def spanning(K: F64, most: int, outliers: float, precision: float) -> tuple[I64,
     """
     lengths = np.sqrt(np.abs(K.diagonal()))
     lengths[lengths == 0] = 1.0
-    K = K / lengths / lengths[:, None]  # now no row's size sets the tolerance for another
+    if (lengths != 1).any():
+        K = K / lengths / lengths[:, None]  # now no row's size sets the tolerance for another
     rows = np.arange(len(K))
     if outliers:
         rows = np.sort(
@@ -140,17 +141,27 @@ def spanning(K: F64, most: int, outliers: float, precision: float) -> tuple[I64,
         K = K[np.ix_(rows, rows)]
     tolerance = max(_RANK_TOLERANCE, 100 * precision)
     with blas.one_thread():
-        factor, order, rank, _ = linalg.lapack.dpstrf(K, tol=tolerance, lower=True)
-        order, factor = order - 1, np.tril(factor[:, :rank])
+        factor, order, rank, _ = linalg.lapack.dpstrf(K.T, tol=tolerance, lower=True)
+        order, factor = order - 1, factor[:, :rank]
         missed = K[np.ix_(order[rank:], order[rank:])] - factor[rank:] @ factor[rank:].T
         if not np.abs(missed).max(initial=0.0) <= 1e-2:
             raise ValueError("The kernel matrix X is not positive semi-definite.")
         if not rank:
             return rows[:1], np.zeros((1, 1))
         rank = min(rank, most)
-        inverse, _ = linalg.lapack.dtrtri(factor[:rank, :rank], lower=True)
+        inverse, _ = linalg.lapack.dtrtri(np.tril(factor[:rank, :rank]), lower=True)
     chosen = rows[order[:rank]]
     return chosen, np.ascontiguousarray(inverse / lengths[chosen])
+
+
+def are_independent(kernel: KernelFunction, X: Floats) -> bool:
+    """Whether most rows would become landmarks of an RBF kernel, as wide ones always do."""
+    if X.shape[1] >= WIDE_COLUMNS:
+        return True
+    few = X[:: 1 + len(X) // _LANDMARKS]
+    return len(X) > _LANDMARKS and len(spanning(kernel.table(few, few), len(X), 0, 0)[0]) == len(
+        few
+    )
 
 
 def fit_map(

@@ -5,7 +5,7 @@ import numpy as np
 from fastclust.engine.problem import Problem
 from fastclust.engine.sampling import counted_rows
 from fastclust.metrics import EUCLIDEAN
-from fastclust.metrics.kernel_functions import squared_distances
+from fastclust.metrics.kernel_functions import KernelFunction, squared_distances
 from fastclust.solvers.kernel.feature_map import WIDE_COLUMNS
 from fastclust.solvers.kernel.labelled import Labelled
 from fastclust.solvers.spectral.normalised_cuts import membership
@@ -14,7 +14,7 @@ from fastclust_kernels.arrays import F64, Floats
 
 _WIDTH_ROWS = 1_500  # more would choose more steadily, in time that grows with their square
 _WIDE_ROWS, _LEAST_ROWS = 1_000, 100  # among fewer, even the rows of a shape have no near ones
-_ASKED_ROWS = 256  # of those, for their nearest neighbour
+_ASKED_ROWS = 256  # of those, for their distances to the rest
 _WIDTHS = 24  # the most doublings of gamma to try
 _SLACK = 0.003
 """A wider kernel is preferred while it contradicts the start on at most this share more."""
@@ -78,9 +78,8 @@ def fitted_gamma(X: Floats, start: Labelled, rng: np.random.Generator) -> float:
     points, weights = X[start.rows[chosen]], start.weights[chosen]
     names, labels = np.unique(start.labels[chosen], return_inverse=True)
     squares = squared_distances(points, points)
-    gamma = _inverse_quantile(squares, 0.9)
-    with np.errstate(over="ignore"):
-        K = np.exp(-gamma * squares)
+    gamma = _inverse_quantile(squares[:_ASKED_ROWS], 0.9)
+    K = KernelFunction("rbf", gamma).of(squares)
     np.fill_diagonal(K, 0.0)
     means = membership(labels.astype(np.int32), weights, len(names)).toarray()
     agreement: list[float] = []
@@ -97,7 +96,7 @@ def fitted_gamma(X: Floats, start: Labelled, rng: np.random.Generator) -> float:
                 or np.median(K.sum(axis=1)) < 1
             ):
                 break
-            K[K < 1e-100] = 0.0  # subnormal numbers are slow
+            np.maximum(K, 1e-100, out=K)  # subnormal numbers are slow
             K *= K
     stable = np.flatnonzero(np.array(agreement) >= max(agreement) - _SLACK)
     return gamma * 2.0 ** int(stable[: _MARGIN + 1][-1])

@@ -1,8 +1,8 @@
-"""The exact method for wide rows under an RBF kernel, on their kernel matrix.
+"""The exact method for an RBF kernel, on the kernel matrix.
 
-Such rows are all but independent in the feature space, so coordinates along them would take
-O(n³) to find. Steps on the matrix take O(n²), and coordinates are then needed only along the
-k centres.
+Wide rows, and any under a narrow kernel, are independent in the feature space, so coordinates along
+them would take O(n³) to find. Steps on the matrix take O(n²), and coordinates are then needed only
+along the k centres.
 """
 
 from typing import NamedTuple

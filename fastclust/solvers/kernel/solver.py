@@ -19,8 +19,8 @@ from fastclust.engine.seeding import Start, plus_plus
 from fastclust.engine.solution import Solution, least_costly
 from fastclust.metrics.kernel_functions import KernelFunction
 from fastclust.solvers.kernel.feature_map import (
-    WIDE_COLUMNS,
     FeatureMap,
+    are_independent,
     fit_map,
     landmark_count,
     suits_float32,
@@ -159,8 +159,8 @@ def kernel_k_means(
     elif name in ("rbf", "polynomial"):
         kernel = kernel._replace(gamma=options.gamma or plain_gamma(problem, X, name, rng))
 
-    wide = name == "rbf" and X.shape[1] >= WIDE_COLUMNS
-    if wide and most == len(X) and isinstance(init, str | Labelled):
+    is_exact = name == "rbf" and most == len(X)
+    if is_exact and isinstance(init, str | Labelled) and are_independent(kernel, X):
         return _on_matrix(problem, X, kernel, init, options, rng)
 
     feature_map, landmark_rows = fit_map(problem, X, kernel, most, diffuse, rng)
