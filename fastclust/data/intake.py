@@ -41,9 +41,9 @@ def _floats(X: Any, name: str) -> Floats:
         X = np.ma.filled(widened(X).astype(dtype, order="C", copy=False), np.nan)
     elif isinstance(X, np.ndarray) and X.dtype.kind in "mM":
         raise ValueError(f"{name} holds dates or durations. Convert them to numbers first.")
-    result: Floats = check_array(
-        X, dtype=dtypes, order="C", ensure_all_finite=False, input_name=name
-    )
+    if not (_is_float_matrix(X) and X.size):
+        X = check_array(X, dtype=dtypes, order="C", ensure_all_finite=False, input_name=name)
+    result: Floats = X
     return result
 
 

@@ -31,8 +31,7 @@ _EFFORT = 0.5  # of the k-means: groups that whitening has parted need no long s
 
 def _whitened(rows: F64, root: F64) -> F64:
     with np.errstate(over="ignore", invalid="ignore"):
-        points = rows @ root if root.ndim == 2 else rows * root
-    return np.nan_to_num(points, nan=FARTHEST).clip(-FARTHEST, FARTHEST)
+        return rows @ root if root.ndim == 2 else rows * root
 
 
 def _scatter(gaps: F64, weights: F64, matrices: bool) -> F64:
@@ -52,6 +51,7 @@ def _within_covariance(sample: Problem, total: F64, rng: np.random.Generator) ->
         return None
     for _ in range(_ROUNDS):
         points = _whitened(gaps, precision_roots(covariance, True)[0])
+        # What overflows comes last, even as NaN.
         close = np.argpartition(np.einsum("ij,ij->i", points, points), count)[:count]
         covariance = _scatter(gaps[close], np.full(count, 1 / count), total.ndim == 3)
         covariance += _MOST_SHRINKAGE * total
@@ -73,6 +73,7 @@ def whitened_k_means(
             continue
         roots = precision_roots(covariance, True)
         points = _whitened(sample.data.whole().X - middle, roots[0])
+        points = np.fmax(np.fmin(points, FARTHEST), -FARTHEST)
         whitened = Problem(InMemory(points, sample.data.weights), sample.k, sample.m)
         centers = k_means_centers(whitened, rng, run, _EFFORT)
         means = centers @ (roots[0].T @ covariance[0]) if matrices else centers / roots[0]
