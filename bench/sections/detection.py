@@ -212,6 +212,8 @@ def _clean(options: Namespace) -> Iterator[Part]:
     yield Table("Rows lost from clean normal clusters, %", rows, digits=3)
     worst = max(row['"auto", worst'] for row in rows)
     yield Target('"auto": clean rows lost, %, worst case', worst, "<=", 0.5)
+    worst = max(row["detector, worst"] for row in rows)
+    yield Target(f"{DETECTOR}: clean rows flagged, %, worst case", worst, "<=", 2)
 
 
 def _speed(options: Namespace) -> Iterator[Part]:

@@ -178,6 +178,11 @@ class Data(ABC):
         """Whether every weight is a whole number of repeats."""
         return not len(self.weights) or bool((self.weights == np.rint(self.weights)).all())
 
+    @property
+    def weight_of_a_row(self) -> float:
+        """The weight that counts as one row. Fractional weights have no unit of their own."""
+        return 1.0 if self.counts_rows else self.total_weight / int(np.count_nonzero(self.weights))
+
     @functools.cached_property
     def _running_weight(self) -> F64:
         return np.cumsum(self.weights)

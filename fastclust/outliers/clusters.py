@@ -62,9 +62,8 @@ class Clusters(NamedTuple):
     radii: F64
     """The median distance of each centre's rows."""
     fences: F64
-
-    def at(self, chosen: Bools) -> "Clusters":
-        return Clusters(*(field[np.flatnonzero(chosen)] for field in self))
+    reaches: F64
+    """The fences as they were measured, where those have since been drawn in."""
 
     def joined(self, other: "Clusters") -> "Clusters":
         stack = sparse.vstack if sparse.issparse(self.rows) else np.vstack
@@ -124,11 +123,17 @@ def _described(sample: Problem, centers: Any, start: float) -> tuple[Clusters, A
     inside = np.where(spans <= limits[labels], sample.data.row_weights, 0.0)
     if _has_means(sample):  # a few rows lie nearer to their own mean than other rows would
         counts = np.maximum(np.bincount(labels, inside > 0, k), 2)
-        limits *= np.where(limits > _FLAT * radii, np.sqrt((counts + 1) / (counts - 1)), 1.0)
+        wider = limits * np.sqrt((counts + 1) / (counts - 1))
+        steps = _STEPS_OUT * 2 * radii / (counts - 1)  # so few distinct rows may be counts
+        limits = np.where(limits > _FLAT * radii, np.maximum(wider, steps), limits)
     order, central = np.argsort(-spans, kind="stable"), np.zeros(k, np.int64)
     central[labels[order]] = order
     weights = np.bincount(labels, inside, k).astype(np.float64)
-    return Clusters(centers, sample.data.take(central), weights, radii, limits), labels, inside
+    return (
+        Clusters(centers, sample.data.take(central), weights, radii, limits, limits),
+        labels,
+        inside,
+    )
 
 
 def _of_members(problem: Problem, rows: I64, labels: I64, centers: Any) -> Clusters:
@@ -151,7 +156,7 @@ def first_clusters(sample: Problem, least: float, rng: np.random.Generator) -> C
 
 def _wholes(problem: Problem, clusters: Clusters) -> I64:
     """Number the sets of centres whose typical rows lie within each other's fences."""
-    links, (centers, rows, _, _, limits) = [], clusters
+    links, (centers, rows, _, _, limits, _) = [], clusters
     for part in tables(len(centers), len(centers)):
         spans = lengths(problem.metric.distances(rows[part], centers), problem.metric)
         links.append(sparse.csr_array(spans <= limits))
@@ -166,7 +171,7 @@ def _with_missed(strays: Problem, clusters: Clusters, least: float) -> Clusters:
     spans, beyond, weights = spans.copy(), spans - clusters.fences[homes], strays.data.row_weights
     radii = clusters.radii[clusters.radii > 0]
     usual = max(np.median(radii), radii.max() / 4) if len(radii) else math.inf
-    skirt = np.median(clusters.fences[clusters.radii > 0] / radii) - 1 if len(radii) else math.inf
+    skirt = np.median(clusters.reaches[clusters.radii > 0] / radii) - 1 if len(radii) else math.inf
 
     def stands_apart(rows: I64, radius: float) -> bool:
         """A cluster lies to one side of the others, or is wide and forms a shell around them."""
@@ -221,7 +226,7 @@ def true_clusters(
     central = np.bincount(wholes, spans <= among) > 0
     heavy = weights >= sample.data.total_weight * np.where(central, quota.among, quota.aside)
     chosen = _heaviest(weights, heavy, quota.k)[wholes]
-    return first if found is first and chosen.all() else found.at(chosen)
+    return found if chosen.all() else Clusters(*(field[np.flatnonzero(chosen)] for field in found))
 
 
 def as_normal(sample: Problem, clusters: Clusters) -> Clusters:

@@ -14,7 +14,7 @@ from fastclust.metrics import Metric
 from fastclust.outliers.clusters import Clusters, Quota, as_normal, first_clusters, true_clusters
 from fastclust.outliers.groups import lengths, nearest
 from fastclust.outliers.samples import evenly, orderless_sample
-from fastclust.outliers.tails import BULK, Tail, highest_of
+from fastclust.outliers.tails import BULK, Tail, at_gap, highest_of
 from fastclust.support.work import tables
 from fastclust_kernels.arrays import F64, I64
 
@@ -65,9 +65,10 @@ def _count(problem: Problem, sample: Problem, clusters: Clusters, far: _Far) -> 
     scores = np.append(np.nan_to_num(spans / limits)[inside], far.scores)
     weights = np.append(sample.data.row_weights[inside], far.weights)
     spans = np.append(spans[inside], far.spans)
+    outliers = Tail.of(scores, weights, 1.0).outliers(scores, weights)
+    outliers = at_gap(outliers, scores, weights / problem.data.weight_of_a_row)
     # Estimators drop the farthest rows, which must not cut into a wide cluster.
-    dropped = highest_of(Tail.of(scores, weights, 1.0).outliers(scores, weights), spans, weights)
-    if not dropped.any():
+    if not (dropped := highest_of(outliers, spans, weights)).any():
         return 0.0
     if np.array_equal(far.weights, problem.data.row_weights[far.rows]):  # no far row is missing
         return float(far.weights[dropped[inside.sum() :]].sum())
@@ -81,8 +82,7 @@ def find_clusters(
     problem: Problem, quota: Quota, normal: bool = False
 ) -> tuple[Problem, Clusters, _Far]:
     """A sample, the clusters and the rows beyond them. The draws have a fixed seed."""
-    data, mean = problem.data, problem.data.total_weight / problem.k
-    row = 1.0 if data.counts_rows else data.total_weight / data.shape[0]
+    row, mean = problem.data.weight_of_a_row, problem.data.total_weight / problem.k
     least = float(np.clip(_LEAST_ROWS * row, _LEAST_SHARE * mean, (1 - BULK) * mean))
     rng, size = np.random.default_rng(0), max(_SAMPLE, _SAMPLE_PER_CLUSTER * problem.k)
     sample = orderless_sample(problem, size, rng)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclust.outliers.tails import BULK, far_beyond_tail, quantiles
+from fastclust.outliers.tails import BULK, ERRORS, ODDS, far_beyond_tail, quantiles
 from fastclust.solvers.spectral import affinity
 from fastclust.solvers.spectral.affinity import SPARSITY_NEIGHBOURS, TUNED_NEIGHBOURS, Nodes
 from fastclust.solvers.spectral.eigengap import ROUGH_TOL, natural_partition
@@ -22,8 +22,6 @@ from fastclust_kernels.arrays import F64, I64, Bools
 
 _CLUMPS = 0.1
 """Of the mean cluster's weight: so much may go in dense clumps for which k leaves no cluster."""
-_ODDS, _ERRORS = 2.0, 3.0
-"""A background of noise has so many times the rows of a clean tail, and so many errors more."""
 _ROOM = 1.5  # over its sparsest row: a clean group's limit, for rows that it was not measured on
 _STEPS = 3  # beyond the upper quartile; they leave out at most 3% of a clean cluster
 _CORNER = 4.0  # in two dimensions, a corner is twice as sparse as the middle, and by chance thrice
@@ -67,7 +65,7 @@ def _background(scores: F64, weights: F64) -> float:
     last = np.flatnonzero((scores[:-1] >= upper) & (np.diff(scores) > 0))  # of the rows kept
     steps = np.log(scores[last + 1] / upper) / math.log(upper / median)
     expected = len(scores) * (1 - BULK) * 0.5**steps
-    excess = len(scores) * (1 - shares[last]) - _ODDS * expected - _ERRORS * np.sqrt(expected + 1)
+    excess = len(scores) * (1 - shares[last]) - ODDS * expected - ERRORS * np.sqrt(expected + 1)
     return float(scores[last[excess.argmax()]]) if excess.max() > 0 else math.inf
 
 

@@ -45,11 +45,6 @@ def _has_changed(stream: Stream, beyond: Bools, weights: F64, fence: float) -> b
     return bool(2 * far > weights.sum() + earlier.sum())
 
 
-def _has_spare_center(centers: F64, fence: float) -> bool:
-    """Whether some centre lies within the fence of another, and so shares its cluster."""
-    return len(centers) > 1 and EUCLIDEAN.nearest(centers, centers, 2)[0][:, 1].min() <= fence
-
-
 def _in_new_cluster(stream: Stream, batch: Problem, beyond: Bools, fence: float) -> Bools:
     """The rows beyond the fence that lie as close together as a cluster's, if a centre is spare."""
     weights, members = batch.data.row_weights, np.zeros(len(beyond), bool)
@@ -60,8 +55,9 @@ def _in_new_cluster(stream: Stream, batch: Problem, beyond: Bools, fence: float)
     # Two rows of a cluster are about √2 times as far from each other as from its centre.
     near = batch.metric.distances(batch.data.take(rows), probes) <= math.sqrt(2) * fence
     crowded = (near.sum(axis=0) >= _LEAST_ROWS) & (weights[rows] @ near >= least)
-    if crowded.any() and _has_spare_center(stream.centers, fence):
-        members[rows] = near[:, crowded].any(axis=1)
+    if crowded.any() and len(centers := stream.centers) > 1:
+        spare = EUCLIDEAN.nearest(centers, centers, 2)[0][:, 1].min() <= fence  # shares a cluster
+        members[rows] = near[:, crowded].any(axis=1) & spare
     return members
 
 

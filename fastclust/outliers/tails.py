@@ -21,8 +21,10 @@ _GAPS = 8.0
 For the distances in a normal cluster of any width, that is five or six standard deviations."""
 _LEAST_POWER = 2.0
 """A tail that thins out more slowly has no variance, and its farthest rows would decide a fit."""
-_ODDS = 2.0
+ODDS = 2.0
 """Leaving out an ordinary row is so many times as bad as keeping an outlier."""
+ERRORS = 3.0  # standard errors of a count, or rows where it is near 0, that chance may explain
+_WIDE = 2.5  # the ratio of the scores across a gap, beyond which it is no more convincing
 _MOST_STEPS = 32  # that a tail is followed for
 ROUNDING = 1e-6  # of a score: smaller differences are ties
 
@@ -121,23 +123,25 @@ class Tail(NamedTuple):
         edges = fence * step ** np.arange(-2.0, _MOST_STEPS)
         held = np.bincount(edges.searchsorted(scores), weights, len(edges) + 1)[1:-1]
         last = 1 + int(np.append((held[2:] >= held[1:-1]) | (held[2:] == 0), True).argmax())
-        if last > 1 and held[last : last + 2].max() > _ODDS * held[last]:
+        if last > 1 and held[last : last + 2].max() > ODDS * held[last]:
             last -= 1  # outliers surge in the next step, so they begin in this one
         if not held[last]:
             return cls(fence)
         ratio = min(held[last] / max(held[last - 1], held[last]), step**-_LEAST_POWER)
-        return cls(edges[last + 1], held[last] * ratio / (1 - ratio), -math.log(ratio, step))
+        most = weights[scores > edges[last + 1]].sum() + ERRORS * weights[weights > 0].min()
+        crossing = min(held[last] * ratio / (1 - ratio), most)  # it cannot hold more than there is
+        return cls(edges[last + 1], crossing, -math.log(ratio, step))
 
     def end(self, weight: float) -> float:
         """The score beyond which a single row of this weight is an outlier."""
-        return float(self.fence * max(1.0, _ODDS * self.crossing / weight) ** (1 / self.power))
+        return float(self.fence * max(1.0, ODDS * self.crossing / weight) ** (1 / self.power))
 
     def outliers(self, scores: F64, weights: F64) -> Bools:
         """The highest scores, as many as most exceed the weight that is expected there."""
         rows = np.flatnonzero((scores > self.fence) & (weights > 0))
         rows = rows[np.argsort(-scores[rows])]
         expected = self.crossing * (self.fence / scores[rows]) ** self.power
-        return scores >= _best_cut(scores[rows], np.cumsum(weights[rows]) - _ODDS * expected)
+        return scores >= _best_cut(scores[rows], np.cumsum(weights[rows]) - ODDS * expected)
 
 
 def _best_cut(descending: F64, gains: F64) -> float:
@@ -146,7 +150,15 @@ def _best_cut(descending: F64, gains: F64) -> float:
     return float(descending[gains.argmax()]) if gains.max(initial=0.0) > 0 else math.nan
 
 
-def highest_of(marked: Bools, scores: F64, weights: F64, odds: float = _ODDS) -> Bools:
+def at_gap(marked: Bools, scores: F64, rows: F64) -> Bools:
+    """Move the end of the ``marked`` scores to a gap beyond 1, by about what chance may explain."""
+    levels, count = scores[order := np.argsort(-scores)], rows[marked].sum()
+    gaps = np.where(levels > 1, np.fmin(levels / np.append(levels[1:], np.inf), _WIDE), 0.0)
+    gains = np.log(gaps) - np.abs(np.cumsum(rows[order]) - count) / (ERRORS * np.sqrt(count))
+    return scores >= levels[gains.argmax()] if count and gains.max() > 0 else marked
+
+
+def highest_of(marked: Bools, scores: F64, weights: F64, odds: float = ODDS) -> Bools:
     """The highest scores, as far down as ``odds`` rows are ``marked`` for each one that is not."""
     order = np.argsort(-scores)
     gains = np.cumsum(np.where(marked, weights, -odds * weights)[order])

@@ -145,8 +145,7 @@ def threshold_of_stream(stream: Stream, batch: Problem, means: Means) -> float:
 
     The rows are gone, so the lift is that of a row on the threshold, in a cluster of average size.
     """
-    unit = 1.0 if batch.data.counts_rows else batch.data.total_weight / batch.data.shape[0]
-    rows, d = means.masses / unit, batch.data.width
+    rows, d = means.masses / batch.data.weight_of_a_row, batch.data.width
     if not may_need_lifting(batch, stream.counts, rows, d, d):
         return stream.threshold
     pull = 1 / max(2.0, float(rows.mean()))

@@ -15,7 +15,6 @@ from fastclust.engine.problem import Problem
 from fastclust.engine.trimming import Rank
 from fastclust.solvers.soft import density
 from fastclust.solvers.soft.gaussians import Gaussians, free_parameters
-from fastclust.solvers.soft.mixture import weight_of_a_row
 from fastclust.support.work import tables
 from fastclust.thresholds.lifting import HeldOut, lifted, may_need_lifting
 from fastclust_kernels.arrays import F64, Floats
@@ -84,7 +83,7 @@ def threshold_for_new_rows(problem: Problem, gaussians: Gaussians, kind: str, cu
     data, (k, d) = problem.data, gaussians.means.shape
     kept_weight = data.total_weight - problem.m
     sizes = gaussians.weights * kept_weight
-    rows = sizes / weight_of_a_row(problem)
+    rows = sizes / problem.data.weight_of_a_row
     if not may_need_lifting(problem, sizes, rows, free_parameters(kind, k, d) / k, d):
         return cut.threshold
     fit = _Fit(

@@ -44,8 +44,20 @@ def test_clusters_that_are_nearer_than_their_radii_are_kept(d, apart, spreads, s
 def test_a_tail_of_any_shape_is_kept_and_far_junk_beside_it_is_counted(shape, d, k):
     X = tailed_clusters(shape, 10_000, d, k)
     assert auto(X, k) <= 0.002 * len(X)
-    for m in (100, 1111):
+    for m in (10, 100, 1111):
         assert auto(with_junk(X, m), k) == pytest.approx(m, rel=0.1)
+
+
+@pytest.mark.parametrize("shape", ["Laplace", "exponential", "Poisson(1)", "lognormal"])
+def test_a_few_far_rows_end_at_their_gap_although_they_could_continue_a_tail(shape):
+    counts = [auto(with_junk(tailed_clusters(shape, 10_000, 1, 1, s), 10), 1) for s in range(4)]
+    assert counts == pytest.approx([10] * 4, abs=1)
+
+
+@pytest.mark.parametrize("k", [3, 4, 6])
+def test_a_centre_between_two_counts_does_not_fence_off_the_next(k):
+    columns = [np.random.default_rng(seed).poisson(10, (5000, 1)) * 1.0 for seed in range(3)]
+    assert max(auto(X, k) for X in columns) <= 50
 
 
 @pytest.mark.parametrize("seed", range(12))

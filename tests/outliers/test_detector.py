@@ -76,6 +76,11 @@ def test_repeats_of_clean_rows_are_no_anomalies(d):
     assert (fitted(X).predict(X) < 0).mean() <= 0.005
 
 
+def test_a_wide_shell_that_the_first_fit_passes_over_is_a_cluster():
+    X = normal_clusters(384, (1, 1, 5), (700, 700, 700))
+    assert (fitted(X).predict(X) < 0).mean() <= 0.005
+
+
 def test_a_small_normal_cluster_is_kept_but_ranked_above_the_large_ones():
     X = normal_clusters(5, (1, 1, 1), (1500, 1500, 60))
     model = fitted(X)

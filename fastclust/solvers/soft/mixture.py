@@ -74,12 +74,6 @@ class Mixture(NamedTuple):
         return self.likelihoods[-1] if self.likelihoods else -math.inf
 
 
-def weight_of_a_row(problem: Problem) -> float:
-    """The weight that counts as one row. Fractional weights have no unit of their own."""
-    data = problem.data
-    return 1.0 if data.counts_rows else data.total_weight / np.count_nonzero(data.weights)
-
-
 def _maximise(moments: Moments, limits: CovarianceConstraints, row_weight: float) -> Gaussians:
     masses, means, _, scatter, _ = moments
     weights = np.maximum(masses / masses.sum(), _TINY)
@@ -105,7 +99,7 @@ def _first_mixture(
     problem: Problem, nearest: Components, limits: CovarianceConstraints
 ) -> tuple[Gaussians, CovarianceConstraints]:
     """Fit one Gaussian to the kept rows nearest each component, and complete the constraints."""
-    sweeper, row_weight = Sweeper(problem, has_matrices(limits.kind)), weight_of_a_row(problem)
+    sweeper, row_weight = Sweeper(problem, has_matrices(limits.kind)), problem.data.weight_of_a_row
     if limits.kind == "full" and len(nearest.origin):  # their scatter must not be pooled
         centers, roots = (
             nearest.anchors[:, : problem.data.width],
@@ -127,7 +121,7 @@ def _expect_and_maximise(
     problem: Problem, start: Gaussians, limits: CovarianceConstraints, stopping: Convergence
 ) -> Mixture:
     """Iterate until a pass changes the mean log density by less than ``tol``."""
-    kept, row_weight = problem.data.total_weight - problem.m, weight_of_a_row(problem)
+    kept, row_weight = problem.data.total_weight - problem.m, problem.data.weight_of_a_row
     history = [stopping.likelihood]
 
     def shortfall(gaussians: Gaussians, moments: Moments) -> float:
