@@ -81,7 +81,7 @@ def _cluster(sample: Problem, rng: np.random.Generator, effort: float) -> _Clust
     """The search of ``KMeans`` for many centres, without its exact passes."""
     if sample.data.sparse:
         return _Clusters.of(sample, search(sample, rng, effort=effort))
-    least_gain = make_plan(Shape.of(sample), effort).growth_gain
+    least_gain = make_plan(Shape.of(sample), effort).search_gain
     found = grown(sample, coarse_start(sample, rng), sample.k, rng, effort, least_gain)
     costs = np.bincount(found.labels, found.masses * found.squares.clip(max=found.cap), sample.k)
     return _Clusters(found.means, costs / np.where(found.sizes > 0, found.sizes, np.inf))

@@ -5,6 +5,8 @@ import itertools
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import normalize
 
 from bench.sections.text import documents
 from fastclust import KMeans, trimmed_cost
@@ -68,7 +70,7 @@ def test_the_cheapest_pair_is_merged_first(on_sphere):
         merged = (np.where(labels == b, a, labels) for a, b in pairs)
         labels = min(merged, key=lambda trial: cost_of(X, weights, trial, on_sphere))
     with divided_into(3):
-        partition.merge_to(13)
+        partition.merge(partition.crowd(), 13)
     assert len(set(zip(labels, partition.labels, strict=True))) == partition.k == 13
 
 
@@ -133,3 +135,24 @@ def test_no_more_distinct_rows_than_centres_cost_nothing(distinct, m):
     rows = sparse.random_array((distinct, 50_000), density=0.02, rng=0, format="csr")
     model = KMeans(8, n_outliers=m, random_state=0).fit(rows[np.arange(400) % distinct])
     assert model.inertia_ < 1e-20
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("noise", [0.0, 0.05])
+@pytest.mark.parametrize(("k", "share"), [(40, 0.1), (20, 0.15), (60, 0.05)])
+@pytest.mark.filterwarnings("ignore::fastclust.TightGroupWarning", "ignore:.*distinct rows")
+def test_log_lines_cost_no_more_than_under_their_commonest_templates(k, share, noise, metric):
+    rng, chances = np.random.default_rng(0), np.arange(1, 61) ** -1.3
+    picks = np.append(rng.choice(60, 4750, p=chances / chances.sum()), np.arange(100, 350))
+    X = normalize(WIDE[picks] + noise * documents(5000, 4000, 1, 3))
+    common = WIDE[np.argsort(-np.bincount(picks))[:k]].toarray()
+    plain = KMeans(k, n_outliers=share, init=common, metric=metric).fit(X).inertia_
+    for seed in range(3):
+        model = KMeans(k, n_outliers=share, metric=metric, random_state=seed).fit(X)
+        assert model.inertia_ <= 1.1 * plain + 1e-9
+
+
+@pytest.mark.parametrize("m", [0, 5])
+def test_rows_without_any_entry_cost_nothing(m):
+    with pytest.warns(ConvergenceWarning):
+        assert KMeans(3, n_outliers=m).fit(sparse.csr_array((1500, 3000))).inertia_ == 0

@@ -77,17 +77,18 @@ def onto_hidden_group(sample: Problem, solution: Solution) -> F64 | None:
 def _reprice_light(
     partition: Partition, splits: Splits, prices: F64, mates: I64, dropped: Bools
 ) -> Bools:
-    """Which clusters may join their mate although it is split too. ``prices`` then allow for that.
+    """Which clusters may join their mate although it is split too.
 
     The two changes hardly disturb each other if the cluster is light, or if the split only peels
-    a light part off.
+    a light part off. ``prices`` are raised in place, to what joining a half would cost.
     """
     peels = splits.sizes.min(axis=1) < _LIGHT * splits.sizes.max(axis=1)
     light: Bools = peels[mates] | (partition.sizes < _LIGHT * partition.sizes[mates])
     joining = np.flatnonzero(light & ~dropped)
     if_split = partition.prices_of_halves(joining, mates[joining], splits).min(axis=1)
     prices[joining] = np.maximum(prices[joining], np.where(if_split < np.inf, if_split, 0.0))
-    # Of two mates, the one with something worth peeling off must be the one that stays.
+    # Of two mates, the one with something worth peeling off must be the one that stays: its split
+    # must gain clearly more than the merge costs, which is the same for both.
     prices[peels & (splits.gains > 2 * prices) & (splits.gains > splits.gains[mates])] = np.inf
     return light
 

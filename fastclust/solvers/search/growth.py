@@ -122,5 +122,5 @@ def grow_and_refine(
         rows = coreset_around(rows, evaluate_repaired(rows, first), plan.search_rows, rng)
     if not rows.data.in_place():
         rows = dense(rows)
-    partition = grown(rows, first, problem.k, rng, effort, plan.growth_gain)
+    partition = grown(rows, first, problem.k, rng, effort, plan.search_gain)
     return partition.means, partition.cost

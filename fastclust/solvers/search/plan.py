@@ -36,9 +36,10 @@ _DEAREST_SWAPS = 1e8
 """The work of a scan of those rows from which growth reaches about the same cost sooner."""
 _SPARSE_COLUMNS, _SPARSE_VALUES, _FEW_VALUES = 1024, 2**23, 2**17
 """Sparse rows are searched as a dense copy of up to so many values, or few if they are wider."""
-_GROWTH_GAIN, _SWEEP_GAIN, _SPARSE_GAIN = 1e-3, 1e-4, 2e-5
-"""The share of the cost that a step must save: of growth; of merging, and of a descent on sparse
-rows, where steps are cheap and gains are small."""
+_GROWTH_GAIN = 1e-3
+"""The share of the cost that a step of growth must save."""
+_SWEEP_GAIN, _SPARSE_GAIN = 1e-4, 2e-5
+"""The same for a sweep and for a descent's step on sparse rows, which are cheap and gain little."""
 _LEAST_SURPLUS, _SURPLUS = 48, 4
 """The clusters that merging finds beyond k, in all and for each centre. More find rarer groups."""
 
@@ -109,7 +110,7 @@ class Plan(NamedTuple):
     """The same for swaps, which may have to stand in for growth."""
     merges_repeats: bool
     """Whether it can pay to merge the repeats among all rows, and not only in the sample."""
-    growth_gain: float
+    search_gain: float
     sample_gain: float
     final_gain: float
     """The share of the cost that a step must save: in a search, on the sample, and on all rows."""
@@ -161,8 +162,17 @@ def make_plan(shape: Shape, effort: float = 1.0, method: Method | None = None) -
     method, swap_rows = method or _method(shape, effort), _swap_rows(k, effort)
     is_long = shape.pass_work > _SHORT_FIT * effort**2 / 4
     if method is Method.MERGING:
-        gain = _SPARSE_GAIN / effort**2
-        return Plan(method, n, n, swap_rows, False, _SWEEP_GAIN / effort**2, 0.0, gain, is_long)
+        return Plan(
+            method,
+            sample_rows=n,
+            search_rows=n,
+            swap_rows=swap_rows,
+            merges_repeats=False,
+            search_gain=_SWEEP_GAIN / effort**2,
+            sample_gain=0.0,
+            final_gain=_SPARSE_GAIN / effort**2,
+            frugal=is_long,
+        )
     affordable = max(swap_rows, max(effort, 1.0) * _SAMPLE_VALUES / d)
     growth_rows = min(max(swap_rows, max(effort, 1.0) * _GROWTH_ROWS * k), affordable)
     search = swap_rows if method is Method.SWAPS else growth_rows
@@ -176,7 +186,7 @@ def make_plan(shape: Shape, effort: float = 1.0, method: Method | None = None) -
         search_rows=sample_rows if sample_rows <= 2 * search else int(search),
         swap_rows=swap_rows,
         merges_repeats=sample_rows == n or k >= 2 * _READING,
-        growth_gain=_GROWTH_GAIN / effort**2,
+        search_gain=_GROWTH_GAIN / effort**2,
         sample_gain=_least_gain(shape, sample_rows, effort),
         final_gain=_least_gain(shape, n, effort) if dense else _SPARSE_GAIN / effort**2,
         frugal=dense and is_long,

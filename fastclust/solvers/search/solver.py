@@ -124,6 +124,7 @@ class _Solver(NamedTuple):
             sampled = _converge(sample, solution, how)
             solution = _evaluate(problem, sampled.centers)
             missed = missed_rows(sample, sampled, solution)
+        # A search that saw every row cannot have been misled, whatever its own estimate says.
         saw_all_rows = plan.search_rows == problem.data.shape[0]
         expected = math.inf if saw_all_rows else min(one.unit_cost for one in found)
         return _Attempt(solution, missed or costs_far_more(problem, solution, expected))

@@ -5,7 +5,7 @@ from inner products in float32: they guide a search that ends in an exact pass.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -19,7 +19,9 @@ from fastclust_kernels.local import agglomerate
 from fastclust_kernels.local.sparse_moves import PANEL_STEP, add_up, sweep
 from fastclust_kernels.runtime.threads import shares
 
-_LARGEST = 1e12  # times the usual value; float32 holds the inner products of such rows' sums
+_LARGEST = (
+    1e12  # times the usual value; larger ones are clipped, or float32 products would overflow
+)
 _BATCHES, _LEAST_BATCH = 256, 16  # a batch's rows do not see each other's moves
 _ENTRY_WORK = 8  # of one entry with one cluster, which is mostly the wait for memory
 _RESOLVED = 1e-4  # a cost above this share of the rows' squared norms keeps three digits
@@ -40,15 +42,25 @@ def _conditioned(X: Any, on_sphere: bool) -> F32:
     return conditioned
 
 
+class Crowd(NamedTuple):
+    """All that merging needs to know of some clusters."""
+
+    labels: I32
+    gram: F64
+    """The inner products of their sums."""
+    sizes: F64
+    squares: F64
+    """The sums of their rows' squared norms."""
+
+
 class SparsePartition:
     """The rows that have weight, in random order, and each one's cluster, or -1 for an outlier."""
 
     def __init__(self, problem: Problem, most_clusters: int, rng: np.random.Generator) -> None:
         weights = problem.data.row_weights
         self.rows: I64 = rng.permutation(np.flatnonzero(weights))
-        self._source, self._share = problem.data.all_rows(), problem.dropped_share
-        self._on_sphere, self.n, X = isinstance(problem, OnSphere), len(self.rows), self._source
-        X = X[self.rows]
+        self._source, self._on_sphere = problem.data.all_rows(), isinstance(problem, OnSphere)
+        self.n, X = len(self.rows), self._source[self.rows]
         self._starts, self._columns = (
             X.indptr.astype(np.int64),
             X.indices.astype(np.int32, copy=False),
@@ -57,9 +69,11 @@ class SparsePartition:
         X.data = np.square(self._values, dtype=np.float64)
         self._squares: F64 = X @ np.ones(X.shape[1])
         self._weights = weights[self.rows] / weights[self.rows].mean()
-        self._room = np.empty(X.shape[1] * (most_clusters + PANEL_STEP) + PANEL_STEP, np.float32)
-        self._cap = 0.0 if self._share else math.inf
-        """The price of the dearest kept row. Until a sweep has found it, no row moves."""
+        self._m = problem.dropped_share * self.n
+        """The weight to drop, now that the mean weight is 1."""
+        self._memory = np.empty(X.shape[1] * (most_clusters + PANEL_STEP) + PANEL_STEP, np.float32)
+        self.cap = 0.0 if self._m else math.inf
+        """The price of the dearest kept row. While it is 0, as at first, a sweep drops no row."""
         self._prices = np.ones(self.n)
         """What a unit of each row's weight added to its cheapest cluster, in the last sweep."""
         self.relabel(np.full(self.n, -1, np.int32), 0)
@@ -71,72 +85,74 @@ class SparsePartition:
     def relabel(self, labels: I32, k: int) -> None:
         """Take these labels, and add up the clusters afresh."""
         d, width = self._source.shape[1], -(-k // PANEL_STEP) * PANEL_STEP
-        aligned = self._room[-self._room.ctypes.data // self._room.itemsize % PANEL_STEP :]
+        aligned = self._memory[-self._memory.ctypes.data // self._memory.itemsize % PANEL_STEP :]
         self._panel = aligned[: d * width].reshape(d, width)
         self._panel.fill(0.0)
         self.labels, self.k, self._sizes, self._norms = labels, k, np.zeros(k), np.zeros(k)
         add_up(*self._entries(slice(0, self.n)), labels, self._panel, self._sizes, self._norms)
 
-    def start_clusters(self, count: int, n: int, rng: np.random.Generator) -> bool:
+    def start_clusters(self, count: int, n: int, rng: np.random.Generator) -> None:
         """Give up to ``count`` of the first ``n`` rows a cluster each, drawn by their prices."""
-        chances = self._weights[:n] * self._prices[:n].clip(max=self._cap or math.inf)
+        chances = self._weights[:n] * self._prices[:n].clip(max=self.cap or math.inf)
         if not len(rows := np.flatnonzero(chances > 0)):
-            return False
+            return
         if len(rows) > count:
             rows = rows[
                 np.argpartition(rng.exponential(size=len(rows)) / chances[rows], count)[:count]
             ]
         self.labels[rows] = self.k + np.arange(len(rows))
         self.relabel(self.labels, self.k + len(rows))
-        return True
 
     def sweep(self, n: int) -> float:
-        """Move the first ``n`` rows by Hartigan's criterion. Return the share of the cost saved."""
+        """Move the first ``n`` rows by Hartigan's criterion. Return the relative gain."""
         row_work = _ENTRY_WORK * (1 + len(self._values) / self.n) * self._panel.shape[1]
         batch, gain = max(_LEAST_BATCH, n // _BATCHES), 0.0
         with sparing_threads(batch * row_work):
             for rows in slices(n, -(-rows_per_call(row_work) // batch) * batch):
                 rows = slice(rows.start, min(rows.stop, n))
                 gain += sweep(
-                    *self._entries(rows), self._squares[rows], self._on_sphere, self._cap, batch,
+                    *self._entries(rows), self._squares[rows], self._on_sphere, self.cap, batch,
                     shares(), self.labels[rows], self._prices[rows], self._panel, self._sizes,
                     self._norms,
                 )  # fmt: skip
         prices, weights = self._prices[:n], self._weights[:n]
-        self._cap = Cut.among(prices, weights, self._share * weights.sum()).threshold
-        total = float((weights * prices.clip(max=self._cap)).sum())
+        self.cap = Cut.among(prices, weights, self._m * weights.sum() / self.n).threshold
+        total = float((weights * prices.clip(max=self.cap)).sum())
         return gain / total if total > 0 else 0.0
 
     def _sums_of_squares(self) -> F64:
         sums = np.bincount(self.labels + 1, self._weights * self._squares, self.k + 1)
         return sums[1:].astype(np.float64)
 
-    def merge_to(self, k: int) -> None:
-        """Merge the cheapest pairs, or drop light clusters, until at most ``k`` are left."""
-        count, sizes = self.k, self._sizes.copy()
-        gram, homes = np.zeros((count, count)), np.arange(count, dtype=np.int32)
-        for some in calls(count, _ENTRY_WORK * len(self._values)):
+    def crowd(self) -> Crowd:
+        count, gram = self.k, np.zeros((self.k, self.k))
+        for some in calls(count, _ENTRY_WORK * (self.n + len(self._values))):
             agglomerate.inner_products(
                 self._panel, some.start, min(some.stop, count), shares(), gram
             )
+        return Crowd(self.labels, gram, self._sizes, self._sums_of_squares())
+
+    def merge(self, crowd: Crowd, k: int) -> None:
+        """Merge the cheapest pairs, or drop light clusters at the cap, until at most ``k`` stay."""
+        gram, sizes, squares = crowd.gram.copy(), crowd.sizes.copy(), crowd.squares.copy()
+        count, room = len(sizes), self._m
         prices, mates = np.where(sizes > 0, -np.inf, np.inf), np.full(count, agglomerate.UNKNOWN)
-        squares, room = self._sums_of_squares(), self._share * self.n
-        surplus = range(np.count_nonzero(sizes) - k)
+        homes, surplus = np.arange(count, dtype=np.int32), range(np.count_nonzero(sizes) - k)
         for merges in calls(len(surplus), 2**10 * count):
             room = agglomerate.merge_cheapest(
-                len(surplus[merges]), self._on_sphere, self._cap, room, gram, sizes, squares,
+                len(surplus[merges]), self._on_sphere, self.cap, room, gram, sizes, squares,
                 prices, mates, homes,
             )  # fmt: skip
         numbers = np.append(np.cumsum(sizes > 0) - 1, -1).astype(np.int32)
-        self.relabel(np.append(numbers[homes], np.int32(-1))[self.labels], int(numbers.max()) + 1)
+        self.relabel(np.append(numbers[homes], np.int32(-1))[crowd.labels], int(numbers.max()) + 1)
 
     def cost(self) -> float:
         """That of the clusters, as if just the right weight were dropped, in a unit of its own."""
         sizes, norms = self._sizes, self._norms.clip(0)
         explained = 2 * np.sqrt(norms) - sizes if self._on_sphere else norms / sizes
-        missing = (1 - self._share) * self.n - sizes.sum()
+        missing = self.n - self._m - sizes.sum()
         return float((self._sums_of_squares() - explained).sum()) + (
-            missing * self._cap if self._share else 0.0
+            missing * self.cap if self._m else 0.0
         )
 
     def is_resolved(self) -> bool:
