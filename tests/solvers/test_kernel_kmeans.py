@@ -240,3 +240,34 @@ def test_a_refit_forgets_the_centres_before(three_groups):
     model.predict(three_groups)
     moved = three_groups[::-1] + 5
     np.testing.assert_array_equal(model.fit(moved).predict(moved), model.labels_)
+
+
+def wide_groups(spread):
+    rng = np.random.default_rng(0)
+    groups = rng.integers(4, size=600)
+    return rng.normal(size=(4, 32))[groups] + spread * rng.normal(size=(600, 32)), groups
+
+
+@pytest.mark.parametrize("m", [0, 6])
+@pytest.mark.parametrize("far", [10, 1e6])
+def test_far_wide_rows_take_no_centre_since_the_kernel_caps_their_cost(far, m):
+    X, groups = wide_groups(1.0)
+    X[:12] = far * np.random.default_rng(1).normal(size=(12, 32))
+    assert adjusted_rand_score(groups[12:], fit(X, 4, n_outliers=m).labels_[12:]) > 0.95
+
+
+@pytest.mark.parametrize(("spread", "gamma"), [(1e-4, 1 / 64), (1e-2, 1 / 64), (1.0, 1e-12)])
+def test_clusters_that_are_tight_under_the_kernel_keep_their_digits(spread, gamma):
+    X = wide_groups(spread)[0].astype(np.float32)
+    model = fit(X, 8, gamma=gamma)
+    clusters = [X[model.labels_ == j] for j in range(8)]
+    costs = [-np.expm1(-gamma * cdist(x, x, "sqeuclidean")).sum() / len(x) for x in clusters]
+    assert model.inertia_ == pytest.approx(sum(costs), rel=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_shell_around_a_ball_in_many_columns(seed):
+    rng = np.random.default_rng(seed)
+    radii = rng.choice([1, 3], 600)
+    X = rng.normal(size=(600, 32)) * radii[:, None]
+    assert adjusted_rand_score(radii, fit(X, 2).labels_) > 0.95

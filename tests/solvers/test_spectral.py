@@ -194,3 +194,10 @@ def test_all_pairs_are_refused_beyond_memory(monkeypatch):
 def test_bad_input_is_named(parameters, X, message):
     with pytest.raises(ValueError, match=message):
         fit(X, **parameters)
+
+
+@pytest.mark.parametrize("columns", [32, 64])
+def test_wide_rows_are_not_cut_by_splitting_off_a_pair(columns):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, columns)) * rng.choice([1, 3], (600, 1))
+    assert np.bincount(fit(X, 2).labels_).min() > 100

@@ -17,6 +17,7 @@ from fastclust.engine.problem import Problem
 from fastclust.engine.sampling import counted_rows, generous_share
 from fastclust.engine.seeding import Start, plus_plus
 from fastclust.engine.solution import Solution, least_costly
+from fastclust.metrics import EUCLIDEAN
 from fastclust.metrics.kernel_functions import KernelFunction
 from fastclust.solvers.kernel.feature_map import (
     FeatureMap,
@@ -39,6 +40,8 @@ from fastclust_kernels.arrays import F64, I64, Floats
 # The rows sampled for a spectral start. More would follow thinner shapes. A precomputed matrix
 # gets fewer, since its graph has an edge for every pair.
 _START_ROWS, _MATRIX_START_ROWS, _ROWS_PER_CLUSTER = 10_000, 2_000, 20
+_MIDDLE_ROWS, _REACH = 64, 2.0  # a row is far beyond so many times the median distance from those
+_RESOLVED = {"float32": 1e-2, "float64": 1e-8}  # a row's least cost that a matrix gives well
 
 
 class KernelOptions(NamedTuple):
@@ -91,6 +94,18 @@ def _spectral_start(
     return Labelled(rows, weights, found.labels)
 
 
+def _drawn_in(problem: Problem, X: Floats) -> Problem:
+    """The rows, with the far ones moved towards the middle, as the kernel caps their cost too."""
+    middle = np.median(X[:: 1 + len(X) // _MIDDLE_ROWS], axis=0).astype(np.float64)
+    radii = EUCLIDEAN.distances(X, middle[None])[:, 0]
+    reach = _REACH * np.median(radii)
+    if not (far := radii > reach).any() or reach == 0:
+        return problem
+    X = X.copy()
+    X[far] = middle + (X[far] - middle) * (reach / radii[far, None])
+    return Problem(InMemory(X, problem.data.weights), problem.k, problem.m, report=problem.report)
+
+
 def _plain_start(problem: Problem, options: KernelOptions, rng: np.random.Generator) -> Labelled:
     """k-means on the rows themselves, whose space a wide kernel hardly bends."""
     found = search(problem, rng, plus_plus, options.max_iter, options.tol)
@@ -105,14 +120,18 @@ def _on_matrix(
     init: str | Labelled,
     options: KernelOptions,
     rng: np.random.Generator,
-) -> InFeatureSpace:
+) -> InFeatureSpace | None:
+    """None if the clusters are so tight that the matrix has too few digits to tell their cost."""
     K = kernel_matrix(kernel, X if suits_float32(kernel, X) else X.astype(np.float64, copy=False))
     if isinstance(init, Labelled):
-        found = settle(problem, K, init, options.max_iter, singly=False)
+        found = settle(problem, K, init, options.max_iter, singly=init is not options.init)
     else:
-        starts = (_plain_start(problem, options, rng) for _ in until_stopped(range(options.runs)))
+        plain = _drawn_in(problem, X)
+        starts = (_plain_start(plain, options, rng) for _ in until_stopped(range(options.runs)))
         runs = (settle(problem, K, start, options.max_iter, singly=True) for start in starts)
         found = min(runs, key=lambda run: run.cost)
+    if found.cost < _RESOLVED[K.dtype.name] * problem.kept_weight:
+        return None
     feature_map, landmark_rows, coordinates, centers = along_centres(kernel, X, found)
 
     def posed() -> Problem:
@@ -161,7 +180,9 @@ def kernel_k_means(
 
     is_exact = name == "rbf" and most == len(X)
     if is_exact and isinstance(init, str | Labelled) and are_independent(kernel, X):
-        return _on_matrix(problem, X, kernel, init, options, rng)
+        found = _on_matrix(problem, X, kernel, init, options, rng)
+        if found is not None:
+            return found
 
     feature_map, landmark_rows = fit_map(problem, X, kernel, most, diffuse, rng)
     data = InMemory(feature_map.coordinates(X), problem.data.weights)

@@ -24,8 +24,6 @@ _SCALES = ((0.7, 6), (1.4, 8), (0.5, 4))
 
 A narrow one parts shapes that nearly touch; a wide one steps over the gaps in a thin curve.
 """
-_SHAPELESS = 20
-"""Rows that fill more dimensions have no thin curves or narrow gaps, so one candidate will do."""
 _SMOOTH_SCALE = (1.0, 4)
 """For counting clusters that overlap, where the first candidate's noise hides the gap."""
 _TAIL = 1e-3
@@ -141,8 +139,7 @@ def tuned(n_neighbors: int = TUNED_NEIGHBOURS) -> Recipe:
             values *= density[:, None] * density[rows]
             return as_graph(from_lists(rows, values, n), nodes.weights, density**2)
 
-        has_shapes = nodes.X.shape[1] <= _SHAPELESS or nodes.near.dimension() <= _SHAPELESS
-        for scale in _SCALES if k and has_shapes else _SCALES[:1]:
+        for scale in _SCALES if k else _SCALES[:1]:
             yield graph(*scale, spacing)
         if k is None:
             yield graph(*_SMOOTH_SCALE, np.maximum(distances.mean(axis=1), 1e-150))

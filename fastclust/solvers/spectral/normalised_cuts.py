@@ -23,8 +23,6 @@ from fastclust.support.progress import Report, silent
 from fastclust_kernels.arrays import F64, I32
 from fastclust_kernels.layout import FARTHEST
 
-_DECISIVE_GAP = 50.0
-"""At this eigengap no further graph is tried. A higher one would spend time to seldom do better."""
 _SPLINTER = 0.1
 """A cut with a cluster below this share of the mean weight is taken only if all cuts have one."""
 
@@ -35,6 +33,8 @@ class CutOptions(NamedTuple):
     n_init: int = 1
     tol: float = 1e-4
     report: Report = silent
+    decisive_gap: float = 50.0
+    """At this eigengap no further graph is tried. A higher one would seldom do better."""
 
 
 class Partition(NamedTuple):
@@ -133,7 +133,7 @@ def partition(
         merit = bool(sizes.min() >= _SPLINTER * sizes.mean()), gap
         candidates.append((merit, Partition(labels, W, gap, count), modes.converged))
         candidates = [max(candidates, key=lambda candidate: candidate[0])]
-        if merit >= (True, _DECISIVE_GAP):
+        if merit >= (True, options.decisive_gap):
             break
     _, best, converged = candidates[0]
     if not converged:

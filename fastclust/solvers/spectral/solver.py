@@ -25,6 +25,9 @@ _REMOTE = 100.0
 """A row this many times sparser than the median lies apart from everything."""
 _WEAK_GAP = 10.0
 """Splitting one round cluster gives a gap below this."""
+_SHAPELESS = 20
+"""Rows that fill more dimensions have no thin curves or narrow gaps. The first graph will do for
+them, unless its cut only splits off a tiny group."""
 
 
 class Clustering(NamedTuple):
@@ -65,6 +68,9 @@ def _cut_nodes(
     if k is None:
         graphs, dimension = recipe.graphs(nodes, None), nodes.near.dimension()
         return natural_partition(graphs, nodes.weights, dimension, options, rng)
+
+    if nodes.X.shape[1] > _SHAPELESS and nodes.near.dimension() > _SHAPELESS:
+        options = options._replace(decisive_gap=0.0)
 
     def cut(k: int) -> Partition:
         return partition(recipe.graphs(nodes, k), nodes.weights, k, options, rng, nodes.X)
