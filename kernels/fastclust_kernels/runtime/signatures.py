@@ -6,6 +6,7 @@ fall behind. Arguments of another type are converted, as from writable to read-o
 
 import inspect
 import itertools
+import operator
 import typing
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -55,13 +56,14 @@ def _numba_type(annotation: Any, chosen: dict[Any, str]) -> Any:
     return _SCALARS[annotation]
 
 
-def _conformed(annotation: Any, value: Any) -> Any:
+def _converter(annotation: Any) -> Callable[[Any], Any]:
     """Give a named tuple's fields their declared types, since Numba converts only plain tuples."""
     if _is_record(annotation):
-        return annotation(*map(_conformed, annotation.__annotations__.values(), value))
+        fields = [_converter(field) for field in annotation.__annotations__.values()]
+        return lambda value: annotation(*map(operator.call, fields, value))
     if annotation in _SCALARS:
-        return annotation(value)
-    return value if typing.get_args(annotation)[1].written else frozen(value)
+        return typing.cast(Callable[[Any], Any], annotation)
+    return np.asarray if typing.get_args(annotation)[1].written else frozen
 
 
 class Signatures:
@@ -72,7 +74,9 @@ class Signatures:
         kinds = [next(iter(typing.get_args(annotation)), None) for annotation in self._annotations]
         self._open = {kind: kinds.index(kind) for kind in _OPEN_TYPES if kind in kinds}
         self._optional = [at for at, a in enumerate(self._annotations) if _is_optional(a)]
-        self._has_records = any(map(_is_record, self._annotations))
+        self._records = {
+            at: _converter(a) for at, a in enumerate(self._annotations) if _is_record(a)
+        }
 
     def variants(self) -> list[Variant]:
         choices = [_OPEN_TYPES[kind] for kind in self._open]
@@ -94,7 +98,6 @@ class Signatures:
         return tuple(result)
 
     def conformed(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
-        if not self._has_records:
-            return args
-        pairs = zip(self._annotations, args, strict=True)
-        return tuple(_conformed(kind, arg) if _is_record(kind) else arg for kind, arg in pairs)
+        for at, convert in self._records.items():
+            args = (*args[:at], convert(args[at]), *args[at + 1 :])
+        return args
