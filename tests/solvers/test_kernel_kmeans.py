@@ -271,3 +271,8 @@ def test_a_shell_around_a_ball_in_many_columns(seed):
     radii = rng.choice([1, 3], 600)
     X = rng.normal(size=(600, 32)) * radii[:, None]
     assert adjusted_rand_score(radii, fit(X, 2).labels_) > 0.95
+
+
+def test_noise_that_is_not_dropped_does_not_widen_the_kernel():
+    *_, (X, y) = shapes.draws(shapes.waves, [102])
+    assert rand_index(METHODS["KernelKMeans"], X, y) > 0.95

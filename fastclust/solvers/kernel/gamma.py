@@ -83,11 +83,13 @@ def fitted_gamma(X: Floats, start: Labelled, rng: np.random.Generator) -> float:
     np.fill_diagonal(K, 0.0)
     means = membership(labels.astype(np.int32), weights, len(names)).toarray()
     agreement: list[float] = []
+    trims = (start.labels < 0).any()  # if not, remote rows may be noise, and do no harm
     with blas.one_thread():
         for _ in range(_WIDTHS):
             pull = means @ K
             norms = (pull * means).sum(axis=1)
-            if agreement and _look_remote(pull, norms + np.square(means).sum(axis=1), weights):
+            lengths = norms + np.square(means).sum(axis=1)
+            if agreement and trims and _look_remote(pull, lengths, weights):
                 break
             nearest = (norms[:, None] - 2 * pull).argmin(axis=0)
             agreement.append(np.average(nearest == labels, weights=weights))
