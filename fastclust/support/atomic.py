@@ -1,6 +1,7 @@
 """Writing files so that a failure leaves the old ones whole, and no draft behind."""
 
 import contextlib
+import errno
 import itertools
 import os
 import secrets
@@ -86,8 +87,7 @@ class _Draft:
             self.file = stack.enter_context(self._name.open("xb"))
         self.old_size = 0
         if self._target.exists():
-            with _blaming(path, _CLOSE_IT):
-                self._check_target()
+            self._check_target()
             self.old_size = self._target.stat().st_size
             shutil.copymode(self._target, self._name)
 
@@ -98,9 +98,12 @@ class _Draft:
 
     def _check_target(self) -> None:
         """Windows replaces no file that is read-only or open, and renames none that is open."""
-        if os.name == "nt":
-            self._target.open("r+b").close()
-        os.rename(self._target, self._target)
+        if os.name == "nt" and not os.access(self._target, os.W_OK):
+            raise PermissionError(errno.EACCES, "The file is read-only", os.fspath(self._path))
+        with _blaming(self._path, _CLOSE_IT):
+            if os.name == "nt":
+                self._target.open("r+b").close()
+            os.rename(self._target, self._target)
 
     def finish(self) -> None:
         with _blaming(self._path), self.file:

@@ -56,7 +56,8 @@ class Install:
 
     def start(self, code, **settings):
         home = str(self.root / "home")
-        own = {"HOME": home, "XDG_CACHE_HOME": home, "NUMBA_CACHE_DIR": "", "PYTHONPATH": ""}
+        own = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA"], home)
+        own |= {"NUMBA_CACHE_DIR": "", "PYTHONPATH": ""}
         return subprocess.Popen(
             [sys.executable, "-B", "-c", PROLOGUE + textwrap.dedent(code)], cwd=self.root,
             env=os.environ | own | settings, stdout=subprocess.PIPE, stderr=subprocess.PIPE,

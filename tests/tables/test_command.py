@@ -1,3 +1,4 @@
+import ctypes
 import io
 import json
 import subprocess
@@ -95,13 +96,16 @@ def test_outliers_option(text, value):
     assert outliers_from(text) == value and type(outliers_from(text)) is type(value)
 
 
+NOT_FOUND = ctypes.FormatError(2).rstrip(".") if sys.platform == "win32" else "No such file"
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ("fit table.csv", "-k"),
         ("fit table.csv -k 0", "at least 1"),
         ("fit table.csv -k 3 --frobnicate", "No such option"),
-        ("fit absent.csv -k 3", "absent.csv: No such file"),
+        ("fit absent.csv -k 3", f"absent.csv: {NOT_FOUND}"),
         ("fit . -k 3", "No .npy or Parquet files"),
         ("fit table.csv -k 3 --outliers 100%", "--outliers takes"),
         ("fit table.csv -k 3 --outliers nan", "--outliers takes"),

@@ -105,10 +105,8 @@ def test_replacing_several_files_leaves_no_copy(file, command, tmp_path):
 def test_a_read_only_output_is_refused_and_leaves_no_draft(file, command, tmp_path):
     file(TEXT), file("old", "out.csv").chmod(0o444)
     before = contents(tmp_path)
-    if os.access(tmp_path / "out.csv", os.W_OK):
-        pytest.skip("this file system has no read-only files")
     status, _, err = command(*FIT, *OUTPUTS)
-    assert status == 1 and "out.csv: " in err and contents(tmp_path) == before
+    assert status == 1 and "out.csv: The file is read-only" in err and contents(tmp_path) == before
 
 
 @pytest.mark.parametrize(

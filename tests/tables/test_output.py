@@ -138,9 +138,9 @@ class Page(html.parser.HTMLParser):
 def test_the_report_is_self_contained_and_keeps_text_as_text(source):
     name = "</td><script>$\\bad{$"
     path = source(["id", "<i>", "when", "x", name, "amount"])[1]
-    page = Page(
-        fit_table(path.rename(path.with_name("<u>.csv")), 2, n_outliers=1, describe="id").to_html()
-    )
+    if os.name != "nt":  # Windows allows no such name
+        path = path.rename(path.with_name("<u>.csv"))
+    page = Page(fit_table(path, 2, n_outliers=1, describe="id").to_html())
     assert not page.tags & {"script", "i", "u", "link"}
     assert [source[:22] for source in page.sources] == ["data:image/png;base64,"] * 2
     assert {name, "<img src=x onerror=alert(1)>", "9e3", "008"} <= set(page.texts)

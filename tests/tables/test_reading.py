@@ -3,6 +3,7 @@ import datetime
 import decimal
 import gzip
 import io
+import sys
 
 import numpy as np
 import pandas as pd
@@ -278,8 +279,9 @@ def test_every_format_gives_the_same_numbers(grid, file, workbook, tmp_path):
     frame = pd.DataFrame(typed, columns=grid[0])
     frame.to_parquet(tmp_path / "t.parquet")
     np.save(tmp_path / "t.npy", np.asfortranarray(numbers(grid)).astype(">f8"))
+    star = "" if sys.platform == "win32" else "*"  # Windows allows none in a name
     for source in (
-        file(gzip.compress(text(grid, delimiter="\t").encode()), "a [1]*.TSV.GZ"),
+        file(gzip.compress(text(grid, delimiter="\t").encode()), f"a [1]{star}.TSV.GZ"),
         tmp_path / "t.parquet",
         tmp_path / "t.npy",
         workbook(data=[["Title"], [], grid[0], *typed]),
