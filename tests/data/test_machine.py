@@ -29,7 +29,7 @@ def assert_limited():
     ("membership", "files"),
     [
         ("0::/", {"memory.max": LIMIT}),
-        ("0::/user.slice/a:b.scope", {"user.slice/a:b.scope/memory.max": LIMIT}),
+        ("0::/user.slice/app:b.scope", {"user.slice/app:b.scope/memory.max": LIMIT}),
         ("0::/job/step/task", {"job/step/task/memory.max": "max", "job/memory.max": LIMIT}),
         (
             "5:cpu:/other\n4:hugetlb,memory:/slurm/job/step\n0::/",
