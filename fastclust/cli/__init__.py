@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from fastclust.support.extras import require
-from fastclust.support.lazy import defer
+from fastclust.support.lazy import defer, hide
 
 
 def _fail(message: str, status: int = 1) -> int:
@@ -17,8 +17,10 @@ def _fail(message: str, status: int = 1) -> int:
 
 def _tune_process() -> None:
     """Spare a third of a short run. Only a process that is the command's own may be so treated."""
-    defer("scipy.stats")  # scikit-learn imports both, for functions that no command calls
-    defer("asyncio")
+    # scikit-learn and Numba import these, for functions that no command calls.
+    for module in ("asyncio", "scipy.stats", "yaml"):
+        defer(module)
+    hide("pandas")  # Arrow would load it to ask whether an array is a Series
     # glibc hands freed memory back to the system, to fetch it anew for a table's next block, until
     # it has seen a larger piece freed.
     bytes(31 << 20)

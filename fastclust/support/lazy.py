@@ -3,7 +3,7 @@
 import importlib
 import sys
 from collections.abc import Callable
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 
@@ -36,3 +36,16 @@ def defer(name: str) -> None:
 
     vars(stand_in).update(__getattr__=load, __file__=None)  # `inspect` asks every module for this
     sys.modules.setdefault(name, stand_in)
+
+
+def hide(name: str) -> None:
+    """Make ``import name`` fail, for the libraries that import a package only because it is there.
+
+    None in ``sys.modules`` would not do, since some of them take that entry for the package.
+    """
+
+    def find_spec(wanted: str, *_: object) -> None:
+        if wanted == name:
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+
+    sys.meta_path.insert(0, SimpleNamespace(find_spec=find_spec))

@@ -1,3 +1,4 @@
+import csv
 import ctypes
 import io
 import json
@@ -6,6 +7,8 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import fastclust
@@ -198,10 +201,34 @@ def test_the_command_does_without_the_slowest_modules_until_they_are_used(table,
 import sys
 from fastclust.cli import main
 assert main() == 0
-assert not {"scipy.stats.distributions", "scipy.spatial", "asyncio.events"} & set(sys.modules)
+slow = {"scipy.stats.distributions", "scipy.spatial", "asyncio.events", "pandas", "yaml.loader"}
+assert not slow & set(sys.modules)
 import scipy.stats
 from scipy.stats.distributions import norm
 assert scipy.stats.norm is norm
 """
     arguments = "fit", table, "-k", "2", "--set", "effort=1", "-o", tmp_path / "out.csv"
     subprocess.run([sys.executable, "-c", program, *arguments], check=True)
+
+
+def test_the_command_spells_nanoseconds_in_nested_cells_without_pandas(tmp_path):
+    time, span = pa.timestamp("ns"), pa.duration("ns")
+    columns = {
+        "x": [0.5, 1.5, 9.5],
+        "list": pa.array([[1, None], None, []], pa.list_(time)),
+        "struct": pa.array([{"a": 1, "b": 2}, None, {}], pa.struct({"a": span, "b": pa.int8()})),
+        "map": pa.array([[("a", 1)], None, []], pa.map_(pa.string(), span)),
+    }
+    pq.write_table(pa.table(columns), tmp_path / "in.parquet")
+    arguments = "-m", "fastclust", "fit", "in.parquet", "-k", "2", "-o", "out.csv"
+    subprocess.run([sys.executable, *arguments], cwd=tmp_path, check=True)
+    rows = list(csv.reader((tmp_path / "out.csv").read_text().splitlines()))
+    assert [row[1:4] for row in rows[1:]] == [
+        [
+            '["1970-01-01 00:00:00.000000001", null]',
+            '{"a": "0:00:00.000000001", "b": 2}',
+            '[{"key": "a", "value": "0:00:00.000000001"}]',
+        ],
+        ["", "", ""],
+        ["[]", '{"a": null, "b": null}', "[]"],
+    ]

@@ -1,7 +1,9 @@
 """Typed cells as text, the way a person would write them."""
 
 import contextlib
+import itertools
 import json
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -31,7 +33,7 @@ def as_text(cells: pa.Array) -> pa.Array:
         try:
             text = _coarsest(cells).cast(_TEXT)
         except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # lists, structures and raw bytes
-            text = pa.array([_spelled(cell) for cell in cells.to_pylist()], _TEXT)
+            text = pa.array([_spelled(cell) for cell in _as_python(cells)], _TEXT)
     return text.fill_null("") if text.null_count else text
 
 
@@ -91,7 +93,7 @@ def _interval_ends(ends: pa.Array) -> list[str]:
 def _extension(cells: pa.Array) -> list[str]:
     name, stored = cells.type.extension_name, cells.storage
     if name not in ("pandas.period", "pandas.interval"):
-        return [_spelled(cell) for cell in cells.to_pylist()]
+        return [_spelled(cell) for cell in _as_python(cells)]
     settings = json.loads(cells.type.__arrow_ext_serialize__())
     if name == "pandas.period":
         texts = _periods(stored.fill_null(0).to_numpy(), settings["freq"])
@@ -101,6 +103,26 @@ def _extension(cells: pa.Array) -> list[str]:
         ends = zip(*map(_interval_ends, stored.flatten()), strict=True)
         texts = [f"{opening}{low}, {high}{closing}" for low, high in ends]
     return [t if valid else "" for t, valid in zip(texts, flags(stored.is_valid()), strict=True)]
+
+
+def _as_python(cells: pa.Array) -> list[Any]:
+    """``to_pylist``, but with nanoseconds as text, since only pandas has objects for them."""
+    cells = plain(cells)
+    if "[ns" not in str(getattr(cells.type, "storage_type", cells.type)):
+        return list(cells.to_pylist())
+    cells = getattr(cells, "storage", cells)
+    if pa.types.is_map(cells.type):
+        cells = cells.cast(pa.list_(cells.type.field(0).type))
+    values: list[Any]
+    if pa.types.is_struct(cells.type):
+        names, fields = cells.type.names, map(_as_python, cells.flatten())
+        values = [dict(zip(names, row, strict=True)) for row in zip(*fields, strict=True)]
+    elif pa.types.is_nested(cells.type):
+        items, lengths = iter(_as_python(cells.flatten())), cells.value_lengths().to_pylist()
+        values = [list(itertools.islice(items, length or 0)) for length in lengths]
+    else:
+        values = as_text(cells).to_pylist()
+    return [v if valid else None for v, valid in zip(values, flags(cells.is_valid()), strict=True)]
 
 
 def _spelled(cell: object) -> str:
