@@ -3,6 +3,7 @@ import pytest
 from scipy import linalg, sparse
 
 from fastclust.solvers.spectral.embedding import slowest_modes
+from fastclust_kernels.graph.products import laplacian_product
 
 
 def symmetric(n, a, b, weights):
@@ -50,3 +51,24 @@ def test_a_long_ring_has_its_known_spectrum():
     W = symmetric(n, np.arange(n), (np.arange(n) + 1) % n, np.ones(n))
     modes = slowest_modes(W, 3, 1e-4, np.random.default_rng(0))
     np.testing.assert_allclose(modes.values[1:3], 1 - np.cos(2 * np.pi / n), rtol=1e-2)
+
+
+@pytest.mark.parametrize("width", [1, 3, 4, 7, 16, 17, 35])
+def test_the_laplacian_product_equals_the_dense_one(width):
+    rng = np.random.default_rng(width)
+    W, diagonal, V = random_graph(rng, 40), rng.random(40), rng.normal(size=(40, width))
+    edges, out = (W.indptr.astype(np.int64), W.indices.astype(np.int32), W.data), np.empty_like(V)
+    laplacian_product(*edges, diagonal, V, out)
+    np.testing.assert_allclose(out, (np.diag(diagonal) - W.toarray()) @ V, atol=1e-12)
+
+
+@pytest.mark.parametrize("name", ["expander", "rough path"])
+def test_only_a_gap_that_is_out_of_reach_is_left_rough(name):
+    rng = np.random.default_rng(0)
+    W = GRAPHS[name](rng)
+    exact = slowest_modes(W, 5, 1e-9, rng)
+    gap = exact.values[5] / exact.values[4]
+    reached, missed = (slowest_modes(W, 5, 1e-9, rng, share * gap) for share in (0.99, 1.5))
+    assert reached.converged and not missed.converged
+    np.testing.assert_array_equal(reached.values, exact.values)
+    assert missed.values[5] / missed.values[4] < 1.5 * gap

@@ -11,6 +11,7 @@ from bench.sections.shapes import METHODS, rand_index
 from fastclust import KernelKMeans, KMeans
 from fastclust.metrics.kernel_functions import KernelFunction, squared_distances
 from fastclust.solvers.kernel import solver
+from fastclust.solvers.kernel.gamma import _narrowing_products
 from fastclust.support import limits
 
 
@@ -276,3 +277,13 @@ def test_a_shell_around_a_ball_in_many_columns(seed):
 def test_noise_that_is_not_dropped_does_not_widen_the_kernel():
     *_, (X, y) = shapes.draws(shapes.waves, [102])
     assert rand_index(METHODS["KernelKMeans"], X, y) > 0.95
+
+
+@pytest.mark.parametrize("n", [1, 64, 150])
+def test_strips_give_the_products_of_ever_narrower_kernels(n):
+    rng = np.random.default_rng(n)
+    X, vectors = rng.normal(size=(n, 3)), rng.random((4, n))
+    squares = np.square(X[:, None] - X).sum(axis=2)
+    for step, products in enumerate(_narrowing_products(X, 0.01, vectors)):
+        K = np.exp(-0.01 * 2**step * squares) - np.eye(n)
+        np.testing.assert_allclose(products, vectors @ K, atol=1e-9)

@@ -1,5 +1,7 @@
 """Choosing a kernel's coefficient from the data."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from fastclust.engine.problem import Problem
@@ -10,11 +12,13 @@ from fastclust.solvers.kernel.feature_map import WIDE_COLUMNS
 from fastclust.solvers.kernel.labelled import Labelled
 from fastclust.solvers.spectral.normalised_cuts import membership
 from fastclust.support import blas
+from fastclust.support.work import slices
 from fastclust_kernels.arrays import F64, Floats
 
 _WIDTH_ROWS = 1_500  # more would choose more steadily, in time that grows with their square
 _WIDE_ROWS, _LEAST_ROWS = 1_000, 100  # among fewer, even the rows of a shape have no near ones
 _ASKED_ROWS = 256  # of those, for their distances to the rest
+_STRIP = 64  # columns of a kernel matrix that stay in the cache while they are worked on
 _WIDTHS = 24  # the most doublings of gamma to try
 _SLACK = 0.003
 """A wider kernel is preferred while it contradicts the start on at most this share more."""
@@ -68,6 +72,25 @@ def _look_remote(pull: F64, norms: F64, weights: F64) -> bool:
     return bool(np.average(remote, weights=weights) > _REMOTE)
 
 
+def _narrowing_products(points: Floats, gamma: float, vectors: F64) -> Iterator[F64]:
+    """``vectors @ K`` as gamma doubles, where K is the RBF kernel's matrix without its diagonal.
+
+    Only strips of its lower triangle are held, and each is read from memory once for a doubling.
+    """
+    kernel, parts = KernelFunction("rbf", gamma), list(slices(len(points), _STRIP))
+    strips = [kernel.of(squared_distances(points[part.start :], points[part])) for part in parts]
+    for strip in strips:
+        np.fill_diagonal(strip, 0.0)
+    for _ in range(_WIDTHS):
+        products = np.zeros_like(vectors)
+        for part, strip in zip(parts, strips, strict=True):
+            products[:, part] += vectors[:, part.start :] @ strip
+            products[:, part.stop :] += vectors[:, part] @ strip[_STRIP:].T
+            np.maximum(strip, 1e-100, out=strip)  # subnormal numbers are slow
+            strip *= strip
+        yield products
+
+
 def fitted_gamma(X: Floats, start: Labelled, rng: np.random.Generator) -> float:
     """Return a wide RBF kernel under which the start is about as stable as under any.
 
@@ -77,28 +100,21 @@ def fitted_gamma(X: Floats, start: Labelled, rng: np.random.Generator) -> float:
     chosen = rng.permutation(np.flatnonzero(start.labels >= 0))[:_WIDTH_ROWS]
     points, weights = X[start.rows[chosen]], start.weights[chosen]
     names, labels = np.unique(start.labels[chosen], return_inverse=True)
-    squares = squared_distances(points, points)
-    gamma = _inverse_quantile(squares[:_ASKED_ROWS], 0.9)
-    K = KernelFunction("rbf", gamma).of(squares)
-    np.fill_diagonal(K, 0.0)
+    gamma = _inverse_quantile(squared_distances(points, points[:_ASKED_ROWS]), 0.9)
     means = membership(labels.astype(np.int32), weights, len(names)).toarray()
+    vectors = np.vstack([means, np.ones(len(points))])
     agreement: list[float] = []
     trims = (start.labels < 0).any()  # if not, remote rows may be noise, and do no harm
     with blas.one_thread():
-        for _ in range(_WIDTHS):
-            pull = means @ K
+        for products in _narrowing_products(points, gamma, vectors):
+            pull, degrees = products[:-1], products[-1]
             norms = (pull * means).sum(axis=1)
             lengths = norms + np.square(means).sum(axis=1)
             if agreement and trims and _look_remote(pull, lengths, weights):
                 break
             nearest = (norms[:, None] - 2 * pull).argmin(axis=0)
             agreement.append(np.average(nearest == labels, weights=weights))
-            if (
-                sum(share >= 1 - _SLACK for share in agreement) > _MARGIN
-                or np.median(K.sum(axis=1)) < 1
-            ):
+            if sum(share >= 1 - _SLACK for share in agreement) > _MARGIN or np.median(degrees) < 1:
                 break
-            np.maximum(K, 1e-100, out=K)  # subnormal numbers are slow
-            K *= K
     stable = np.flatnonzero(np.array(agreement) >= max(agreement) - _SLACK)
     return gamma * 2.0 ** int(stable[: _MARGIN + 1][-1])

@@ -94,7 +94,8 @@ def as_graph(A: Any, weights: F64, loops: F64 | float = 1.0) -> Graph:
     The diagonal of ``A`` is ignored. A row that is heavier than most stands for several, whose
     affinity for each other is ``loops``.
     """
-    A = sparse.csr_array(A, dtype=np.float64)
+    # Transposing sorts each row's columns in linear time, and SciPy adds sorted rows faster.
+    A = sparse.csr_array(A, dtype=np.float64).T.tocsr()
     A = A - sparse.diags_array(A.diagonal())
     A = A + A.T
     A.data *= 0.5

@@ -26,6 +26,9 @@ _DAMPING = 0.8  # of Jacobi's step: a full one would leave the fastest modes osc
 _OVERSHOOT = 1.5
 """A correction that is constant on each merged group falls short by about this factor."""
 _MAX_STEPS = 200
+# Eigenvalues show which gap a graph can reach once their estimated errors are below this share.
+# The true errors may be several times the estimates.
+_ROUGH, _ERROR_MARGIN = 1e-2, 10.0
 
 
 class Modes(NamedTuple):
@@ -88,7 +91,8 @@ class _Level:
         self._sum = sparse.csr_array(
             (np.ones(n), (groups, np.arange(n, dtype=np.int32))), (count, n)
         )
-        self._coarse = _Level(self._sum @ W @ self._sum.T.tocsr(), self._sum @ mass, smallest)
+        merged = (self._sum @ W @ self._sum.T.tocsr()).T.tocsr()  # the same, but sorted
+        self._coarse = _Level(merged, self._sum @ mass, smallest)
 
     def apply(self, V: F64) -> F64:
         out = np.empty(V.shape)
@@ -126,7 +130,14 @@ def _orthonormal(V: F64, mass: F64) -> F64:
     return V @ turn
 
 
-def _refine(top: _Level, V: F64, allowed: F64) -> tuple[F64, F64, bool]:
+def _falls_short(values: F64, errors: F64, gap: float) -> bool:
+    """Whether the last two wanted eigenvalues, which can only fall, will stay within a ratio."""
+    used, following = values[len(errors) - 2 : len(errors)]
+    error = errors.max()
+    return bool(error < _ROUGH * following and following < gap * (used - _ERROR_MARGIN * error))
+
+
+def _refine(top: _Level, V: F64, allowed: F64, least_gap: float) -> tuple[F64, F64, bool]:
     """Run LOBPCG until each error is below its ``allowed`` share of the last wanted eigenvalue."""
     V = _orthonormal(V, top.mass)
     LV = top.apply(V)
@@ -142,6 +153,8 @@ def _refine(top: _Level, V: F64, allowed: F64) -> tuple[F64, F64, bool]:
         active[: len(allowed)] = errors > allowed * values[len(allowed) - 1]
         if not active[: len(allowed)].any():
             return values, V, True
+        if _falls_short(values, errors, least_gap):
+            break
         new = steps[:, active]
         if last_move is not None:
             new = np.hstack([new, last_move[:, active]])
@@ -175,11 +188,14 @@ def rough_values(W: Graph, most: int) -> F64:
     return values[: 1 + len(values) // 2]
 
 
-def slowest_modes(W: Graph, k: int, tol: float, rng: np.random.Generator) -> Modes:
+def slowest_modes(
+    W: Graph, k: int, tol: float, rng: np.random.Generator, least_gap: float = 0.0
+) -> Modes:
     """Return ``k + 1`` modes, or all there are. The last serves only to measure the eigengap.
 
     ``tol`` bounds the estimated error of each of the first ``k`` eigenvalues, as a share of the
-    next one.
+    next one. The modes are left rough if the last two eigenvalues cannot reach the ratio
+    ``least_gap``.
     """
     mass, width = _mass(W), k + 3 + k // 8
     smallest = max(_DENSE, 6 * width)
@@ -188,5 +204,6 @@ def slowest_modes(W: Graph, k: int, tol: float, rng: np.random.Generator) -> Mod
     if len(mass) <= smallest:
         return Modes(top.solved[0][: k + 1], V[:, : k + 1], mass, True)
     V = np.hstack([V, rng.standard_normal((len(mass), width - V.shape[1])) / np.sqrt(top.mass)])
-    values, V, converged = _refine(top, V, np.append(np.full(k, tol), max(tol, 1e-2)))
+    allowed = np.append(np.full(k, tol), max(tol, _ROUGH))
+    values, V, converged = _refine(top, V, allowed, least_gap)
     return Modes(np.maximum(values[: k + 1], RESOLUTION), V[:, : k + 1], mass, converged)

@@ -123,10 +123,11 @@ def partition(
             labels = parts if count == k else _group(parts, weights, k, X, rng)
             return Partition(labels, W, math.inf, count)
         used = min(options.n_components or k, len(weights) - 1)
+        whole, record = candidates[0][0] if candidates else (False, 0.0)
         with blas.one_thread():
-            modes = slowest_modes(W, used, options.tol, rng)
+            modes = slowest_modes(W, used, options.tol, rng, record if whole else 0.0)
             gap = float(modes.values[used] / modes.values[used - 1])
-            if candidates and candidates[0][0] >= (True, gap):
+            if whole and record >= gap:
                 continue
             labels = labels_from(modes, weights, k, options, rng)
         sizes = np.bincount(labels, weights, k)

@@ -2,27 +2,40 @@
 
 from numba import prange
 
-from fastclust_kernels.arrays import F64, I32, I64, Reads, Writes
+from fastclust_kernels.arrays import F64, I32, I64, Reads, Writes, signed
 from fastclust_kernels.runtime.jit import kernel, routine, serial_kernel
+from fastclust_kernels.simd.vector import load4, multiply, multiply_add, splat4, store
 
 _STRONG = 0.3
 """An edge is strong for a node from this share of the node's heaviest edge."""
 
 
 @routine
-def _gather(columns: I32, weights: F64, V: F64, own: float, mine: F64, out: F64) -> None:
-    for c in range(len(out)):
-        out[c] = own * mine[c]
-    whole = len(columns) - len(columns) % 4
-    for e in range(0, whole, 4):
-        w0, w1, w2, w3 = weights[e], weights[e + 1], weights[e + 2], weights[e + 3]
-        v0, v1, v2, v3 = V[columns[e]], V[columns[e + 1]], V[columns[e + 2]], V[columns[e + 3]]
-        for c in range(len(out)):
-            out[c] -= (w0 * v0[c] + w1 * v1[c]) + (w2 * v2[c] + w3 * v3[c])
-    for e in range(whole, len(columns)):
-        w0, v0 = weights[e], V[columns[e]]
-        for c in range(len(out)):
-            out[c] -= w0 * v0[c]
+def _gather(columns: I32, weights: F64, V: F64, own: float, i: int, out: F64) -> None:
+    """Row ``i`` of the product, four quads at a time. Those that would pass its end overlap."""
+    width = V.shape[1]
+    if width < 4:
+        for c in range(width):
+            value = own * V[i, c]
+            for e in range(len(columns)):
+                value -= weights[e] * V[columns[e], c]
+            out[i, c] = value
+        return
+    last, mine, scale = width - 4, i * width, splat4(own)
+    for c in range(0, width, 16):
+        c0, c1, c2, c3 = min(c, last), min(c + 4, last), min(c + 8, last), min(c + 12, last)
+        s0, s1 = multiply(scale, load4(V, mine + c0)), multiply(scale, load4(V, mine + c1))
+        s2, s3 = multiply(scale, load4(V, mine + c2)), multiply(scale, load4(V, mine + c3))
+        for e in range(len(columns)):
+            weight, at = splat4(-weights[e]), columns[e] * width
+            s0 = multiply_add(weight, load4(V, at + c0), s0)
+            s1 = multiply_add(weight, load4(V, at + c1), s1)
+            s2 = multiply_add(weight, load4(V, at + c2), s2)
+            s3 = multiply_add(weight, load4(V, at + c3), s3)
+        store(out, mine + c0, s0)
+        store(out, mine + c1, s1)
+        store(out, mine + c2, s2)
+        store(out, mine + c3, s3)
 
 
 @kernel
@@ -37,7 +50,7 @@ def laplacian_product(
     """Compute ``out = (diag(diagonal) - W) V``."""
     for i in prange(len(diagonal)):
         first, last = starts[i], starts[i + 1]
-        _gather(columns[first:last], weights[first:last], V, diagonal[i], V[i], out[i])
+        _gather(columns[first:last], weights[first:last], V, diagonal[i], signed(i), out)
 
 
 @serial_kernel
