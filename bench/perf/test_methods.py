@@ -25,6 +25,7 @@ from fastclust.solvers.kernel import feature_map
 from fastclust.solvers.medoids.bounded import BoundedChoice
 from fastclust.solvers.minibatch import steps
 from fastclust.solvers.ptas import beam
+from fastclust.solvers.soft import mixture
 from fastclust.solvers.spectral.neighbours import KDTree, Screen
 from fastclust.support import parameters
 from fastclust.tables import fit_table
@@ -90,6 +91,13 @@ def test_a_tied_mixture_sums_one_matrix():
     ) as shapes:
         fastclust.GaussianMixture(16, covariance_type="tied", random_state=0).fit(WIDE[:2000, :128])
     assert sum(rows > 2 * 128 for rows, _ in shapes) <= 2, "Only a first pass sums one for each."
+
+
+def test_a_mixture_makes_no_trial_of_starts_that_agree():
+    X = np.random.default_rng(0).normal(size=(900, 2)) + np.tile(50 * np.eye(3, 2), (300, 1))
+    with counting(mixture, "_expect_and_maximise") as runs:
+        fastclust.GaussianMixture(3, random_state=0).fit(X)
+    assert len(runs) == 1
 
 
 def test_scoring_a_row_copies_no_matrix():

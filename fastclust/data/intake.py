@@ -67,11 +67,15 @@ def _as_eager(X: Any, name: str) -> Any:
 def as_matrix(X: Any, name: str) -> Floats:
     """Return a finite C-contiguous matrix of float32 or float64, copied only if need be."""
     columns = []
-    if not (_is_float_matrix(X) and X.size and X.flags.c_contiguous and X.flags.aligned):
+    if not (_is_float_matrix(X) and X.size):
         X = as_vectors(_as_eager(X, name), name)
         if nw.dependencies.is_into_dataframe(X):
             columns = nw.from_native(X, eager_only=True).columns
-        X = np.require(_floats(X, name), requirements=["C", "A"])
+        X = _floats(X, name)
+    elif not X.flags.c_contiguous:
+        check_memory(X.nbytes, f"A copy of {name}", "Use a memory map.")
+    if not (X.flags.c_contiguous and X.flags.aligned):
+        X = np.array(X, order="C", subok=True)
     check_finite(X, name, columns=columns)
     result: Floats = X
     return result

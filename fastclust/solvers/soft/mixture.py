@@ -39,6 +39,7 @@ _MOST_REG_SHARE = 0.01  # of the variance within clusters: more would blur them
 # The automatic bound on the eigenvalue ratio is this many times the ratio at the start. A lower one
 # would distort real shapes, and a higher one would let a component collapse.
 _RATIO_SLACK = 1000.0
+_ROUNDING = 1e-9  # of the range of the means
 _TRIAL_PASSES = 3  # to compare two starts: more would judge better, but slow every fit
 
 
@@ -139,15 +140,33 @@ def _expect_and_maximise(
     return Mixture(gaussians, limits, history[1:], converged)
 
 
-def _promise(
-    sample: Problem, nearest: Components, limits: CovarianceConstraints, tol: float
-) -> float:
-    """The likelihood after a few passes."""
+def _same_partition(one: Gaussians, other: Gaussians) -> bool:
+    """Whether two first mixtures have the same means, in whatever order."""
+    first, second = np.sort(one.means, axis=0), np.sort(other.means, axis=0)
+    return bool((np.abs(first - second) <= _ROUNDING * (first[-1] - first[0])).all())
+
+
+def _most_promising(
+    sample: Problem, candidates: list[Components], limits: CovarianceConstraints, tol: float
+) -> int:
+    """The candidate that is likeliest after a few passes. The first wins unless clearly beaten."""
     n, d = sample.data.shape
     if limits.kind == "full" and n < 2 * d * sample.k:  # so few rows would fit any start well
         limits = limits._replace(kind="tied")
-    start, _ = _first_mixture(sample, nearest, limits)
-    return _expect_and_maximise(sample, start, limits, Convergence(_TRIAL_PASSES, tol)).likelihood
+    starts: dict[int, Gaussians] = {}
+    for place, nearest in enumerate(candidates):
+        start, _ = _first_mixture(sample, nearest, limits)
+        if not any(_same_partition(start, earlier) for earlier in starts.values()):
+            starts[place] = start
+    if len(starts) == 1:
+        return 0
+    trial = Convergence(_TRIAL_PASSES, tol)
+    promises = {
+        place: _expect_and_maximise(sample, start, limits, trial).likelihood
+        for place, start in starts.items()
+    }
+    best = max(promises, key=promises.__getitem__)
+    return best if promises[best] > promises[0] + tol else 0
 
 
 def _runs(
@@ -170,11 +189,8 @@ def _runs(
         with contextlib.suppress(SingularCovarianceError):  # the plain run still stands
             sample = draw_coreset(problem, rng).replace(report=silent)
             rivals = [found.components for found in whitened_k_means(sample, start, rng, run)]
-            promises = np.array(
-                [_promise(sample, c, limits, stopping.tol) for c in [plain, *rivals]]
-            )
-            if promises.max() > promises[0] + stopping.tol:
-                start, _ = _first_mixture(problem, rivals[promises.argmax() - 1], limits)
+            if best := _most_promising(sample, [plain, *rivals], limits, stopping.tol):
+                start, _ = _first_mixture(problem, rivals[best - 1], limits)
                 yield _expect_and_maximise(problem, start, limits, stopping)
 
 
