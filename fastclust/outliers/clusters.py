@@ -20,9 +20,7 @@ from fastclust.outliers.tails import BULK, ROUNDING, fences, quantiles
 from fastclust.support.work import tables
 from fastclust_kernels.arrays import F64, I64, Bools
 
-_FLAT, _STEPS_OUT = 1.001, 2.5
-"""Equal rows have no tail, so their fence would be within the first multiple of their radius.
-Such values come in steps, as counts do, and they get a fence of so many steps instead."""
+_STEPS_OUT = 2.5  # equal rows have no tail, so their fence is so many ``_step``s away
 _NORMAL = 5 / 9  # of the way from a median to its fence: a normal tail ends about there
 _ITERATIONS = 4  # of the trimmed fit: a fence is too far out for later ones to matter
 _WIDEST, _WIDEST_AROUND = 20.0, 8.0
@@ -31,9 +29,11 @@ to one side, and if it surrounds the clusters as scattered outliers do."""
 _ALIKE, _CLEARING = 2.5, 1.5
 """A group that is wider than the first multiple must stand in a clearing. That reaches beyond it
 by the second multiple of its outer half's width, and holds at most so many times its weight."""
+_LARGE = 0.03  # of the clusters' weight: a heavier group is no chance, and may be so much wider
 _SURE = 10  # rows: a group of fewer may well be chance, so it must be tighter or clearer
-_ASIDE = 2.0
-"""A group lies to one side of a cluster if it is this many of its own radii from the centre."""
+_ASIDE, _ASIDE_IF_LARGE = 2.0, 1.2
+"""A group lies to one side of a cluster if it is this many of its own radii from the centre.
+A shell is at 0.7, but a few scattered outliers pass the second figure by chance."""
 _EVEN = 0.5
 """The least that a shell's median is from its first decile, as a share of that from its last.
 A tail crowds against its fence, and has 0.37."""
@@ -121,11 +121,6 @@ def _described(sample: Problem, centers: Any, start: float) -> tuple[Clusters, A
     (labels, spans), k = nearest(sample.assign(centers), sample.metric), len(centers)
     radii, limits = fences(spans, sample.data.row_weights, labels, np.full(k, start))
     inside = np.where(spans <= limits[labels], sample.data.row_weights, 0.0)
-    if _has_means(sample):  # a few rows lie nearer to their own mean than other rows would
-        counts = np.maximum(np.bincount(labels, inside > 0, k), 2)
-        wider = limits * np.sqrt((counts + 1) / (counts - 1))
-        steps = _STEPS_OUT * 2 * radii / (counts - 1)  # so few distinct rows may be counts
-        limits = np.where(limits > _FLAT * radii, np.maximum(wider, steps), limits)
     order, central = np.argsort(-spans, kind="stable"), np.zeros(k, np.int64)
     central[labels[order]] = order
     weights = np.bincount(labels, inside, k).astype(np.float64)
@@ -148,8 +143,8 @@ def first_clusters(sample: Problem, least: float, rng: np.random.Generator) -> C
     found, labels, inside = _described(sample, fit.centers, start)
     heavy = found.weights >= min(least, found.weights.max())
     centers = (_means(sample, fit.centers, labels, inside) if start else fit.centers)[heavy]
-    found = _described(sample, centers, start * (1 + ROUNDING))[0]
-    if (flat := found.radii * _FLAT >= found.fences).any():
+    found, labels, inside = _described(sample, centers, start * (1 + ROUNDING))
+    if (flat := np.bincount(labels, inside > 0, len(centers)) < 2).any():
         found.fences[flat] = np.maximum(found.fences[flat], _STEPS_OUT * _step(sample, centers))
     return found
 
@@ -172,21 +167,24 @@ def _with_missed(strays: Problem, clusters: Clusters, least: float) -> Clusters:
     radii = clusters.radii[clusters.radii > 0]
     usual = max(np.median(radii), radii.max() / 4) if len(radii) else math.inf
     skirt = np.median(clusters.reaches[clusters.radii > 0] / radii) - 1 if len(radii) else math.inf
+    large = _LARGE * clusters.weights.sum()
 
     def stands_apart(rows: I64, radius: float) -> bool:
         """A cluster lies to one side of the others, or is wide and forms a shell around them."""
         low, middle, high = quantiles(spans[rows], weights[rows], 0.1, 0.5, 0.9)
         no_tail = _EVEN * (high - middle) <= middle - low or beyond[rows].min() >= high - low
         shell = no_tail and middle - low <= _THICKEST * min(skirt, 1.0) * middle
-        if not (_ASIDE * radius <= middle or (shell and radius <= _WIDEST_AROUND * usual)):
+        sureness, weight = min(1.0, len(rows) / _SURE), weights[rows].sum()
+        aside = (_ASIDE_IF_LARGE if weight >= large else _ASIDE) * radius <= middle
+        if not (aside or (shell and radius <= _WIDEST_AROUND * usual)):
             return False
-        if radius <= _ALIKE * (sureness := min(1.0, len(rows) / _SURE)) * usual:
+        if radius <= _ALIKE * sureness * usual * max(1.0, weight / large):
             return True
         # Scattered outliers form wide groups by chance, but small ones, with others next to them.
         around = lengths(strays.distances(strays.centers_at(rows[:1])), strays.metric)
         edge, most = around[rows].max(), max(1 + ROUNDING, _CLEARING * sureness)
         crowd = weights[(around <= edge + _CLEARING * (edge - radius) / sureness**2) & free].sum()
-        return bool(2 * radius <= len(rows) * usual and crowd <= most * weights[rows].sum())
+        return bool(2 * radius <= len(rows) * usual and crowd <= most * weight)
 
     free, found = np.ones(len(weights), bool), []
     for group in groups(strays, least, _WIDEST * usual, stands_apart):

@@ -15,7 +15,7 @@ from fastclust.engine.seeding import random_centers
 from fastclust.metrics import euclidean_for
 from fastclust.outliers.clusters import Quota
 from fastclust.outliers.count import find_clusters
-from fastclust.outliers.tails import BULK, ROUNDING, highest_of
+from fastclust.outliers.tails import BULK, ROUNDING, far_beyond_tail
 from fastclust.outliers.units import Units
 from fastclust.support.limits import check_memory
 from fastclust.support.work import tables
@@ -35,6 +35,7 @@ _BITS = 32
 """Of a score. With the rest go the roundings that depend on the batch, or on the rows' storage."""
 _CLUSTERS, _QUOTA = 8, Quota(1, 0.015, 0.045)
 """So many clusters are looked for. A group too light for the quota is one of anomalies."""
+_MOST = 0.1  # of the rows: more are a skewed tail, unless their scores are far beyond it
 _MANY = 250  # of so many rows, the most remote is flagged in any case
 
 
@@ -68,12 +69,11 @@ class Remoteness(NamedTuple):
 
 @np.errstate(all="ignore")  # outliers may be infinitely far
 def _fence(sample: Problem, scores: F64) -> float:
-    """The score above which the rows lie beyond where every cluster would end, were it normal."""
+    """The score that as many rows exceed as lie beyond every cluster's end, were it normal."""
     _, _, far = find_clusters(sample.replace(k=min(_CLUSTERS, sample.k)), _QUOTA, normal=True)
-    beyond = np.isin(np.arange(len(scores)), far.rows[far.scores > 1])
-    flagged = highest_of(beyond, scores, np.ones(len(scores)), odds=0.5)
-    flagged[scores.argmax()] |= len(scores) >= _MANY
-    return float(scores.max(where=~flagged, initial=scores.min()) * (1 + ROUNDING))
+    most = max(int(_MOST * len(scores)), far_beyond_tail(scores, np.ones(len(scores))).sum())
+    count = np.clip(np.count_nonzero(far.scores > 1), len(scores) >= _MANY, most)
+    return float(np.sort(scores)[-1 - count] * (1 + ROUNDING))
 
 
 def fit_remoteness(data: Data, rng: np.random.Generator) -> Remoteness:

@@ -24,19 +24,20 @@ _ROWS_PER_CLUSTER = 8
 """A batch that is judged on its own is divided into no more clusters than can have so many."""
 _LEAST_ROWS, _LEAST_SHARE = 4, 0.5
 """A new cluster has so many rows in a batch, and this part of an average cluster's share."""
+_EXACT = 1e-12  # of a centre's size: a smaller distance is rounding
 _PROBES = 16
 """Rows beyond the fence around which a new cluster is sought."""
 
 
 def _fence(stream: Stream) -> float:
     """Where the tail of the rows that were kept ends, which is never within the farthest."""
+    if stream.threshold <= _EXACT * np.abs(stream.centers).max():
+        return math.inf  # rows that all lay on their centres say nothing of how far others may be
     distances, weights = stream.recent
-    ordinary = (distances <= stream.threshold) & (weights > 0)
-    if not ordinary.any():
+    if not (ordinary := (distances <= stream.threshold) & (weights > 0)).any():
         return stream.threshold
-    distances, weights = distances[ordinary], weights[ordinary]
-    limit = max(stream.threshold, tails.fence(distances, weights, math.inf))
-    return tails.Tail.of(distances, weights, limit).end(float(weights.mean()))
+    limit = max(stream.threshold, tails.fence(distances[ordinary], weights[ordinary], math.inf))
+    return tails.Tail.of(distances, weights, limit).end(float(weights[ordinary].mean()))
 
 
 def _has_changed(stream: Stream, beyond: Bools, weights: F64, fence: float) -> bool:

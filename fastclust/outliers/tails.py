@@ -24,6 +24,7 @@ _LEAST_POWER = 2.0
 ODDS = 2.0
 """Leaving out an ordinary row is so many times as bad as keeping an outlier."""
 ERRORS = 3.0  # standard errors of a count, or rows where it is near 0, that chance may explain
+_COARSE = 0.6  # times a quartile, over the count of distinct scores: the doubt about its gap
 _WIDE = 2.5  # the ratio of the scores across a gap, beyond which it is no more convincing
 _MOST_STEPS = 32  # that a tail is followed for
 ROUNDING = 1e-6  # of a score: smaller differences are ties
@@ -75,11 +76,12 @@ def fences(scores: F64, weights: F64, groups: I64, starts: F64) -> tuple[F64, F6
     while True:
         within = _Levels(levels.scores[inside], levels.weights[inside], levels.groups[inside])
         lower, medians, quartiles = within.quantiles(count, 1 - BULK, 0.5, BULK)
-        # Among a few distinct scores, such as counts have, the upper gap alone may be tiny.
         gaps = np.maximum(quartiles - medians, (quartiles - lower) / 2)
         if count > 1 and (spread := (gaps > 0) & (medians > 0)).any():
             # In a small group the two may nearly meet by chance, so no gap is below the usual one.
             gaps = np.maximum(gaps, np.median(gaps[spread] / medians[spread]) * medians)
+        # A few distinct scores, such as counts have, may all but agree although the next is far.
+        gaps += _COARSE * quartiles / np.maximum(np.bincount(within.groups, minlength=count), 1)
         found = np.maximum(quartiles + _GAPS * gaps, quartiles * (1 + 2 * ROUNDING))
         if not (admitted := ~inside & (levels.scores <= found[levels.groups])).any():
             return medians, found
@@ -141,7 +143,8 @@ class Tail(NamedTuple):
         rows = np.flatnonzero((scores > self.fence) & (weights > 0))
         rows = rows[np.argsort(-scores[rows])]
         expected = self.crossing * (self.fence / scores[rows]) ** self.power
-        return scores >= _best_cut(scores[rows], np.cumsum(weights[rows]) - ODDS * expected)
+        excused = ODDS * expected + np.sqrt(expected * weights[weights > 0].min())  # and by chance
+        return scores >= _best_cut(scores[rows], np.cumsum(weights[rows]) - excused)
 
 
 def _best_cut(descending: F64, gains: F64) -> float:
@@ -158,10 +161,10 @@ def at_gap(marked: Bools, scores: F64, rows: F64) -> Bools:
     return scores >= levels[gains.argmax()] if count and gains.max() > 0 else marked
 
 
-def highest_of(marked: Bools, scores: F64, weights: F64, odds: float = ODDS) -> Bools:
-    """The highest scores, as far down as ``odds`` rows are ``marked`` for each one that is not."""
+def highest_of(marked: Bools, scores: F64, weights: F64) -> Bools:
+    """The highest scores, as far down as ``ODDS`` rows are ``marked`` for each one that is not."""
     order = np.argsort(-scores)
-    gains = np.cumsum(np.where(marked, weights, -odds * weights)[order])
+    gains = np.cumsum(np.where(marked, weights, -ODDS * weights)[order])
     return scores >= _best_cut(scores[order], gains)
 
 

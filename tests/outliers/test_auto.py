@@ -179,3 +179,25 @@ def test_stones_with_a_misplaced_decimal_point_go_with_any_seed(shared_data):
     assert dropped[:, (frame[["x", "y", "z"]] > 30).any(axis=1)].all()
     assert dropped[0].sum() == pytest.approx(dropped[1].sum(), rel=0.2)
     assert dropped.mean() < 0.05
+
+
+@pytest.mark.parametrize("seed", [4, 8, 21, 40])
+def test_overlapping_clusters_of_counts_are_kept(seed):
+    assert auto(tailed_clusters("Poisson(1)", 10_000, 1, 4, seed), 4) <= 20
+
+
+def test_a_centre_amid_four_counts_does_not_fence_off_the_rest():
+    columns = [np.random.default_rng(seed).geometric(0.66, (2000, 2)) * 1.0 for seed in range(8)]
+    assert max(auto(X, 1) for X in columns) <= 20
+
+
+def test_a_bump_in_a_tail_is_not_dropped_with_a_few_far_rows():
+    X = with_junk(tailed_clusters("lognormal", 10_000, 1, 4, 34), 20, 34)
+    assert auto(X, 4) == pytest.approx(20, rel=0.1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rows_with_a_flag_are_kept_where_all_centres_split_the_others(seed):
+    rng = np.random.default_rng(seed)
+    X = scale(np.c_[rng.normal(size=6000), rng.random((6000, 3)) < [0.12, 0.07, 0.04]])
+    assert auto(X, 6) < 0.03 * len(X)

@@ -244,3 +244,18 @@ def test_saving_and_loading(skewed, three_groups, tmp_path):
 def test_a_bad_contamination_is_named(contamination, three_groups):
     with pytest.raises((ValueError, TypeError), match="contamination"):
         fitted(three_groups, contamination=contamination)
+
+
+@pytest.mark.parametrize(("spreads", "seed"), [((1, 1, 1), 3), ((5, 5, 1), 1), ((5, 5, 1), 7)])
+def test_a_wide_cluster_next_to_a_giant_one_is_not_flagged(spreads, seed):
+    X = normal_clusters(5, spreads, (20, 200, 2000), seed)
+    assert (ClusterOutlierDetector(random_state=seed).fit_predict(X)[20:220] < 0).mean() < 0.15
+
+
+def test_over_a_tenth_of_the_rows_are_flagged_only_if_far_beyond_the_tail():
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        X = rng.lognormal(rng.normal(size=(3, 3))[rng.integers(3, size=1000)], 0.7)
+        assert (fitted(X).predict(X) < 0).mean() <= 0.1
+    X = with_junk(normal_clusters(5, (1, 1, 1), (600,) * 3), 300)
+    assert (fitted(X).predict(X[-300:]) < 0).all()

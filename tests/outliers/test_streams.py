@@ -28,3 +28,14 @@ def test_a_stream_keeps_a_heavy_tail_and_drops_far_rows(shape):
     dropped = np.array([model.partial_fit(batch).labels_ < 0 for batch in batches[1:]])
     assert dropped[:, :5].all()
     assert dropped[:, 5:].mean() < 0.002
+
+
+@pytest.mark.parametrize("usual", [0.0, 0.1])
+def test_a_stream_that_begins_with_equal_rows_takes_in_the_amounts_that_follow(usual):
+    rng = np.random.default_rng(0)
+    X = usual + rng.lognormal(3, 0.5, (1000, 1)) * (rng.random((1000, 1)) < 0.1)
+    X[:60] = usual
+    model = MiniBatchKMeans(1, n_outliers="auto", random_state=0)
+    for batch in np.split(X, 50):
+        model.partial_fit(batch)
+    assert (model.predict(X) < 0).mean() < 0.02
