@@ -1,4 +1,4 @@
-"""The benchmark harness: ``python -m bench.run --help``. docs/benchmarks.md has the method."""
+"""The benchmark harness: ``python -m bench.run --help``. See docs/running-benchmarks.md."""
 
 import argparse
 import os

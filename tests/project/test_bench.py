@@ -97,7 +97,7 @@ def test_the_runner_loads_no_blas_before_it_has_chosen_the_code():
 def test_each_section_exists_and_is_documented(name):
     module = importlib.import_module(f"bench.sections.{SECTIONS[name].module}")
     assert list(inspect.signature(getattr(module, name)).parameters) == ["options"]
-    assert f"`{name}`" in (ROOT / "docs" / "benchmarks.md").read_text(encoding="utf-8")
+    assert f"`{name}`" in (ROOT / "docs" / "running-benchmarks.md").read_text(encoding="utf-8")
 
 
 def test_every_module_of_sections_is_registered():

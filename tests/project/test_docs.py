@@ -36,7 +36,7 @@ def test_links(page):
 def test_commands_are_quoted_as_every_shell_takes_them():
     """cmd.exe hands single quotes on to the program."""
     quoted = re.compile(r"(?:pip install(?: -e)?|--[a-z-]+|fastclust (?:fit|predict) \S*) '[^' ]")
-    files = [*PAGES[1:], *(ROOT / "fastclust").rglob("*.py"), *(ROOT / "examples").glob("*.py")]
+    files = [*PAGES, *(ROOT / "fastclust").rglob("*.py"), *(ROOT / "examples").glob("*.py")]
     assert [file.name for file in files if quoted.search(file.read_text("utf-8"))] == []
 
 
