@@ -64,9 +64,9 @@ class Cut(NamedTuple):
 
     def keeps(self, distances: F64, rows: Any = None) -> Bools:
         """Which rows keep any weight. ``rows`` are their numbers, by default 0, 1, 2 and so on."""
-        rows = np.arange(len(distances)) if rows is None else rows
-        tied = (distances == self.threshold) & (rows <= np.int64(self.row))
-        kept: Bools = (distances < self.threshold) | tied
+        later = slice(max(self.row + 1, 0), None) if rows is None else rows > np.int64(self.row)
+        kept: Bools = distances <= self.threshold
+        kept[later] = distances[later] < self.threshold
         return kept
 
     def kept_weights(self, distances: F64, weights: F64, rows: Any = None) -> F64:

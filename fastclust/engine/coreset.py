@@ -46,10 +46,10 @@ def _calibrate(own: F64, borrowed: F64, groups: I64, totals: F64) -> F64:
 
 def _costliest(block: Block, assign: Assign, cut: Cut, power: int, count: int) -> tuple[F64, float]:
     """The highest costs of a block's kept rows, weights included, and the sum of the others."""
-    distances = np.minimum(assign(block).distances(), FARTHEST)
-    costs = (
-        cut.counted_from(block.start).kept_weights(distances, block.row_weights) * distances**power
-    )
+    costs = np.minimum(assign(block).distances(), FARTHEST)  # worked on in place, to spare memory
+    costs *= cut.counted_from(block.start).keeps(costs)
+    costs **= power
+    costs *= block.row_weights
     costs.partition(rest := max(0, block.n - count))
     return costs[rest:].copy(), float(costs[:rest].sum())
 
