@@ -6,6 +6,8 @@ about 3e10 in a second.
 
 import contextlib
 import functools
+import math
+import time
 import timeit
 from collections.abc import Iterator
 
@@ -23,6 +25,8 @@ _TABLE_VALUES = 2**20  # a scratch table of this size stays in the last-level ca
 _LEAST_SCAN = 1024  # rows
 _NEVER_SHARED, _ALWAYS_SHARED = 1e6, 2e8  # in between, it depends on how threads are woken
 _WORK_PER_LAUNCH_SECOND = 1.5e12  # a step has a few launches, and a second thread saves half of it
+_HELD_UP = 1e-4  # seconds: a longer launch has waited for a core, and not just for a thread to wake
+_LAUNCHES_BETWEEN_TRIALS = 50  # so that timing such launches takes a small share of the time
 
 
 def distance_work(d: float) -> float:
@@ -80,17 +84,32 @@ def pieces() -> int:
     return 4 * shares() if shares() > 1 else 1
 
 
-@functools.cache
+def _time_launch() -> float:
+    empty = functools.partial(find_poison, np.empty(0), np.empty(threads()))
+    with sparing(False):
+        if (shared := min(timeit.repeat(empty, number=1, repeat=2))) < _HELD_UP:
+            shared = min(timeit.repeat(empty, number=1, repeat=9))
+    with sparing(True):
+        return max(0.0, shared - min(timeit.repeat(empty, number=1, repeat=9)))
+
+
+class _Launch:
+    seconds = math.inf
+    expires = -math.inf
+
+
 def launch_seconds() -> float:
     """What waking the threads and waiting for them adds to a loop.
 
-    That is a microsecond where they spin, as OpenMP's do, and tens where they sleep.
+    That is a few microseconds where they spin, as OpenMP's do, and tens where they sleep. It is
+    milliseconds while another library's threads hold the cores, as those of BLAS do for a moment
+    after each product. Such a reading is soon taken again, and any other is kept.
     """
-    empty = functools.partial(find_poison, np.empty(0), np.empty(threads()))
-    with sparing(False):
-        shared = min(timeit.repeat(empty, number=1, repeat=9))
-    with sparing(True):
-        return max(0.0, shared - min(timeit.repeat(empty, number=1, repeat=9)))
+    if time.monotonic() >= _Launch.expires:
+        _Launch.seconds = seconds = _time_launch()
+        lasts = _LAUNCHES_BETWEEN_TRIALS * seconds if seconds > _HELD_UP else math.inf
+        _Launch.expires = time.monotonic() + lasts
+    return _Launch.seconds
 
 
 def is_worth_threads(work: float) -> bool:

@@ -62,3 +62,14 @@ def test_a_short_step_is_shared_only_where_launches_are_cheap(seconds, is_serial
         assert threads.is_serial() is is_serial
         with work.sparing_threads(1e10):
             assert not threads.is_serial()
+
+
+def test_a_launch_that_was_held_up_is_timed_again(monkeypatch):
+    clock, readings = [0.0], iter([8e-3, 5e-6])
+    monkeypatch.setattr(work, "_Launch", SimpleNamespace(expires=0.0))
+    monkeypatch.setattr(work, "_time_launch", lambda: next(readings))
+    monkeypatch.setattr(work, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    found = []
+    for clock[0] in (0.0, 0.1, 1.0, 1e6):
+        found.append(work.launch_seconds())
+    assert found == [8e-3, 8e-3, 5e-6, 5e-6]
