@@ -71,9 +71,11 @@ class Cut(NamedTuple):
 
     def kept_weights(self, distances: F64, weights: F64, rows: Any = None) -> F64:
         """The weight that each row keeps."""
-        rows = np.arange(len(distances)) if rows is None else rows
-        weights = np.where(rows == np.int64(self.row), np.minimum(weights, self.kept), weights)
-        return np.where(self.keeps(distances, rows), weights, 0.0)
+        own = slice(max(self.row, 0), max(self.row + 1, 0))  # empty if it is in another block
+        boundary = own if rows is None else rows == np.int64(self.row)
+        kept: F64 = np.where(self.keeps(distances, rows), weights, 0.0)
+        kept[boundary] = np.minimum(kept[boundary], self.kept)
+        return kept
 
 
 _KEEP_ALL = Cut()

@@ -45,8 +45,11 @@ def _calibrate(own: F64, borrowed: F64, groups: I64, totals: F64) -> F64:
 
 
 def _costliest(block: Block, assign: Assign, cut: Cut, power: int, count: int) -> tuple[F64, float]:
-    """The highest costs of a block's kept rows, weights included, and the sum of the others."""
-    costs = np.minimum(assign(block).distances(), FARTHEST)  # worked on in place, to spare memory
+    """The highest costs of a block's kept rows, weights included, and the sum of the others.
+
+    The boundary row counts in full, since ``kept_weights`` would take a second array of this size.
+    """
+    costs = np.minimum(assign(block).distances(), FARTHEST)
     costs *= cut.counted_from(block.start).keeps(costs)
     costs **= power
     costs *= block.row_weights
