@@ -12,8 +12,7 @@ def _stored_as_given(nothing_is_held):
     """These tests are about the forms of storage, which small inputs would otherwise leave."""
 
 
-@pytest.fixture(scope="module")
-def client():
+def _client_of_two_workers():
     with dask.config.set(scheduler="sync"):  # compile once here, not in each worker
         rows = np.random.default_rng(0).normal(size=(20_000, 4))
         KMeans(5, n_outliers=200, max_iter=2).fit(da.from_array(rows, chunks=(5000, 4)))
@@ -23,6 +22,17 @@ def client():
         Client(cluster, set_as_default=False) as client,
     ):
         yield client
+
+
+@pytest.fixture(scope="module")
+def client():
+    yield from _client_of_two_workers()
+
+
+@pytest.fixture
+def own_client():
+    """For a test that kills a worker. Dask does not always bring it back for the next test."""
+    yield from _client_of_two_workers()
 
 
 @pytest.fixture(params=["threads", "cluster"])

@@ -312,7 +312,7 @@ def test_the_recipe_after_joining_parquet_files(anywhere, parquet):
 
 
 @pytest.mark.parametrize("kind", ["join and unseen", "set_index", "unseen"])
-def test_a_worker_is_lost_in_the_middle_of_a_fit(client, monkeypatch, kind):
+def test_a_worker_is_lost_in_the_middle_of_a_fit(own_client, monkeypatch, kind):
     def interrupted(futures, *args, **kwargs):
         results = gather(futures, *args, **kwargs)
         if next(rounds) == 6:
@@ -322,8 +322,7 @@ def test_a_worker_is_lost_in_the_middle_of_a_fit(client, monkeypatch, kind):
             os.kill(pid, 9)
         return results
 
-    client.wait_for_workers(2, timeout=120)
-    gather, rounds = client.gather, itertools.count()
+    client, gather, rounds = own_client, own_client.gather, itertools.count()
     with client.as_current():  # a worker cannot be restarted while the settings hold a client
         frame, reference = frame_of(kind, "cluster"), from_start(400).fit(X)
         with monkeypatch.context() as patch:
