@@ -2,15 +2,13 @@
 
 import contextlib
 import dataclasses
-import errno
 import itertools
 import json
 import os
-import stat
 import sys
 import warnings
 from collections.abc import Iterator
-from typing import Annotated, Any, BinaryIO, TextIO
+from typing import Annotated, Any, BinaryIO
 
 import typer
 
@@ -20,6 +18,7 @@ from fastclust.estimators.catalog import estimator_name
 from fastclust.support.atomic import replacing_all, same_file
 from fastclust.support.extras import require
 from fastclust.support.shard_files import find_shards, names_many
+from fastclust.support.streams import tell, while_read
 
 _STDIN, _STDOUT = 0, 1
 
@@ -82,9 +81,7 @@ def _run(inputs: list[str], **outputs: str | None) -> Iterator[dict[str, BinaryI
 
         check_format(paths["output"])
     with warnings.catch_warnings(), replacing_all(paths.values()) as files:
-        warnings.showwarning = lambda message, *_, **__: print(
-            f"fastclust: warning: {message}", file=sys.stderr
-        )
+        warnings.showwarning = lambda message, *_, **__: tell(f"fastclust: warning: {message}")
         yield dict(zip(paths, files, strict=True))
 
 
@@ -103,32 +100,15 @@ def _deliver(
     if "output" in files:
         result.write_to(files["output"], output, verbose=not quiet, **writing)
     elif rows and not as_json:
-        with _while_read(sys.stdout):
+        with while_read(sys.stdout):
             result.write_to(
                 sys.stdout.buffer, verbose=not (quiet or sys.stdout.isatty()), **writing
             )
     if as_json:
-        with _while_read(sys.stdout):
+        with while_read(sys.stdout):
             print(json.dumps(result.summary, indent=2))
     elif not quiet:
-        with _while_read(sys.stderr):
-            print(repr(result), file=sys.stderr)
-
-
-@contextlib.contextmanager
-def _while_read(stream: TextIO) -> Iterator[None]:
-    """Stop writing when ``| head`` has seen enough, which is no reason to lose the model."""
-    try:
-        yield
-        stream.flush()
-    except OSError as error:
-        # Windows calls writing to a closed pipe an invalid argument.
-        if error.errno != errno.EPIPE and not (
-            error.errno == errno.EINVAL and stat.S_ISFIFO(os.fstat(stream.fileno()).st_mode)
-        ):
-            raise
-        # Or Python would complain again when it flushes the pipe at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        tell(repr(result))
 
 
 @app.command()
@@ -309,4 +289,4 @@ def compile_kernels(
     """Compile the kernels that are not stored yet, so that no fit waits."""
     count = fastclust.precompile(all_levels=all_levels, n_jobs=jobs, verbose=not quiet)
     if not quiet:
-        print(f"Every kernel is stored; {count} had to be compiled.", file=sys.stderr)
+        tell(f"Every kernel is stored; {count} had to be compiled.")

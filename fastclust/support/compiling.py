@@ -3,8 +3,8 @@
 from numbers import Integral
 
 from rich import progress
-from rich.console import Console
 
+from fastclust.support.streams import progress_console
 from fastclust_kernels.runtime.precompile import compile_all, missing
 
 
@@ -40,7 +40,7 @@ def precompile(
     builds = missing(all_levels)
     with progress.Progress(
         progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn(),
-        "compiling kernels", console=Console(stderr=True), disable=not (verbose and builds),
+        "compiling kernels", console=progress_console(), disable=not (verbose and builds),
     ) as bar:  # fmt: skip
         task = bar.add_task("", total=len(builds))
         compile_all(builds, None if n_jobs == -1 else n_jobs, lambda: bar.advance(task))

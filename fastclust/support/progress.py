@@ -5,6 +5,8 @@ import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeAlias
 
+from fastclust.support.streams import progress_console
+
 Report: TypeAlias = Callable[[str, int, float], None]
 """Called with the phase, the step within it and the cost so far (NaN if unknown)."""
 Watch: TypeAlias = Callable[[int, int], None]
@@ -35,9 +37,8 @@ def reporting(verbose: bool, listener: Report = silent) -> Iterator[Progress]:
         yield Progress(listener, unwatched)
         return
     from rich import progress
-    from rich.console import Console
 
-    console, latest = Console(stderr=True), ""
+    console, latest = progress_console(), ""
     text = progress.TextColumn("{task.description}", markup=False)
     columns = progress.BarColumn(), progress.TimeElapsedColumn(), text
     with progress.Progress(*columns, console=console, redirect_stdout=False) as bar:

@@ -4,8 +4,9 @@ import contextlib
 import time
 from collections.abc import Callable, Iterator
 
-from rich.console import Console
 from rich.progress import Progress
+
+from fastclust.support.streams import progress_console
 
 _PAUSE = 3.0
 """Seconds between the lines of a log, where a bar cannot be redrawn."""
@@ -14,7 +15,7 @@ _PAUSE = 3.0
 @contextlib.contextmanager
 def phase(name: str, verbose: bool) -> Iterator[Callable[[float], None]]:
     """Give a function to call with the share that is done, for a bar on standard error."""
-    console = Console(stderr=True)
+    console = progress_console()
     if verbose and console.is_terminal:
         columns = Progress.get_default_columns()
         with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:

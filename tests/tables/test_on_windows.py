@@ -24,15 +24,39 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
+def run_into_a_closed_pipe(folder, *arguments):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as pipe:
+        line = [sys.executable, *map(str, arguments)]
+        return subprocess.call(line, cwd=folder, stdout=pipe, stderr=pipe)
+
+
 @pytest.mark.parametrize("options", [[], ["--json"], ["-o", "out.csv"]])
 def test_a_closed_pipe_does_not_lose_the_model(file, tmp_path, options):
     file(TEXT)
-    reader, writer = os.pipe()
-    os.close(reader)
-    line = [sys.executable, "-m", "fastclust", *map(str, FIT), "--model", "m.npz", *options]
-    with open(writer, "wb") as pipe:
-        assert subprocess.call(line, cwd=tmp_path, stdout=pipe, stderr=pipe) == 0
+    line = "-m", "fastclust", *FIT, "--model", "m.npz", *options
+    assert run_into_a_closed_pipe(tmp_path, *line) == 0
     assert fastclust.load(tmp_path / "m.npz").columns == ["x", "größe"]
+
+
+TALKATIVE = {
+    "progress": "phases._PAUSE = 0; sys.exit(main())",
+    "warning": "fitting.interpret = lambda *_: warnings.warn('odd'); sys.exit(main())",
+    "verbose fit": "save(KMeans(2, verbose=1).fit([[0, 0], [1, 2], [9, 9]]), 'm.npz')",
+}
+
+
+@pytest.mark.parametrize("talk", TALKATIVE)
+def test_nor_does_one_that_is_met_during_the_fit(file, tmp_path, talk):
+    file(TEXT)
+    script = f"""import sys, warnings
+from fastclust import KMeans, save
+from fastclust.cli import main
+from fastclust.tables import fitting, phases
+{TALKATIVE[talk]}"""
+    assert run_into_a_closed_pipe(tmp_path, "-c", script, *FIT, "--model", "m.npz") == 0
+    assert (tmp_path / "m.npz").exists()
 
 
 @pytest.mark.parametrize("is_pipe", [True, False])
