@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Only the command line may set this. Some shells export an ARCH of their own.
+ARCH :=
 INSTALL = $(BIN)/python -m pip install --disable-pip-version-check $(PIP_OPTIONS)
 # Threads that spin while they wait would starve each other.
 pytest = OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(1)/python -m pytest -q -n 2 --dist loadfile
