@@ -107,12 +107,15 @@ def test_a_map_beyond_the_memory_is_not_loaded(small_machine, tmp_path):
 
 
 @pytest.mark.parametrize("estimator", [GaussianMixture, KernelKMeans, SpectralClustering])
-def test_labels_need_no_limit_on_the_blas(three_groups, monkeypatch, estimator):
+def test_labels_need_no_limit_on_the_blas(monkeypatch, estimator):
     """threadpoolctl finds no library where NumPy uses Apple's Accelerate."""
-    expected = estimator(3, random_state=0).fit_predict(three_groups)
+    # A BLAS uses its threads only for products of some size.
+    X = np.random.default_rng(0).normal(size=(1500, 64)) + 4 * (np.arange(1500) % 3)[:, None]
+    expected = estimator(3, random_state=0).fit_predict(X)
     nothing = threadpoolctl.ThreadpoolController().select(user_api=[])
     monkeypatch.setattr(blas, "_libraries", lambda: nothing)
-    np.testing.assert_array_equal(estimator(3, random_state=0).fit_predict(three_groups), expected)
+    with threadpoolctl.threadpool_limits(2, "blas"):
+        np.testing.assert_array_equal(estimator(3, random_state=0).fit_predict(X), expected)
 
 
 def test_the_oldest_threadpoolctl_allowed_finds_the_blas_of_numpy_2():

@@ -40,6 +40,13 @@ def test_commands_are_quoted_as_every_shell_takes_them():
     assert [file.name for file in files if quoted.search(file.read_text("utf-8"))] == []
 
 
+def test_commands_have_no_comments():
+    """cmd.exe, and zsh at its prompt, hand a comment on to the program."""
+    blocks = re.compile(r"^```(?:sh|bat)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+    commands = [block for page in PAGES for block in blocks.findall(page.read_text("utf-8"))]
+    assert commands and [block for block in commands if re.search(r"(?:^|\s)# ", block)] == []
+
+
 def test_the_reference_lists_every_public_name():
     listed = re.findall(r"^   (\w+)$", (ROOT / "docs/api.md").read_text("utf-8"), re.MULTILINE)
     assert {*fastclust.__all__, *fastclust.tables.__all__} - {*listed} == set()
