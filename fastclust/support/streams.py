@@ -29,9 +29,10 @@ def while_read(stream: IO[str]) -> Iterator[None]:
 
 
 def tell(line: str) -> None:
-    """Print on standard error, if that is still read."""
-    with while_read(sys.stderr):
-        print(line, file=sys.stderr)
+    """Print on standard error, if there is one and it is still read."""
+    if sys.stderr:
+        with while_read(sys.stderr):
+            print(line, file=sys.stderr)
 
 
 class _WhileRead:

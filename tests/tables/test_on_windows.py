@@ -59,6 +59,14 @@ from fastclust.tables import fitting, phases
     assert (tmp_path / "m.npz").exists()
 
 
+def test_nor_does_the_lack_of_standard_error(file, command, tmp_path, monkeypatch):
+    """As under pythonw.exe, or after ``2>&-``."""
+    file(TEXT)
+    monkeypatch.setattr(sys, "stderr", None)
+    assert command(*FIT, "--model", "m.npz")[0] == 0
+    assert (tmp_path / "m.npz").exists()
+
+
 @pytest.mark.parametrize("is_pipe", [True, False])
 def test_an_invalid_argument_is_a_closed_pipe_only_on_a_pipe(
     file, command, tmp_path, monkeypatch, is_pipe
